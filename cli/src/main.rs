@@ -1,0 +1,2 @@
+//! The `warpsmith` binary.
+fn main() {}
