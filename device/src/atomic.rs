@@ -1,0 +1,33 @@
+//! Counters and fences between blocks. There are no float atomics: their order would change results.
+
+use crate::Global;
+
+/// Adds to `counter` and returns what it held.
+///
+/// It acquires and releases: a thread that sees this addition also sees what this thread wrote
+/// before it, or saw through a barrier.
+#[inline(always)]
+#[track_caller]
+pub fn fetch_add(counter: Global<u32>, value: u32) -> u32 {
+    primitive!(
+        ptx = ptx_value!(reg32: u32, "atom.acq_rel.gpu.global.add.u32 {}, [{}], {};", in(reg64) counter.address(), in(reg32) value),
+        sim = crate::sim::atomic_update(counter.address(), |old| old.wrapping_add(value)),
+    )
+}
+
+/// Counts one of `expected` arrivals, and tells the last one so. That one leaves the counter at
+/// zero again, and sees what the others wrote, as with [`fetch_add`].
+#[inline(always)]
+#[track_caller]
+pub fn arrive_is_last(counter: Global<u32>, expected: u32) -> bool {
+    let last = expected - 1;
+    let earlier: u32 = primitive!(
+        ptx = ptx_value!(reg32: u32, "atom.acq_rel.gpu.global.inc.u32 {}, [{}], {};", in(reg64) counter.address(), in(reg32) last),
+        sim = crate::sim::atomic_update(counter.address(), |old| if old >= last {
+            0
+        } else {
+            old + 1
+        }),
+    );
+    earlier == last
+}

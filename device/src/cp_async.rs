@@ -1,0 +1,48 @@
+//! Copies from global to shared memory that pass through no register. Needs sm_80.
+
+use crate::{Global, Mbarrier, Shared};
+
+/// Starts a copy of `BYTES` (4, 8 or 16) bytes, aligned to that size. Only the first `valid` bytes
+/// are read, and the rest are written as zeros; with `valid` zero, `from` may point anywhere.
+#[inline(always)]
+#[track_caller]
+pub fn copy<T, const BYTES: u32>(to: Shared<T>, from: Global<T>, valid: u32) {
+    const { assert!(matches!(BYTES, 4 | 8 | 16)) };
+    let (to, from) = (to.address(), from.address());
+    primitive!(
+        ptx = match BYTES {
+            16 =>
+                ptx!("cp.async.cg.shared.global.L2::128B [{}], [{}], 16, {};", in(reg32) to, in(reg64) from, in(reg32) valid),
+            _ =>
+                ptx!("cp.async.ca.shared.global [{}], [{}], {}, {};", in(reg32) to, in(reg64) from, const BYTES, in(reg32) valid),
+        },
+        sim = crate::sim::cp_async(to, from, BYTES, valid),
+    )
+}
+
+/// Closes a group: the copies that this thread has started since the last one.
+#[inline(always)]
+#[track_caller]
+pub fn commit() {
+    primitive!(ptx = ptx!("cp.async.commit_group;"), sim = crate::sim::cp_async_commit())
+}
+
+/// Waits until at most `PENDING` of this thread's groups are unfinished.
+#[inline(always)]
+#[track_caller]
+pub fn wait<const PENDING: u32>() {
+    primitive!(
+        ptx = ptx!("cp.async.wait_group {};", const PENDING),
+        sim = crate::sim::cp_async_wait(PENDING)
+    )
+}
+
+/// Makes one of `barrier`'s expected arrivals once this thread's copies so far have finished.
+#[inline(always)]
+#[track_caller]
+pub fn arrive_when_done(barrier: Mbarrier) {
+    primitive!(
+        ptx = ptx!("cp.async.mbarrier.arrive.noinc.shared.b64 [{}];", in(reg32) barrier.address()),
+        sim = crate::sim::cp_async_arrive(barrier.address()),
+    )
+}

@@ -1,0 +1,138 @@
+//! Pointers into global memory.
+
+use bytemuck::Pod;
+use core::{fmt, marker::PhantomData};
+
+/// An integer that can count elements.
+pub trait Offset: Copy {
+    #[doc(hidden)]
+    fn extend(self) -> u64;
+}
+
+macro_rules! offsets {
+    ($($ty:ty),*) => {$(
+        impl Offset for $ty {
+            #[inline(always)]
+            fn extend(self) -> u64 {
+                self as u64
+            }
+        }
+    )*};
+}
+offsets!(u32, u64, usize, i32, i64, isize);
+
+/// A pointer to `T` in global memory.
+///
+/// An access moves 1, 2, 4, 8 or a multiple of 16 bytes, and is aligned to that size or to 16.
+#[repr(transparent)]
+pub struct Global<T> {
+    address: u64,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T> Global<T> {
+    /// Stands for an absent optional argument.
+    pub const NULL: Self = Self::from_address(0);
+
+    /// A pointer to this byte address.
+    #[inline(always)]
+    pub const fn from_address(address: u64) -> Self {
+        Global { address, element: PhantomData }
+    }
+
+    /// The byte address.
+    #[inline(always)]
+    pub const fn address(self) -> u64 {
+        self.address
+    }
+
+    /// Whether this is [`NULL`](Self::NULL).
+    #[inline(always)]
+    pub const fn is_null(self) -> bool {
+        self.address == 0
+    }
+
+    /// The same address, as a pointer to `U`.
+    #[inline(always)]
+    pub const fn cast<U>(self) -> Global<U> {
+        Global::from_address(self.address)
+    }
+
+    /// The pointer `count` elements on. It may leave the allocation as long as it is not used.
+    #[allow(clippy::should_implement_trait, reason = "named after `<*const T>::add`")]
+    #[inline(always)]
+    pub fn add(self, count: impl Offset) -> Self {
+        let bytes = count.extend().wrapping_mul(size_of::<T>() as u64);
+        Self::from_address(self.address.wrapping_add(bytes))
+    }
+}
+
+impl<T: Pod> Global<T> {
+    /// Reads one element.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load(self) -> T {
+        primitive!(
+            ptx = ptx_load!("ld.global", T, reg64, self.address),
+            sim = crate::sim::load_global(self.address),
+        )
+    }
+
+    /// Reads memory that nothing writes during this launch, so the load may pass earlier stores.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load_readonly(self) -> T {
+        primitive!(
+            ptx = ptx_load!("ld.global.nc", T, reg64, self.address),
+            sim = crate::sim::load_global(self.address),
+        )
+    }
+
+    /// Reads from L2, past this multiprocessor's cache: for what another block has just written.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load_fresh(self) -> T {
+        primitive!(
+            ptx = ptx_load!("ld.global.cg", T, reg64, self.address),
+            sim = crate::sim::load_global(self.address),
+        )
+    }
+
+    /// Writes one element.
+    #[inline(always)]
+    #[track_caller]
+    pub fn store(self, value: T) {
+        primitive!(
+            ptx = ptx_store!("st.global", T, reg64, self.address, value),
+            sim = crate::sim::store_global(self.address, value),
+        )
+    }
+
+    /// Reads `N` elements in one access.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load_array<const N: usize>(self) -> [T; N] {
+        self.cast().load()
+    }
+
+    /// Writes `N` elements in one access.
+    #[inline(always)]
+    #[track_caller]
+    pub fn store_array<const N: usize>(self, values: [T; N]) {
+        self.cast().store(values)
+    }
+}
+
+impl<T> Clone for Global<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Global<T> {}
+
+impl<T> fmt::Debug for Global<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Global({:#x})", self.address)
+    }
+}

@@ -1,0 +1,17 @@
+//! Overlap with the neighbouring kernels of the stream. Needs sm_90a.
+
+/// Waits until the previous kernel has finished and its writes are visible.
+///
+/// A kernel launched to overlap its predecessor calls this before it touches global memory.
+#[inline(always)]
+#[track_caller]
+pub fn wait_for_previous() {
+    primitive!(ptx = ptx!("griddepcontrol.wait;"), sim = crate::sim::wait_for_previous_grid())
+}
+
+/// Lets the next kernel start, and run as far as its [`wait_for_previous`].
+#[inline(always)]
+#[track_caller]
+pub fn release_next() {
+    primitive!(ptx = ptx!("griddepcontrol.launch_dependents;"), sim = ())
+}

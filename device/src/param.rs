@@ -1,0 +1,67 @@
+//! Pointers into the kernel's parameters.
+
+use crate::Offset;
+use bytemuck::Pod;
+use core::marker::PhantomData;
+
+/// A pointer to `T` among the kernel's parameters.
+///
+/// Reading a field needs none of this. Indexing a field at run time or taking its address would
+/// copy the whole struct to local memory; through a `Param` it stays in the constant bank.
+pub struct Param<'a, T> {
+    address: u64,
+    field: PhantomData<&'a T>,
+}
+
+impl<'a, T> Param<'a, T> {
+    /// Points at `field`, a part of `params`, which is the kernel's own argument and not a copy.
+    #[inline(always)]
+    #[track_caller]
+    pub fn of<P>(params: &'a P, field: &'a T) -> Self {
+        let offset = core::ptr::from_ref(field).addr() - core::ptr::from_ref(params).addr();
+        // The builder gives every kernel's parameter this one name.
+        let base: u64 = primitive!(
+            ptx = ptx_pure!(reg64: u64, "mov.u64 {}, parameters;"),
+            sim = crate::sim::params_address(core::ptr::from_ref(params).cast()),
+        );
+        Param { address: base + offset as u64, field: PhantomData }
+    }
+
+    /// The address as the copy engine takes it.
+    #[inline(always)]
+    #[allow(dead_code, reason = "only the bodies of primitives call it")]
+    pub(crate) fn generic_address(self) -> u64 {
+        portable!(
+            ptx = ptx_pure!(reg64: u64, "cvta.param.u64 {}, {};", in(reg64) self.address),
+            host = self.address,
+        )
+    }
+}
+
+impl<'a, T, const N: usize> Param<'a, [T; N]> {
+    /// Points at one element of the array.
+    #[inline(always)]
+    pub fn at(self, index: impl Offset) -> Param<'a, T> {
+        Param { address: self.address + index.extend() * size_of::<T>() as u64, field: PhantomData }
+    }
+}
+
+impl<T: Pod> Param<'_, T> {
+    /// Reads the value, which is sized and aligned as an access through [`Global`](crate::Global).
+    #[inline(always)]
+    #[track_caller]
+    pub fn load(self) -> T {
+        primitive!(
+            ptx = ptx_load!("ld.param", T, reg64, self.address),
+            sim = crate::sim::load_param(self.address),
+        )
+    }
+}
+
+impl<T> Clone for Param<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Param<'_, T> {}

@@ -1,0 +1,208 @@
+//! The tensor memory accelerator: one thread moves a whole tile. Needs sm_90a.
+
+use crate::{Global, Mbarrier, Param, Shared};
+
+/// How the 16-byte pieces of a tile's rows are permuted in shared memory, to spread them over the
+/// banks. A swizzled tile has rows of that many bytes, and is aligned to eight of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Swizzle {
+    /// Rows lie one after another, unchanged.
+    None,
+    /// Rows of 32 bytes.
+    Bytes32,
+    /// Rows of 64 bytes.
+    Bytes64,
+    /// Rows of 128 bytes.
+    Bytes128,
+}
+
+impl Swizzle {
+    /// The width of a row in bytes; one piece where there is no swizzle.
+    #[inline(always)]
+    pub const fn row_bytes(self) -> u32 {
+        16 << self as u32
+    }
+
+    /// Where the byte at `offset` of an aligned tile really lies.
+    #[inline(always)]
+    pub const fn apply(self, offset: u32) -> u32 {
+        offset ^ (offset >> 3 & (self.row_bytes() - 16))
+    }
+}
+
+/// What the copy engine needs to know of an element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TmaElement {
+    /// Two bytes, copied as they are.
+    Bits16,
+    /// Four bytes, copied as they are.
+    Bits32,
+    /// An f32 that a load rounds to the nearest TF32.
+    Tf32,
+}
+
+impl TmaElement {
+    /// The size in bytes.
+    pub const fn size(self) -> usize {
+        match self {
+            TmaElement::Bits16 => 2,
+            TmaElement::Bits32 | TmaElement::Tf32 => 4,
+        }
+    }
+}
+
+/// A tensor in global memory and the tile that one copy moves. Axis 0 is the contiguous one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TensorMapSpec {
+    /// The first element, aligned to 16 bytes.
+    pub address: u64,
+    /// The type of the elements.
+    pub element: TmaElement,
+    /// The number of axes, 1 to 5. Later entries of the arrays are ignored.
+    pub rank: usize,
+    /// Elements along each axis. Beyond them, loads give zeros and stores do nothing.
+    pub shape: [u64; 5],
+    /// Bytes between neighbours along each axis, a multiple of 16. Entry 0 is ignored.
+    pub strides: [u64; 5],
+    /// Elements of a tile along each axis, at most 256. Axis 0 spans a multiple of 16 bytes.
+    pub tile: [u32; 5],
+    /// The tile's layout in shared memory.
+    pub swizzle: Swizzle,
+}
+
+/// An encoded [`TensorMapSpec`]. It lies at a multiple of 64 bytes in the kernel's parameters.
+#[repr(C, align(16))]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TensorMap(pub [u64; 16]);
+
+/// Expands `$op` for the rank of `$at`, with the coordinates between `$before` and `$after`.
+#[cfg(target_arch = "nvptx64")]
+macro_rules! tensor_copy {
+    ($at:ident, $op:literal, $before:literal, $after:literal, $($operands:tt)*) => {
+        match *$at.as_slice() {
+            [a] => ptx!(concat!("cp.async.bulk.tensor.1d.", $op, $before, "{{{}}}", $after), in(reg32) a, $($operands)*),
+            [a, b] => ptx!(concat!("cp.async.bulk.tensor.2d.", $op, $before, "{{{}, {}}}", $after), in(reg32) a, in(reg32) b, $($operands)*),
+            [a, b, c] => ptx!(concat!("cp.async.bulk.tensor.3d.", $op, $before, "{{{}, {}, {}}}", $after), in(reg32) a, in(reg32) b, in(reg32) c, $($operands)*),
+            [a, b, c, d] => ptx!(concat!("cp.async.bulk.tensor.4d.", $op, $before, "{{{}, {}, {}, {}}}", $after), in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d, $($operands)*),
+            [a, b, c, d, e] => ptx!(concat!("cp.async.bulk.tensor.5d.", $op, $before, "{{{}, {}, {}, {}, {}}}", $after), in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d, in(reg32) e, $($operands)*),
+            _ => unreachable!(),
+        }
+    };
+}
+
+/// Fetches a tensor map ahead of its first use.
+#[inline(always)]
+#[track_caller]
+pub fn prefetch_map(map: Param<TensorMap>) {
+    primitive!(ptx = ptx!("prefetch.tensormap [{}];", in(reg64) map.generic_address()), sim = ())
+}
+
+/// Starts loading the tile whose first element is `at`; `at[0]` is a multiple of 16 bytes.
+/// `to` is aligned to 128 bytes. The whole tile's bytes count on `done`, zero fill included.
+#[inline(always)]
+#[track_caller]
+pub fn load<const RANK: usize>(
+    to: Shared<u8>,
+    map: Param<TensorMap>,
+    at: [i32; RANK],
+    done: Mbarrier,
+) {
+    primitive!(
+        ptx = tensor_copy!(
+            at, "shared::cluster.global.mbarrier::complete_tx::bytes", " [{to}], [{map}, ", "], [{done}];",
+            to = in(reg32) to.address(), map = in(reg64) map.generic_address(), done = in(reg32) done.address()
+        ),
+        sim = crate::sim::tma_load(to.address(), map.generic_address(), &at, done.address(), None),
+    )
+}
+
+/// As [`load`], into `to` and onto `done` of every block of the cluster whose bit is in `blocks`.
+#[inline(always)]
+#[track_caller]
+pub fn load_multicast<const RANK: usize>(
+    to: Shared<u8>,
+    map: Param<TensorMap>,
+    at: [i32; RANK],
+    done: Mbarrier,
+    blocks: u16,
+) {
+    primitive!(
+        ptx = tensor_copy!(
+            at, "shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster", " [{to}], [{map}, ", "], [{done}], {blocks};",
+            to = in(reg32) to.address(), map = in(reg64) map.generic_address(), done = in(reg32) done.address(), blocks = in(reg16) blocks
+        ),
+        sim = crate::sim::tma_load(
+            to.address(),
+            map.generic_address(),
+            &at,
+            done.address(),
+            Some(blocks)
+        ),
+    )
+}
+
+/// Starts storing a tile at `at`, which is not negative. Its writers call [`fence_shared`] first.
+#[inline(always)]
+#[track_caller]
+pub fn store<const RANK: usize>(map: Param<TensorMap>, at: [i32; RANK], from: Shared<u8>) {
+    primitive!(
+        ptx = tensor_copy!(
+            at, "global.shared::cta.bulk_group", " [{map}, ", "], [{from}];",
+            map = in(reg64) map.generic_address(), from = in(reg32) from.address()
+        ),
+        sim = crate::sim::tma_store(map.generic_address(), &at, from.address()),
+    )
+}
+
+/// Starts loading `bytes` contiguous bytes. The size and both addresses are multiples of 16.
+#[inline(always)]
+#[track_caller]
+pub fn load_bytes(to: Shared<u8>, from: Global<u8>, bytes: u32, done: Mbarrier) {
+    primitive!(
+        ptx = ptx!(
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}], {}, [{}];",
+            in(reg32) to.address(), in(reg64) from.address(), in(reg32) bytes, in(reg32) done.address()
+        ),
+        sim = crate::sim::bulk_load(to.address(), from.address(), bytes, done.address()),
+    )
+}
+
+/// Starts storing `bytes` contiguous bytes. The size and both addresses are multiples of 16.
+#[inline(always)]
+#[track_caller]
+pub fn store_bytes(to: Global<u8>, from: Shared<u8>, bytes: u32) {
+    primitive!(
+        ptx = ptx!(
+            "cp.async.bulk.global.shared::cta.bulk_group [{}], [{}], {};",
+            in(reg64) to.address(), in(reg32) from.address(), in(reg32) bytes
+        ),
+        sim = crate::sim::bulk_store(to.address(), from.address(), bytes),
+    )
+}
+
+/// Closes a group: the stores that this thread has started since the last one.
+#[inline(always)]
+#[track_caller]
+pub fn commit_stores() {
+    primitive!(ptx = ptx!("cp.async.bulk.commit_group;"), sim = crate::sim::bulk_commit())
+}
+
+/// Waits until at most `PENDING` of this thread's groups still read shared memory.
+/// A block must not exit while any does.
+#[inline(always)]
+#[track_caller]
+pub fn wait_stores<const PENDING: u32>() {
+    primitive!(
+        ptx = ptx!("cp.async.bulk.wait_group.read {};", const PENDING),
+        sim = crate::sim::bulk_wait(PENDING)
+    )
+}
+
+/// Shows this thread's writes to shared memory to the copy engine and to `wgmma`.
+/// It comes between the writes and the barrier that hands them over.
+#[inline(always)]
+#[track_caller]
+pub fn fence_shared() {
+    primitive!(ptx = ptx!("fence.proxy.async.shared::cta;"), sim = crate::sim::fence_proxy_async())
+}
