@@ -20,6 +20,9 @@ const RUSTFLAGS: &[&str] = &[
     "-Cllvm-args=-jump-threading-threshold=0",
     // An array stays in registers only if every loop over it is unrolled.
     "-Cllvm-args=-unroll-threshold=3000",
+    // ptxas unrolls loops of unknown length where that pays; done here it only bloats the PTX.
+    "-Cllvm-args=-unroll-runtime=false",
+    "-Cllvm-args=-unroll-allow-partial=false",
     "-Ccodegen-units=1",
     "-Copt-level=3",
     "-Cdebuginfo=0",
