@@ -70,7 +70,9 @@ mod handle;
 pub mod math;
 mod mbarrier;
 pub mod mma;
+pub mod packed;
 mod param;
+mod rolled;
 mod shared;
 pub mod thread;
 pub mod tma;
@@ -86,6 +88,7 @@ pub use handle::declare_bounds;
 pub use handle::{Bounds, Kernel, KernelInfo, MissingKernel, Ptx};
 pub use mbarrier::Mbarrier;
 pub use param::Param;
+pub use rolled::rolled;
 pub use shared::Shared;
 pub use warpsmith_macros::kernel;
 

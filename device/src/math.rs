@@ -30,7 +30,7 @@ macro_rules! special_functions {
 
 special_functions! {
     /// `2^x`, within 2 ulp.
-    exp2_approx = "ex2", f32::exp2;
+    exp2_approx = "ex2", exp2_on_host;
     /// `log2(x)`, within 2^-22 absolute on (0.5, 2) and relative elsewhere.
     log2_approx = "lg2", f32::log2;
     /// `1 / x`, within 1 ulp.
@@ -47,6 +47,28 @@ special_functions! {
 #[inline(always)]
 fn flush(x: f32) -> f32 {
     if x.abs() < f32::MIN_POSITIVE { 0f32.copysign(x) } else { x }
+}
+
+/// `2^x` within 1 ulp, in a form that vectorises where a call to the maths library would not.
+#[cfg(not(target_arch = "nvptx64"))]
+#[inline(always)]
+fn exp2_on_host(x: f32) -> f32 {
+    /// `(2^f - 1) / f` on ±1/2, highest degree first.
+    const SERIES: [f32; 6] =
+        [0.00015326461, 0.0013390806, 0.009618506, 0.0555036, 0.24022648, std::f32::consts::LN_2];
+    /// Rounds a sum to an integer, held in its lowest bits.
+    const ROUNDER: f32 = (3 << 22) as f32;
+    let x = x.clamp(-128.0, 128.0);
+    let rounded = x + ROUNDER;
+    let fraction = x - (rounded - ROUNDER);
+    let mut series = SERIES[0];
+    for coefficient in &SERIES[1..] {
+        series = fma(series, fraction, *coefficient);
+    }
+    // The power comes in two halves because 2^128 is no f32.
+    let whole = rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
+    let power = |k: i32| f32::from_bits((k.wrapping_add(127) << 23) as u32);
+    fma(series, fraction, 1.0) * power(whole >> 1) * power(whole - (whole >> 1))
 }
 
 /// The larger value, or NaN if either is NaN. +0 counts as larger than -0.

@@ -9,6 +9,9 @@
 // Every build for the GPU needs the panic handler, whichever kernels it holds.
 use warpsmith_device as _;
 
+pub mod index;
+pub mod math;
+
 /// Declares folders of kernels, of which a build for the GPU sees one.
 macro_rules! families {
     ($($module:ident = $name:literal,)*) => {$(

@@ -1,0 +1,62 @@
+//! Arithmetic on arrays that takes 16-bit floats two at a time, where the GPU can.
+//!
+//! The bits are those of computing in f32 and rounding once: f32 has over twice the digits of either
+//! 16-bit type, so the first rounding never changes the second.
+
+use crate::Float;
+
+macro_rules! packed_operations {
+    ($($(#[$doc:meta])* $name:ident: $operator:tt, $f16:literal, $bf16:literal;)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name<T: Float, const N: usize>(a: [T; N], b: [T; N]) -> [T; N] {
+            #[cfg(target_arch = "nvptx64")]
+            match T::DTYPE {
+                _ if N % 2 == 1 => {}
+                crate::DType::F16 => return in_words(a, b, |a, b| on_words!($f16, a, b)),
+                crate::DType::BF16 if !cfg!(tier = "sm_75") => {
+                    return in_words(a, b, |a, b| on_words!($bf16, a, b));
+                }
+                _ => {}
+            }
+            let (mut a, b) = (T::widen(a), T::widen(b));
+            for (a, b) in a.iter_mut().zip(&b) {
+                *a $operator *b;
+            }
+            T::narrow(a)
+        }
+    )*};
+}
+
+#[cfg(target_arch = "nvptx64")]
+macro_rules! on_words {
+    ($template:literal, $a:ident, $b:ident) => {
+        // SAFETY: arithmetic on registers.
+        unsafe { ptx_pure!(reg32: u32, $template, in(reg32) $a, in(reg32) $b) }
+    };
+}
+
+// Before Hopper the only bf16 instruction is fma, so its spare operand is 1, -1 or -0.
+packed_operations! {
+    /// `a + b`.
+    add: +=, "add.rn.f16x2 {}, {}, {};",
+        "{{ .reg .b32 k; mov.b32 k, 0x3f803f80; fma.rn.bf16x2 {0}, {2}, k, {1}; }}";
+    /// `a - b`.
+    sub: -=, "sub.rn.f16x2 {}, {}, {};",
+        "{{ .reg .b32 k; mov.b32 k, 0xbf80bf80; fma.rn.bf16x2 {0}, {2}, k, {1}; }}";
+    /// `a * b`.
+    mul: *=, "mul.rn.f16x2 {}, {}, {};",
+        "{{ .reg .b32 k; mov.b32 k, 0x80008000; fma.rn.bf16x2 {0}, {1}, {2}, k; }}";
+}
+
+#[cfg(target_arch = "nvptx64")]
+#[inline(always)]
+fn in_words<T: Float, const N: usize>(a: [T; N], b: [T; N], f: impl Fn(u32, u32) -> u32) -> [T; N] {
+    let word = |values: &[T; N], i: usize| bytemuck::cast([values[2 * i], values[2 * i + 1]]);
+    let mut result = a;
+    for i in 0..N / 2 {
+        [result[2 * i], result[2 * i + 1]] =
+            bytemuck::cast::<u32, [T; 2]>(f(word(&a, i), word(&b, i)));
+    }
+    result
+}

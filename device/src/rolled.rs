@@ -1,0 +1,32 @@
+//! Loops that stay loops.
+
+use core::ops::Range;
+
+/// Iterates over `range` in a loop that the compiler will not unroll.
+///
+/// Kernels are compiled with a very high unrolling threshold, which keeps arrays in registers. This
+/// is for the long or rarely run loop whose copies would only swell the code.
+#[inline(always)]
+pub fn rolled(range: Range<u32>) -> impl Iterator<Item = u32> {
+    Rolled(range)
+}
+
+struct Rolled(Range<u32>);
+
+impl Iterator for Rolled {
+    type Item = u32;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<u32> {
+        let index = self.0.start;
+        if index >= self.0.end {
+            return None;
+        }
+        // The optimiser cannot see through the addition, so it cannot count the trips.
+        self.0.start = portable!(
+            ptx = ptx_pure!(reg32: u32, "add.u32 {}, {}, 1;", in(reg32) index),
+            host = index + 1,
+        );
+        Some(index)
+    }
+}

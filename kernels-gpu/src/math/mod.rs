@@ -1,0 +1,36 @@
+//! Scalar functions in f32, shared by the GPU kernels and the CPU backend.
+//!
+//! They are free of branches and tables, so that a warp never diverges and a CPU loop vectorises.
+//! Only the sine and cosine of a very large angle take another path. Each polynomial is a minimax
+//! fit on the interval stated beside it; `docs/numerics.md` has the measured errors.
+
+mod activation;
+mod exponential;
+mod trigonometric;
+
+pub use activation::{Activation, gelu, gelu_tanh, leaky_relu, relu, silu};
+pub use exponential::{exp, log, sigmoid, tanh};
+pub use trigonometric::{cos_each, sin_each, sin_up_to_sign_each, snake};
+
+use warpsmith_device::math::fma;
+
+/// Adding this to a value within ±2^22 rounds it to an integer, held in the sum's lowest bits.
+const ROUNDER: f32 = (3 << 22) as f32;
+
+/// Replaces each value by its image under `f`.
+#[inline(always)]
+pub fn each<const N: usize>(values: &mut [f32; N], f: impl Fn(f32) -> f32) {
+    for value in values {
+        *value = f(*value);
+    }
+}
+
+/// The polynomial with these coefficients, highest degree first.
+#[inline(always)]
+fn horner<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+    let mut sum = coefficients[0];
+    for &coefficient in &coefficients[1..] {
+        sum = fma(sum, x, coefficient);
+    }
+    sum
+}
