@@ -1,1 +1,38 @@
-//! warpsmith.
+//! GPU kernels in pure Rust, behind a typed tensor library.
+//!
+//! A [`Device`] runs operations on [`Tensor`]s: on an NVIDIA GPU where there is one, else on the
+//! CPU. Calls are asynchronous, views cost nothing, and bad input gives an [`Error`].
+//!
+//! ```
+//! use warpsmith::{Device, Tensor};
+//!
+//! let device = Device::best()?;
+//! let x = Tensor::from_slice(&device, &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3])?;
+//! assert_eq!(x.t()?.to_vec()?, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+//! # Ok::<(), warpsmith::Error>(())
+//! ```
+
+mod backend;
+mod device;
+mod error;
+mod event;
+mod graph;
+mod grid;
+mod launch;
+mod ops;
+mod plan;
+mod tensor;
+
+pub use cudarc;
+pub use warpsmith_device::{Arch, DType, Element, Float, Ptx, bf16, f16};
+
+pub use backend::MemoryStats;
+#[cfg(feature = "sim")]
+pub use backend::sim::SimOptions;
+pub use device::{Device, DeviceInfo, DeviceKind};
+pub use error::{Error, Result, Unavailable};
+pub use event::Event;
+pub use graph::{Graph, Tensors};
+pub use grid::Grid;
+pub use launch::Launch;
+pub use tensor::{Destination, Tensor, TensorMut};

@@ -1,0 +1,178 @@
+//! What all the streams of one GPU share.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use cudarc::driver::CudaContext;
+use cudarc::driver::sys::CUdevice_attribute::*;
+use parking_lot::{Mutex, RwLock};
+use warpsmith_device::{Arch, KernelInfo, Ptx};
+
+use super::driver::{self, During};
+use super::function::{Function, Module};
+use super::pool::Pool;
+use crate::backend::{GpuLimits, Meter};
+use crate::{DeviceInfo, DeviceKind, Error, Result, Unavailable};
+
+/// A CUDA context, with the kernels that have been compiled for it.
+pub(crate) struct Context {
+    raw: Arc<CudaContext>,
+    info: DeviceInfo,
+    /// The hardware's own, whatever tier a stream runs.
+    limits: GpuLimits,
+    /// By the address of the kernel's `KernelInfo`, and the tier.
+    modules: RwLock<HashMap<(usize, Arch), Module>>,
+    pools: Mutex<Vec<Weak<Pool>>>,
+    meter: Meter,
+}
+
+impl Context {
+    /// The GPU's primary context, which other CUDA libraries use too. It is kept until the process
+    /// ends, as are the kernels compiled for it.
+    pub(super) fn primary(ordinal: usize) -> Result<Arc<Self>> {
+        static OPEN: Mutex<Vec<Arc<Context>>> = Mutex::new(Vec::new());
+
+        let count = driver::start()?.gpus;
+        if ordinal >= count {
+            return Err(Unavailable::NoGpu { ordinal, count }.into());
+        }
+        let mut open = OPEN.lock();
+        if let Some(context) = open.iter().find(|context| context.raw.ordinal() == ordinal) {
+            return Ok(context.clone());
+        }
+        let raw = CudaContext::new(ordinal).during("opening the GPU")?;
+        // SAFETY: the tracking protects `CudaSlice`s, and none is made from this handle.
+        unsafe { raw.disable_event_tracking() };
+        let context = Self::new(raw)?;
+        open.push(context.clone());
+        Ok(context)
+    }
+
+    fn new(raw: Arc<CudaContext>) -> Result<Arc<Self>> {
+        const CALL: &str = "querying the GPU";
+        let attribute = |which| raw.attribute(which).during(CALL).map(|value| value as u32);
+        let name = raw.name().during(CALL)?;
+        let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let Some(arch) = highest_tier(major, minor) else {
+            return Err(Unavailable::GpuTooOld { name, major, minor }.into());
+        };
+        let limits = GpuLimits {
+            arch,
+            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            l2_bytes: attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
+        };
+        let info = DeviceInfo {
+            kind: DeviceKind::Cuda,
+            name,
+            arch: Some(arch),
+            multiprocessors: limits.multiprocessors,
+            l2_bytes: limits.l2_bytes,
+            memory_bytes: raw.total_mem().during(CALL)?,
+            driver_version: Some(driver::start()?.version),
+            compute_capability: Some((major, minor)),
+        };
+        let (modules, pools, meter) = Default::default();
+        Ok(Arc::new(Self { raw, info, limits, modules, pools, meter }))
+    }
+
+    pub fn raw(&self) -> &Arc<CudaContext> {
+        &self.raw
+    }
+
+    /// Makes the context current on this thread, as most driver calls need.
+    pub fn bind(&self) -> Result<()> {
+        self.raw.bind_to_thread().during("binding the GPU to this thread")
+    }
+
+    pub(super) fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    pub fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    pub(super) fn highest_tier(&self) -> Arch {
+        self.limits.arch
+    }
+
+    /// The limits of this GPU when it runs tier `arch`.
+    pub(super) fn limits_at(&self, arch: Arch) -> Result<GpuLimits> {
+        if arch > self.limits.arch {
+            let cause = format!("{} runs up to {}, not {arch}", self.info.name, self.limits.arch);
+            return Err(Error::invalid("device", cause));
+        }
+        let shared_bytes = self.limits.shared_bytes.min(arch.max_shared_bytes());
+        Ok(GpuLimits { arch, shared_bytes, ..self.limits })
+    }
+
+    /// The kernel's version of the given tier, compiled now if this is its first use.
+    pub fn function(
+        &self,
+        modules: &[Ptx],
+        kernel: &'static KernelInfo,
+        tier: Arch,
+    ) -> Result<Function> {
+        let key = (std::ptr::from_ref(kernel).addr(), tier);
+        if let Some(module) = self.modules.read().get(&key) {
+            return Ok(module.function());
+        }
+        let Some(ptx) = modules.iter().find(|ptx| ptx.kernel == kernel.name && ptx.arch == tier)
+        else {
+            return Err(Error::invalid(
+                "launch",
+                format!("no {tier} PTX for kernel {}", kernel.name),
+            ));
+        };
+        // Compiled outside the lock, so that other threads go on launching.
+        let module = Module::compile(&self.raw, ptx, self.limits.shared_bytes)?;
+        Ok(self.modules.write().entry(key).or_insert(module).function())
+    }
+
+    pub(super) fn add_pool(&self, pool: &Arc<Pool>) {
+        let mut pools = self.pools.lock();
+        pools.retain(|pool| pool.strong_count() > 0);
+        pools.push(Arc::downgrade(pool));
+    }
+
+    /// Frees the cached blocks of every stream.
+    pub fn trim(&self) -> Result<()> {
+        let pools: Vec<_> = self.pools.lock().iter().filter_map(Weak::upgrade).collect();
+        pools.iter().try_for_each(|pool| pool.trim())
+    }
+}
+
+impl fmt::Display for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cuda:{}", self.raw.ordinal())
+    }
+}
+
+/// PTX for sm_90a runs on Hopper alone, so later GPUs take the sm_80 tier.
+fn highest_tier(major: u32, minor: u32) -> Option<Arch> {
+    match (major, minor) {
+        (9, 0) => Some(Arch::Sm90a),
+        (8.., _) => Some(Arch::Sm80),
+        (7, 5..) => Some(Arch::Sm75),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_generation_gets_a_tier_that_it_can_run() {
+        assert_eq!(highest_tier(6, 1), None);
+        assert_eq!(highest_tier(7, 0), None);
+        assert_eq!(highest_tier(7, 5), Some(Arch::Sm75));
+        assert_eq!(highest_tier(8, 9), Some(Arch::Sm80));
+        assert_eq!(highest_tier(9, 0), Some(Arch::Sm90a));
+        assert_eq!(highest_tier(10, 0), Some(Arch::Sm80));
+        assert_eq!(highest_tier(12, 0), Some(Arch::Sm80));
+    }
+}

@@ -1,0 +1,22 @@
+//! Real GPUs, through the CUDA driver.
+//!
+//! A [`Stream`] is what a `Device` holds: a [`Context`] that all streams of the GPU share, a
+//! queue of work and a pool of memory. All work reaches the GPU through [`Stream::submit`], which
+//! orders it after other streams' use of the same buffers, or records it into a graph.
+
+mod capture;
+mod context;
+mod copy;
+pub(crate) mod driver;
+mod event;
+mod function;
+mod pool;
+mod queue;
+mod stream;
+mod tensor_map;
+
+pub(crate) use capture::Recording;
+use context::Context;
+pub(crate) use event::Event;
+pub(crate) use pool::Buffer;
+pub(crate) use stream::Stream;

@@ -1,0 +1,165 @@
+//! One stream of a GPU, and the single path by which work reaches it.
+
+use std::sync::Arc;
+
+use cudarc::driver::CudaStream;
+use cudarc::driver::sys::{self, CUstream};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use warpsmith_device::Arch;
+
+use super::driver::During;
+use super::pool::Pool;
+use super::queue::Queue;
+use super::{Buffer, Context, capture};
+use crate::backend::{self, Access, GpuLimits, Operand};
+use crate::{DeviceInfo, Error, Result};
+
+const ARCH_VARIABLE: &str = "WARPSMITH_ARCH";
+
+/// Counters start this large, so that they seldom have to grow.
+const COUNTER_BYTES: usize = 64 << 10;
+
+pub(crate) struct Stream {
+    context: Arc<Context>,
+    limits: GpuLimits,
+    queue: Arc<Queue>,
+    pool: Arc<Pool>,
+    counters: Counters,
+}
+
+/// Words that are zero between kernels.
+pub(super) type Counters = Mutex<Option<Arc<Buffer>>>;
+
+impl Stream {
+    pub fn open(ordinal: usize) -> Result<Self> {
+        let forced = forced_tier()?;
+        let context = Context::primary(ordinal)?;
+        let raw = context.raw().new_stream().during("creating a stream")?;
+        let arch = forced.unwrap_or(context.highest_tier());
+        Self::new(context, raw, arch)
+    }
+
+    /// Another stream of the same GPU.
+    pub fn sibling(&self, arch: Arch) -> Result<Self> {
+        let raw = self.context.raw().new_stream().during("creating a stream")?;
+        Self::new(self.context.clone(), raw, arch)
+    }
+
+    fn new(context: Arc<Context>, raw: Arc<CudaStream>, arch: Arch) -> Result<Self> {
+        Ok(Self {
+            limits: context.limits_at(arch)?,
+            queue: Queue::new(raw)?,
+            pool: Pool::new(context.clone()),
+            counters: Counters::default(),
+            context,
+        })
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn limits(&self) -> &GpuLimits {
+        &self.limits
+    }
+
+    pub fn info(&self) -> DeviceInfo {
+        DeviceInfo { arch: Some(self.limits.arch), ..self.context.info().clone() }
+    }
+
+    pub(super) fn queue(&self) -> &Arc<Queue> {
+        &self.queue
+    }
+
+    pub(super) fn pool(&self) -> &Arc<Pool> {
+        &self.pool
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        capture::forbid(self, "synchronize")?;
+        self.queue.synchronize()
+    }
+
+    pub fn allocate(&self, bytes: usize) -> Result<Arc<Buffer>> {
+        match capture::current(self) {
+            Some(capture) => capture.allocate(&self.pool, bytes),
+            None => self.pool.allocate(bytes),
+        }
+    }
+
+    /// At least `bytes` of zeros, shared by all the kernels of this stream or capture.
+    pub fn counters(&self, bytes: usize) -> Result<Arc<Buffer>> {
+        let capture = capture::current(self);
+        let mut counters =
+            capture.as_ref().map_or(&self.counters, |capture| &capture.counters).lock();
+        if let Some(buffer) = counters.as_ref().filter(|buffer| buffer.capacity() >= bytes) {
+            return Ok(buffer.clone());
+        }
+        let buffer = self.pool.allocate(bytes.max(COUNTER_BYTES))?;
+        self.submit_now(&[(&buffer, Access::Write)], |raw| {
+            // SAFETY: the range is the buffer's.
+            unsafe { sys::cuMemsetD8Async(buffer.address(), 0, buffer.capacity(), raw) }
+                .during("clearing counters")
+        })?;
+        Ok(counters.insert(buffer).clone())
+    }
+
+    /// Calls `work` to queue something that touches `operands`: on this stream, after the work of
+    /// other streams that conflicts with it, or into the graph that this thread is capturing.
+    pub fn submit<R>(
+        &self,
+        operands: &[Operand],
+        work: impl FnOnce(CUstream) -> Result<R>,
+    ) -> Result<R> {
+        let accesses = distinct(operands);
+        match capture::current(self) {
+            Some(capture) => capture.submit(&accesses, work),
+            None => self.submit_now(&accesses, work),
+        }
+    }
+
+    /// As [`submit`](Self::submit), passing any capture by. The buffers are distinct and in the
+    /// order of their handles' addresses, in which they are locked.
+    pub(super) fn submit_now<R>(
+        &self,
+        accesses: &[(&Arc<Buffer>, Access)],
+        work: impl FnOnce(CUstream) -> Result<R>,
+    ) -> Result<R> {
+        self.context.bind()?;
+        // Held until the work is queued, so that whoever finds this stream in a buffer's usage
+        // also finds the work on the stream.
+        let mut locks = SmallVec::<[_; 6]>::new();
+        for &(buffer, access) in accesses {
+            let mut usage = buffer.usage();
+            if usage.awaits_capture {
+                return Err(capture::not_run_yet());
+            }
+            usage.admit(&self.queue, access)?;
+            locks.push(usage);
+        }
+        work(self.queue.raw())
+    }
+}
+
+/// Each device buffer once, with its strongest access, in the order of the handles' addresses.
+fn distinct(operands: &[Operand]) -> SmallVec<[(&Arc<Buffer>, Access); 6]> {
+    let mut accesses: SmallVec<[_; 6]> = operands
+        .iter()
+        .filter_map(|operand| match &operand.buffer {
+            backend::Buffer::Cuda(buffer) => Some((buffer, operand.access)),
+            backend::Buffer::Host(_) => None,
+        })
+        .collect();
+    accesses
+        .sort_unstable_by_key(|&(buffer, access)| (Arc::as_ptr(buffer), std::cmp::Reverse(access)));
+    accesses.dedup_by_key(|(buffer, _)| Arc::as_ptr(buffer));
+    accesses
+}
+
+fn forced_tier() -> Result<Option<Arch>> {
+    let Some(name) = std::env::var_os(ARCH_VARIABLE).filter(|name| !name.is_empty()) else {
+        return Ok(None);
+    };
+    name.to_string_lossy().parse().map(Some).map_err(|cause| Error::invalid(ARCH_VARIABLE, cause))
+}

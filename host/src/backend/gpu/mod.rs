@@ -1,0 +1,1 @@
+//! Turns plans into launches, for a real GPU and the simulator alike; one file per family.

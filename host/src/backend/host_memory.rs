@@ -1,0 +1,58 @@
+//! Host memory for the CPU and the simulator, allocated so that failure is an error.
+
+use std::alloc;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use bytemuck::Zeroable;
+
+use super::Meter;
+use crate::{Error, Result};
+
+/// As the driver aligns its allocations, so that plans choose alike on every backend.
+const ALIGNMENT: usize = 256;
+
+/// Initialised bytes that are reached through their address only.
+pub(crate) struct HostBuffer {
+    address: u64,
+    bytes: usize,
+    meter: Arc<Meter>,
+    _allocation: Vec<u8>,
+}
+
+impl HostBuffer {
+    pub(super) fn zeroed(bytes: usize, meter: &Arc<Meter>) -> Result<Arc<Self>> {
+        // Aligning by hand lets the allocator use `calloc`, whose large blocks are zero for free.
+        let mut allocation = try_zeroed_vec(bytes.saturating_add(ALIGNMENT))
+            .map_err(|_| Error::out_of_memory("the host", bytes))?;
+        let start: *mut u8 = allocation.as_mut_ptr();
+        let address = start.expose_provenance().next_multiple_of(ALIGNMENT) as u64;
+        meter.reserve(bytes);
+        meter.start_using(bytes);
+        Ok(Arc::new(Self { address, bytes, meter: meter.clone(), _allocation: allocation }))
+    }
+
+    pub(super) fn address(&self) -> u64 {
+        self.address
+    }
+}
+
+impl Drop for HostBuffer {
+    fn drop(&mut self) {
+        self.meter.stop_using(self.bytes);
+        self.meter.release(self.bytes);
+    }
+}
+
+/// `vec![0; len]`, with an error where that would abort.
+pub(crate) fn try_zeroed_vec<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    let no_room = || Error::out_of_memory("the host", len.saturating_mul(size_of::<T>()));
+    let layout = alloc::Layout::array::<T>(len).map_err(|_| no_room())?;
+    if layout.size() == 0 {
+        return Ok(std::iter::repeat_with(T::zeroed).take(len).collect());
+    }
+    // SAFETY: the size is not zero.
+    let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(no_room)?;
+    // SAFETY: the global allocator gave room for `len` values, and zeros are a valid `T`.
+    Ok(unsafe { Vec::from_raw_parts(start.as_ptr().cast(), len, len) })
+}

@@ -1,0 +1,115 @@
+//! What differs between a real GPU, the simulator and the CPU: memory, copies and launches.
+
+pub(crate) mod cpu;
+pub(crate) mod cuda;
+pub(crate) mod gpu;
+mod host_memory;
+mod meter;
+#[cfg(feature = "sim")]
+pub(crate) mod sim;
+
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use warpsmith_device::Arch;
+
+use crate::Result;
+use host_memory::HostBuffer;
+pub(crate) use host_memory::try_zeroed_vec;
+pub use meter::MemoryStats;
+use meter::Meter;
+
+/// What a plan may assume of a real or simulated GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct GpuLimits {
+    pub arch: Arch,
+    pub multiprocessors: u32,
+    /// The most shared memory that one block can have.
+    pub shared_bytes: u32,
+    pub l2_bytes: usize,
+}
+
+pub(crate) enum Backend {
+    Cpu,
+    Cuda(cuda::Stream),
+    #[cfg(feature = "sim")]
+    Sim(sim::Simulator),
+}
+
+static CPU_METER: LazyLock<Arc<Meter>> = LazyLock::new(Arc::default);
+
+impl Backend {
+    /// `bytes` of unspecified contents, aligned to 256.
+    pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        match self {
+            Self::Cpu => self.allocate_zeroed(bytes),
+            Self::Cuda(stream) => stream.allocate(bytes).map(Buffer::Cuda),
+            #[cfg(feature = "sim")]
+            Self::Sim(simulator) => simulator.allocate(bytes).map(Buffer::Host),
+        }
+    }
+
+    pub fn allocate_zeroed(&self, bytes: usize) -> Result<Buffer> {
+        match self {
+            Self::Cpu => HostBuffer::zeroed(bytes, &CPU_METER).map(Buffer::Host),
+            Self::Cuda(stream) => {
+                let buffer = Buffer::Cuda(stream.allocate(bytes)?);
+                stream.fill(&buffer.clone().operand(0..bytes, Access::Write), &[0])?;
+                Ok(buffer)
+            }
+            #[cfg(feature = "sim")]
+            Self::Sim(simulator) => HostBuffer::zeroed(bytes, simulator.meter()).map(Buffer::Host),
+        }
+    }
+
+    /// There is one meter to each address space, so it also serves as that space's identity.
+    pub fn meter(&self) -> &Meter {
+        match self {
+            Self::Cpu => &CPU_METER,
+            Self::Cuda(stream) => stream.context().meter(),
+            #[cfg(feature = "sim")]
+            Self::Sim(simulator) => simulator.meter(),
+        }
+    }
+}
+
+/// A handle that keeps an allocation alive. It says nothing of who may write to it.
+#[derive(Clone)]
+pub(crate) enum Buffer {
+    Host(Arc<HostBuffer>),
+    Cuda(Arc<cuda::Buffer>),
+}
+
+impl Buffer {
+    pub fn address(&self) -> u64 {
+        match self {
+            Self::Host(buffer) => buffer.address(),
+            Self::Cuda(buffer) => buffer.address(),
+        }
+    }
+
+    pub fn operand(self, bytes: Range<usize>, access: Access) -> Operand {
+        Operand {
+            address: self.address() + bytes.start as u64,
+            bytes: bytes.len(),
+            access,
+            buffer: self,
+        }
+    }
+}
+
+/// What a piece of work does to memory. Writing includes reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+/// A range of a buffer that a piece of work touches.
+#[derive(Clone)]
+pub(crate) struct Operand {
+    pub buffer: Buffer,
+    pub address: u64,
+    pub bytes: usize,
+    pub access: Access,
+}

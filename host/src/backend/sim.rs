@@ -1,0 +1,132 @@
+//! A simulated GPU: host memory, and kernels run by `warpsmith_device::sim`.
+
+use std::sync::Arc;
+
+use warpsmith_device::tma::{TensorMap, TensorMapSpec};
+use warpsmith_device::{Arch, KernelInfo};
+
+use super::{Access, GpuLimits, HostBuffer, Meter, Operand};
+use crate::grid::Geometry;
+use crate::{Error, Result};
+
+/// The size and scheduling of a simulated GPU, for [`Device::sim_with`](crate::Device::sim_with).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SimOptions {
+    /// How many multiprocessors plans see. With few, small problems take the paths of large ones.
+    pub multiprocessors: u32,
+    /// Chooses the order in which threads take their turns.
+    pub seed: u64,
+}
+
+impl Default for SimOptions {
+    fn default() -> Self {
+        Self { multiprocessors: 4, seed: 0 }
+    }
+}
+
+/// An H100 has about this much L2 cache for each multiprocessor.
+const L2_BYTES_PER_MULTIPROCESSOR: usize = 384 << 10;
+
+/// Fills unwritten memory: a NaN in every float type, so that reading it shows in the result.
+const POISON: u8 = 0xFF;
+
+pub(crate) struct Simulator {
+    limits: GpuLimits,
+    options: SimOptions,
+    meter: Arc<Meter>,
+}
+
+impl Simulator {
+    pub fn new(arch: Arch, options: SimOptions) -> Self {
+        let multiprocessors = options.multiprocessors.max(1);
+        let limits = GpuLimits {
+            arch,
+            multiprocessors,
+            shared_bytes: arch.max_shared_bytes(),
+            l2_bytes: multiprocessors as usize * L2_BYTES_PER_MULTIPROCESSOR,
+        };
+        Self { limits, options, meter: Arc::default() }
+    }
+
+    /// The same memory, run at tier `arch`.
+    pub fn sibling(&self, arch: Arch) -> Self {
+        Self { meter: self.meter.clone(), ..Self::new(arch, self.options) }
+    }
+
+    pub fn limits(&self) -> &GpuLimits {
+        &self.limits
+    }
+
+    pub(super) fn meter(&self) -> &Arc<Meter> {
+        &self.meter
+    }
+
+    pub(super) fn allocate(&self, bytes: usize) -> Result<Arc<HostBuffer>> {
+        let buffer = HostBuffer::zeroed(bytes, &self.meter)?;
+        // SAFETY: the buffer is `bytes` long, and nobody else has it yet.
+        unsafe { (buffer.address() as *mut u8).write_bytes(POISON, bytes) };
+        Ok(buffer)
+    }
+
+    /// Runs a kernel to its end.
+    ///
+    /// # Safety
+    /// `params` points at the kernel's parameter struct.
+    pub unsafe fn launch(
+        &self,
+        kernel: &KernelInfo,
+        geometry: &Geometry,
+        params: *const u8,
+        operands: &[Operand],
+    ) -> Result<()> {
+        let region = |operand: &Operand| sim::Region {
+            address: operand.address,
+            bytes: operand.bytes as u64,
+            writable: operand.access == Access::Write,
+        };
+        let launch = sim::Launch {
+            kernel,
+            grid: geometry.blocks,
+            cluster: geometry.cluster,
+            shared_bytes: geometry.shared,
+            params,
+            regions: &operands.iter().map(region).collect::<Vec<_>>(),
+            arch: geometry.tier,
+            multiprocessors: self.limits.multiprocessors,
+            seed: self.options.seed,
+        };
+        // SAFETY: `operands` keeps the regions alive, and those that are written are not shared.
+        Ok(unsafe { sim::launch(&launch) }?)
+    }
+}
+
+pub(crate) fn tensor_map(spec: &TensorMapSpec) -> Result<TensorMap> {
+    sim::encode_tensor_map(spec).map_err(|cause| Error::invalid("tensor_map", cause))
+}
+
+/// Stands in for `warpsmith_device::sim` until that exists.
+mod sim {
+    use super::*;
+    pub struct Region {
+        pub address: u64,
+        pub bytes: u64,
+        pub writable: bool,
+    }
+    pub struct Launch<'a> {
+        pub kernel: &'a KernelInfo,
+        pub grid: [u32; 3],
+        pub cluster: u32,
+        pub shared_bytes: u32,
+        pub params: *const u8,
+        pub regions: &'a [Region],
+        pub arch: Arch,
+        pub multiprocessors: u32,
+        pub seed: u64,
+    }
+    pub unsafe fn launch(_: &Launch<'_>) -> Result<()> {
+        Err(Error::invalid("launch", "the simulator's engine is missing"))
+    }
+    pub fn encode_tensor_map(_: &TensorMapSpec) -> Result<TensorMap, String> {
+        Err("the simulator's engine is missing".into())
+    }
+}

@@ -1,0 +1,100 @@
+//! The one error type of the library.
+
+use std::fmt::Display;
+
+/// The result of every fallible call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. The device stays usable after every error but a [`Driver`](Self::Driver) one
+/// that reports a faulting kernel.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The arguments do not suit the operation.
+    #[error("{op}: {message}")]
+    Invalid {
+        /// The operation that refused.
+        op: &'static str,
+        /// The shapes involved and the cause.
+        message: String,
+    },
+
+    /// An allocation failed, even after all cached memory was released.
+    #[error("out of memory on {device}: cannot allocate {bytes} bytes")]
+    OutOfMemory {
+        /// Where the memory was wanted.
+        device: String,
+        /// The size of the request.
+        bytes: usize,
+    },
+
+    /// The GPU that was asked for cannot be used.
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+
+    /// A call into one of NVIDIA's libraries failed.
+    #[error("{call} failed: {cause}")]
+    Driver {
+        /// What was being done.
+        call: &'static str,
+        /// The library's own words.
+        cause: String,
+    },
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn invalid(op: &'static str, message: impl Display) -> Self {
+        Self::Invalid { op, message: message.to_string() }
+    }
+
+    #[cold]
+    pub(crate) fn out_of_memory(device: impl Display, bytes: usize) -> Self {
+        Self::OutOfMemory { device: device.to_string(), bytes }
+    }
+}
+
+/// Why a GPU cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unavailable {
+    /// The driver's library is not installed.
+    #[error("no NVIDIA driver: the CUDA driver library (libcuda) could not be loaded")]
+    NoDriver,
+
+    /// The driver is older than CUDA 12.0.
+    #[error("the NVIDIA driver supports CUDA {major}.{minor}, and 12.0 or later is needed")]
+    DriverTooOld {
+        /// The major CUDA version of the driver.
+        major: u32,
+        /// The minor CUDA version of the driver.
+        minor: u32,
+    },
+
+    /// The driver is installed and does not start.
+    #[error("the NVIDIA driver failed to start: {cause}")]
+    DriverBroken {
+        /// The driver's own words.
+        cause: String,
+    },
+
+    /// There is no GPU of that number.
+    #[error("no GPU number {ordinal}: the NVIDIA driver sees {count}")]
+    NoGpu {
+        /// The GPU that was asked for.
+        ordinal: usize,
+        /// How many there are.
+        count: usize,
+    },
+
+    /// The GPU is older than Turing.
+    #[error("{name} has compute capability {major}.{minor}, and 7.5 or later is needed")]
+    GpuTooOld {
+        /// The name of the GPU.
+        name: String,
+        /// Its major compute capability.
+        major: u32,
+        /// Its minor compute capability.
+        minor: u32,
+    },
+}

@@ -1,0 +1,168 @@
+//! Running kernels on tensors.
+
+use cudarc::driver::sys::CUstream;
+use smallvec::SmallVec;
+use warpsmith_device::tma::{TensorMap, TensorMapSpec};
+use warpsmith_device::{Element, Global, Kernel, KernelInfo, Ptx};
+
+use crate::backend::{Access, Backend, Buffer, Operand};
+use crate::{Destination, Device, Error, Grid, Result, Tensor};
+
+/// The library's own kernels.
+static SHIPPED: &[Ptx] = {
+    #[allow(unused_imports, reason = "the table may be empty")]
+    use warpsmith_device::Arch;
+    include!(concat!(env!("OUT_DIR"), "/ptx.rs"))
+};
+
+const OP: &str = "launch";
+
+/// Hands tensors to kernels, and runs them.
+///
+/// Every pointer that a kernel gets comes from here. That is how the library knows to order the
+/// kernel after other streams' work on the same memory, what a graph must keep alive, and which
+/// addresses the simulator allows. The memory stays valid for as long as the `Launch` lives, and
+/// one `Launch` may run several kernels.
+pub struct Launch<'d> {
+    device: &'d Device,
+    operands: SmallVec<[Operand; 6]>,
+}
+
+impl Device {
+    /// Starts to gather the memory for one or more kernels on this stream.
+    pub fn launch(&self) -> Launch<'_> {
+        Launch { device: self, operands: SmallVec::new() }
+    }
+}
+
+impl Launch<'_> {
+    /// The first element of a tensor that the kernels read.
+    pub fn read<T: Element>(&mut self, tensor: &Tensor<T>) -> Result<Global<T>> {
+        self.device.ensure_same(OP, tensor.device())?;
+        Ok(self.register(tensor.operand(Access::Read)))
+    }
+
+    /// The first element of a tensor that the kernels write, and may read too.
+    ///
+    /// A tensor that shares its storage is first given a copy of its own, with other strides, so
+    /// look at the strides after this call.
+    pub fn write<T: Element>(&mut self, tensor: &mut impl Destination<T>) -> Result<Global<T>> {
+        self.device.ensure_same(OP, tensor.device())?;
+        Ok(self.register(tensor.view_mut()?.operand()))
+    }
+
+    /// Room for `len` values, unwritten and aligned to 256 bytes.
+    pub fn scratch<T>(&mut self, len: usize) -> Result<Global<T>> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        let buffer = self.device.backend().allocate(bytes)?;
+        Ok(self.register(buffer.operand(0..bytes, Access::Write)))
+    }
+
+    /// `len` words that are zero, and that each kernel must leave zero: this saves a launch to
+    /// clear them. Two calls may give the same words.
+    pub fn counters(&mut self, len: usize) -> Result<Global<u32>> {
+        let bytes = len.saturating_mul(size_of::<u32>());
+        let buffer = match self.device.stream() {
+            Some(stream) => Buffer::Cuda(stream.counters(bytes)?),
+            None => self.device.backend().allocate_zeroed(bytes)?,
+        };
+        Ok(self.register(buffer.operand(0..bytes, Access::Write)))
+    }
+
+    /// Encodes a TMA descriptor of memory that this launch has handed out.
+    pub fn tensor_map(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
+        match self.device.backend() {
+            Backend::Cpu => Err(runs_no_kernels()),
+            Backend::Cuda(stream) => stream.context().tensor_map(spec),
+            #[cfg(feature = "sim")]
+            Backend::Sim(_) => crate::backend::sim::tensor_map(spec),
+        }
+    }
+
+    /// Queues one of the library's kernels.
+    ///
+    /// # Safety
+    /// As for [`run_from`](Self::run_from).
+    pub unsafe fn run<P: Copy>(&mut self, kernel: Kernel<P>, grid: Grid, params: &P) -> Result<()> {
+        // SAFETY: the caller's promise, and `SHIPPED` is built from the library's kernels.
+        unsafe { self.run_from(SHIPPED, kernel, grid, params) }
+    }
+
+    /// Queues a kernel whose PTX is in `modules`, the table that `warpsmith-builder` wrote for its
+    /// crate. Its highest tier that the device runs is compiled on first use.
+    ///
+    /// # Safety
+    /// - With this grid and these parameters, the kernel touches only memory that this launch
+    ///   handed out, writes only what was handed out for writing, and has no data race.
+    /// - It leaves [`counters`](Self::counters) zero.
+    /// - `modules` was built from the same source as `kernel`.
+    pub unsafe fn run_from<P: Copy>(
+        &mut self,
+        modules: &[Ptx],
+        kernel: Kernel<P>,
+        grid: Grid,
+        params: &P,
+    ) -> Result<()> {
+        let kernel = kernel.info().map_err(|missing| Error::invalid(OP, missing))?;
+        // SAFETY: the caller's promise; the handle's type says that the kernel takes a `P`.
+        unsafe { self.dispatch(modules, kernel, grid, std::ptr::from_ref(params).cast()) }
+    }
+
+    /// Queues another library's work, such as a cuBLAS call, as if it were a kernel. `work` gets
+    /// the stream to queue it on, with the context current; inside a [`Graph`](crate::Graph)
+    /// capture that is the capturing stream.
+    ///
+    /// # Safety
+    /// - `work` queues work on that stream only, which touches tensors only as this launch handed
+    ///   them out.
+    /// - It does not call this library.
+    ///
+    /// # Errors
+    /// If the device is not a real GPU.
+    pub unsafe fn enqueue<R>(&mut self, work: impl FnOnce(CUstream) -> R) -> Result<R> {
+        let Some(stream) = self.device.stream() else {
+            return Err(Error::invalid("enqueue", format!("{} has no CUDA stream", self.device)));
+        };
+        stream.submit(&self.operands, |raw| Ok(work(raw)))
+    }
+
+    fn register<T>(&mut self, operand: Operand) -> Global<T> {
+        let first = Global::from_address(operand.address);
+        self.operands.push(operand);
+        first
+    }
+
+    /// The part of [`run_from`](Self::run_from) that is compiled once, under the same contract.
+    unsafe fn dispatch(
+        &self,
+        modules: &[Ptx],
+        kernel: &'static KernelInfo,
+        grid: Grid,
+        params: *const u8,
+    ) -> Result<()> {
+        let gpu = self.device.gpu().ok_or_else(runs_no_kernels)?;
+        if grid.is_empty() {
+            return Ok(());
+        }
+        let geometry = grid.resolve(kernel, gpu)?;
+        match self.device.backend() {
+            Backend::Cpu => Err(runs_no_kernels()),
+            Backend::Cuda(stream) => {
+                let function = stream.context().function(modules, kernel, geometry.tier)?;
+                // SAFETY: the caller's promise.
+                stream.submit(&self.operands, |raw| unsafe {
+                    function.launch(raw, &geometry, params)
+                })
+            }
+            #[cfg(feature = "sim")]
+            // SAFETY: the caller's promise.
+            Backend::Sim(simulator) => unsafe {
+                simulator.launch(kernel, &geometry, params, &self.operands)
+            },
+        }
+    }
+}
+
+fn runs_no_kernels() -> Error {
+    Error::invalid(OP, "the CPU device runs no kernels; use a GPU or the simulator")
+}

@@ -1,0 +1,1 @@
+//! Pure functions from a problem and the limits of a GPU to a kernel, a grid and scratch sizes.

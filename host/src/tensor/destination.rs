@@ -1,0 +1,219 @@
+//! Memory that an operation may write.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use warpsmith_device::Element;
+
+use super::{Layout, Storage, Tensor, views};
+use crate::backend::{Access, Operand};
+use crate::{Device, Error, Result};
+
+/// An exclusive view of part of a [`Tensor`], through which operations write to it.
+///
+/// No other tensor shares its storage, and no two of its elements share an address.
+///
+/// ```
+/// use warpsmith::{Device, Tensor};
+///
+/// let mut x = Tensor::<i32>::zeros(&Device::best()?, [2, 3])?;
+/// x.view_mut()?.select(1, -1)?.upload(&[7, 8])?;
+/// assert_eq!(x.to_vec()?, [0, 0, 7, 0, 0, 8]);
+/// # Ok::<(), warpsmith::Error>(())
+/// ```
+pub struct TensorMut<'a, T> {
+    device: &'a Device,
+    storage: &'a Storage,
+    layout: Layout,
+    element: PhantomData<&'a mut T>,
+}
+
+/// What an operation can write its result to: a [`Tensor`] or a [`TensorMut`].
+pub trait Destination<T: Element>: sealed::Sealed {
+    /// The size of each axis.
+    fn shape(&self) -> &[usize];
+
+    /// The device that holds the elements.
+    fn device(&self) -> &Device;
+
+    /// All the elements, for writing. See [`Tensor::view_mut`].
+    fn view_mut(&mut self) -> Result<TensorMut<'_, T>>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<T> Sealed for super::Tensor<T> {}
+    impl<T> Sealed for super::TensorMut<'_, T> {}
+}
+
+impl<T: Element> Tensor<T> {
+    /// All the elements, for writing. If another tensor shares the storage, or elements repeat as
+    /// after a broadcast, this tensor first becomes a contiguous copy of itself.
+    pub fn view_mut(&mut self) -> Result<TensorMut<'_, T>> {
+        if !self.is_writable() {
+            *self = self.copy_to(&self.device)?;
+        }
+        // SAFETY: the storage is unshared and borrowed mutably, and the elements are distinct.
+        Ok(unsafe { self.view_mut_unchecked() })
+    }
+
+    /// As [`narrow`](Self::narrow), for writing.
+    pub fn narrow_mut(
+        &mut self,
+        axis: isize,
+        start: usize,
+        len: usize,
+    ) -> Result<TensorMut<'_, T>> {
+        self.view_mut()?.narrow(axis, start, len)
+    }
+
+    /// As [`select`](Self::select), for writing.
+    pub fn select_mut(&mut self, axis: isize, index: isize) -> Result<TensorMut<'_, T>> {
+        self.view_mut()?.select(axis, index)
+    }
+
+    /// Whether [`view_mut`](Self::view_mut) needs no copy.
+    pub(crate) fn is_writable(&mut self) -> bool {
+        Arc::get_mut(&mut self.storage).is_some() && !self.layout.may_overlap_itself()
+    }
+
+    /// # Safety
+    /// No two elements share an address, and nothing that could race uses the storage meanwhile.
+    pub(super) unsafe fn view_mut_unchecked(&self) -> TensorMut<'_, T> {
+        TensorMut {
+            device: &self.device,
+            storage: &self.storage,
+            layout: self.layout,
+            element: PhantomData,
+        }
+    }
+}
+
+impl<T: Element> TensorMut<'_, T> {
+    /// The device that holds the elements.
+    pub fn device(&self) -> &Device {
+        self.device
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// How many elements of storage each axis steps over.
+    pub fn strides(&self) -> &[usize] {
+        self.layout.strides()
+    }
+
+    /// The same view for a shorter time, so that this one outlives a call that consumes it.
+    pub fn reborrow(&mut self) -> TensorMut<'_, T> {
+        TensorMut { ..*self }
+    }
+
+    /// As [`Tensor::narrow`].
+    pub fn narrow(self, axis: isize, start: usize, len: usize) -> Result<Self> {
+        Ok(Self { layout: self.layout.narrow(axis, start, len)?, ..self })
+    }
+
+    /// As [`Tensor::select`].
+    pub fn select(self, axis: isize, index: isize) -> Result<Self> {
+        Ok(Self { layout: self.layout.select(axis, index)?, ..self })
+    }
+
+    /// As [`Tensor::permute`].
+    pub fn permute(self, order: impl AsRef<[isize]>) -> Result<Self> {
+        Ok(Self { layout: self.layout.permute(order.as_ref())?, ..self })
+    }
+
+    /// As [`Tensor::transpose`].
+    pub fn transpose(self, a: isize, b: isize) -> Result<Self> {
+        Ok(Self { layout: self.layout.transpose(a, b)?, ..self })
+    }
+
+    /// As [`Tensor::t`].
+    pub fn t(self) -> Result<Self> {
+        self.transpose(-2, -1)
+    }
+
+    /// As [`Tensor::squeeze`].
+    pub fn squeeze(self, axis: isize) -> Result<Self> {
+        Ok(Self { layout: self.layout.squeeze(axis)?, ..self })
+    }
+
+    /// As [`Tensor::unsqueeze`].
+    pub fn unsqueeze(self, axis: isize) -> Result<Self> {
+        Ok(Self { layout: self.layout.unsqueeze(axis)?, ..self })
+    }
+
+    /// As [`Tensor::reshape`], but an error where that would copy.
+    pub fn reshape<N: Copy + TryInto<i128>>(self, shape: impl AsRef<[N]>) -> Result<Self> {
+        let target = self.layout.infer_shape(&views::widen(shape.as_ref()))?;
+        let Some(layout) = self.layout.reshape(&target) else {
+            let cause = format!(
+                "a mutable view of {:?} has no view of shape {:?}",
+                self.layout,
+                target.shape()
+            );
+            return Err(Error::invalid("reshape", cause));
+        };
+        Ok(Self { layout, ..self })
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The address of the first element, for rules on alignment.
+    pub(crate) fn address(&self) -> u64 {
+        self.storage.address::<T>(&self.layout)
+    }
+
+    /// The whole storage, to be indexed through the layout.
+    ///
+    /// # Panics
+    /// On a real GPU.
+    pub(crate) fn host_mut(&mut self) -> &mut [T] {
+        // SAFETY: this view is the only way to the storage, and it is borrowed mutably.
+        unsafe { &mut *self.storage.host() }
+    }
+
+    /// The storage from the first element to the last.
+    pub(crate) fn operand(&mut self) -> Operand {
+        self.storage.operand::<T>(&self.layout, Access::Write)
+    }
+}
+
+impl<T: Element> Destination<T> for Tensor<T> {
+    fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    fn device(&self) -> &Device {
+        &self.device
+    }
+
+    fn view_mut(&mut self) -> Result<TensorMut<'_, T>> {
+        Tensor::view_mut(self)
+    }
+}
+
+impl<T: Element> Destination<T> for TensorMut<'_, T> {
+    fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    fn device(&self) -> &Device {
+        self.device
+    }
+
+    fn view_mut(&mut self) -> Result<TensorMut<'_, T>> {
+        Ok(self.reborrow())
+    }
+}
+
+impl<T: Element> fmt::Debug for TensorMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TensorMut<{}>({:?}, on {})", T::DTYPE, self.layout, self.device)
+    }
+}
