@@ -1,1 +1,38 @@
-//! warpsmith.
+//! Judges warpsmith against an f64 reference and against case files.
+//!
+//! A [`Case`] is one call of one operation. It is read from a case file or built in code, runs on
+//! any device through the library's public API, and is judged by a [`Reference`] that shares no
+//! code with the library.
+//!
+//! ```no_run
+//! use warpsmith::{DType::BF16, Device};
+//! use warpsmith_check::Case;
+//!
+//! Case::new("matmul")
+//!     .random("lhs", BF16, [17, 33])
+//!     .strided("rhs", BF16, [33, 9], [1, 40], 3)
+//!     .arg("activation", "gelu")
+//!     .assert_on(&Device::cpu());
+//! ```
+
+mod any_tensor;
+mod array;
+pub mod backends;
+mod case;
+mod judge;
+pub mod matrix;
+pub mod operations;
+mod reference;
+mod runner;
+
+pub use any_tensor::AnyTensor;
+pub use array::Array;
+pub use case::{Case, View, case_files, parse_dtype};
+pub use judge::{Accuracy, Outcome};
+pub use reference::{Expected, Reference};
+pub use runner::Inputs;
+pub use serde_json::json;
+use warpsmith::DType;
+
+/// The types that every arithmetic operation takes.
+pub const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];

@@ -1,0 +1,111 @@
+//! Typed access to a case's JSON options. An option that is `null` counts as absent.
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use warpsmith::DType;
+
+use super::Case;
+
+/// The type with this name, such as `bf16`.
+pub fn parse_dtype(name: &str) -> Result<DType> {
+    [DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64]
+        .into_iter()
+        .find(|dtype| dtype.name() == name)
+        .with_context(|| format!("unknown type `{name}`"))
+}
+
+impl Case {
+    pub(crate) fn json(&self, name: &str) -> Option<&Value> {
+        self.args.get(name).filter(|value| !value.is_null())
+    }
+
+    pub(crate) fn option<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let parsed = self.json(name).map(T::deserialize).transpose();
+        parsed.with_context(|| format!("{}: bad option `{name}`", self.op))
+    }
+
+    pub(crate) fn flag(&self, name: &str) -> Result<bool> {
+        Ok(self.option(name)?.unwrap_or(false))
+    }
+
+    /// A real number. JSON has no infinity or NaN, so those come as strings.
+    pub(crate) fn number(&self, name: &str, default: f64) -> Result<f64> {
+        match self.json(name) {
+            Some(Value::String(text)) => {
+                text.parse().with_context(|| format!("{}: bad option `{name}`", self.op))
+            }
+            _ => Ok(self.option(name)?.unwrap_or(default)),
+        }
+    }
+
+    /// The scalars of a unary operation, in the order of its arguments.
+    pub(crate) fn unary_scalars(&self) -> Result<[f32; 2]> {
+        let scalars = match self.op() {
+            "scale" => [self.number("factor", 1.0)?, 0.0],
+            "clamp" => [self.number("min", f64::NEG_INFINITY)?, self.number("max", f64::INFINITY)?],
+            _ => [self.number("slope", 0.01)?, 0.0],
+        };
+        Ok(scalars.map(|scalar| scalar as f32))
+    }
+
+    /// A list, which may be written as one bare value.
+    pub(crate) fn list<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {
+        match self.json(name) {
+            Some(Value::Array(_)) => Ok(self.option(name)?.unwrap_or_default()),
+            _ => Ok(self.option(name)?.into_iter().collect()),
+        }
+    }
+
+    /// One value for each of `axes` spatial axes; a single value serves them all.
+    pub(crate) fn per_axis(&self, name: &str, axes: usize, default: usize) -> Result<Vec<usize>> {
+        let values = self.list(name)?;
+        if values.len() <= 1 {
+            return Ok(vec![values.first().copied().unwrap_or(default); axes]);
+        }
+        ensure!(values.len() == axes, "{}: {name} {values:?} for {axes} spatial axes", self.op);
+        Ok(values)
+    }
+
+    /// A convolution's padding before and after each spatial axis, of which `kernel` has the sizes.
+    pub(crate) fn padding(&self, kernel: &[usize]) -> Result<Vec<[usize; 2]>> {
+        let axes = kernel.len();
+        match self.json("padding").and_then(Value::as_str).filter(|_| self.op == "conv1d") {
+            Some("valid") => Ok(vec![[0, 0]; axes]),
+            Some("same") => {
+                let unit_stride = self.per_axis("stride", axes, 1)? == vec![1; axes];
+                ensure!(unit_stride, "{}: padding \"same\" needs stride 1", self.op);
+                let spans = kernel.iter().zip(self.per_axis("dilation", axes, 1)?);
+                let spans = spans.map(|(size, step)| size.saturating_sub(1).saturating_mul(step));
+                Ok(spans.map(|span| [span / 2, span.div_ceil(2)]).collect())
+            }
+            _ => Ok(self.per_axis("padding", axes, 0)?.into_iter().map(|p| [p, p]).collect()),
+        }
+    }
+
+    /// The axes to reduce. As in PyTorch, naming none reduces them all.
+    pub(crate) fn reduced_axes(&self, rank: usize) -> Result<Vec<isize>> {
+        let axes = self.list(if self.op.starts_with("arg") { "axis" } else { "axes" })?;
+        Ok(if axes.is_empty() { (0..rank as isize).collect() } else { axes })
+    }
+
+    /// `full`, `tf32` or `split`.
+    pub(crate) fn precision(&self) -> Result<&'static str> {
+        match self.option::<String>("precision")?.as_deref() {
+            None if self.flag("tf32")? => Ok("tf32"),
+            None | Some("full") => Ok("full"),
+            Some("tf32") => Ok("tf32"),
+            Some("split") => Ok("split"),
+            Some(other) => bail!("{}: unknown precision `{other}`", self.op),
+        }
+    }
+
+    /// The type of a floating-point or converted result.
+    pub(crate) fn output_dtype(&self) -> Result<DType> {
+        match self.option::<String>("to")?.or(self.option("out")?) {
+            Some(name) => parse_dtype(&name),
+            None if self.op == "cast" => bail!("cast needs the option `to`"),
+            None => self.dtype(),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The matrix's cases for convolutions.
+
+use crate::Case;
+
+/// Cases that launch every kernel of the family.
+pub fn cases() -> Vec<Case> {
+    Vec::new()
+}

@@ -1,0 +1,121 @@
+//! Convolutions and their transposes, straight from PyTorch's definitions.
+
+use anyhow::{Context, Result, ensure};
+use warpsmith::DType;
+
+use super::Reference;
+use super::epilogue::{Dot, Epilogue};
+use super::operand::{Operand, coordinates};
+use crate::Case;
+use crate::array::element_count;
+
+/// One spatial axis. Its sizes are wide enough that no option can overflow them.
+struct Axis {
+    transposed: bool,
+    input: i128,
+    kernel: i128,
+    stride: i128,
+    dilation: i128,
+    padding: [i128; 2],
+    output_padding: i128,
+}
+
+impl Axis {
+    fn output(&self) -> Result<usize> {
+        let sizes = [self.input, self.kernel, self.stride, self.dilation];
+        ensure!(sizes.iter().all(|size| (1..1 << 62).contains(size)), "a size or step is invalid");
+        ensure!(self.output_padding < self.stride.max(self.dilation), "output_padding too large");
+        let (span, padding) =
+            (self.dilation * (self.kernel - 1), self.padding[0] + self.padding[1]);
+        let size = if self.transposed {
+            (self.input - 1) * self.stride - padding + span + self.output_padding + 1
+        } else {
+            (self.input + padding - span - 1).div_euclid(self.stride) + 1
+        };
+        usize::try_from(size).ok().filter(|&size| size > 0).context("the output size is under 1")
+    }
+
+    /// The input position that kernel position `tap` brings to output position `at`, if any.
+    fn source(&self, at: usize, tap: usize) -> Option<usize> {
+        let (at, shift) = (at as i128, tap as i128 * self.dilation - self.padding[0]);
+        let source = if self.transposed {
+            Some(at - shift).filter(|spread| spread % self.stride == 0)? / self.stride
+        } else {
+            at * self.stride + shift
+        };
+        (0..self.input).contains(&source).then_some(source as usize)
+    }
+}
+
+fn spatial_axes(case: &Case, input: &[usize], kernel: &[usize]) -> Result<Vec<Axis>> {
+    let stride = case.per_axis("stride", input.len(), 1)?;
+    let dilation = case.per_axis("dilation", input.len(), 1)?;
+    let output_padding = case.per_axis("output_padding", input.len(), 0)?;
+    let padding = case.padding(kernel)?;
+    let axis = |i: usize| Axis {
+        transposed: case.op() == "conv_transpose",
+        input: input[i] as i128,
+        kernel: kernel[i] as i128,
+        stride: stride[i] as i128,
+        dilation: dilation[i] as i128,
+        padding: padding[i].map(|amount| amount as i128),
+        output_padding: output_padding[i] as i128,
+    };
+    Ok((0..input.len()).map(axis).collect())
+}
+
+pub fn conv(case: &Case) -> Result<Reference> {
+    let transposed = case.op() == "conv_transpose";
+    let (x, weight) = (Operand::float(case, "x")?, Operand::float(case, "weight")?);
+    ensure!(x.dtype() == weight.dtype() || x.dtype() == DType::F32, "the types differ");
+    ensure!(weight.rank() == 3 || weight.rank() == 4 && transposed, "the weight's rank is wrong");
+    let batched = x.rank() + 1 != weight.rank();
+    let x = if batched { x } else { x.unsqueeze(0) };
+    ensure!(x.rank() == weight.rank(), "the ranks of the input and the weight differ");
+
+    let groups: usize = case.option("groups")?.unwrap_or(1);
+    ensure!(groups > 0 && weight.shape[0].is_multiple_of(groups), "groups do not divide");
+    // The weight's first axis spans all groups; its second spans one.
+    let (first, second) = (weight.shape[0] / groups, weight.shape[1]);
+    let (group_inputs, group_outputs) = if transposed { (first, second) } else { (second, first) };
+    ensure!(Some(x.shape[1]) == groups.checked_mul(group_inputs), "the channel counts differ");
+    let channels = groups.saturating_mul(group_outputs);
+    let bias = Operand::optional(case, "bias", &crate::FLOATS)?;
+    ensure!(bias.is_none_or(|bias| bias.shape == [channels]), "the bias needs one value a channel");
+
+    let axes = spatial_axes(case, &x.shape[2..], &weight.shape[2..])?;
+    let mut shape = vec![x.shape[0], channels];
+    for axis in &axes {
+        shape.push(axis.output()?);
+    }
+    let result_shape = shape[usize::from(!batched)..].to_vec();
+    let epilogue = Epilogue::new(case, &result_shape, axes.len())?;
+    let kernel = &weight.shape[2..];
+    let taps: Vec<_> = (0..element_count(kernel)).map(|tap| coordinates(tap, kernel)).collect();
+    let cost = taps.len() * group_inputs;
+
+    Reference::rounded(case.output_dtype()?, result_shape, move |i| {
+        let at = coordinates(i, &shape);
+        let (group, channel) = (at[1] / group_outputs, at[1] % group_outputs);
+        let x_start = at[0] * x.strides[0] + group * group_inputs * x.strides[1];
+        let (weight_start, weight_step) = if transposed {
+            let step = weight.strides[0];
+            (group * group_inputs * step + channel * weight.strides[1], step)
+        } else {
+            (at[1] * weight.strides[0], weight.strides[1])
+        };
+        let mut dot = Dot::default();
+        for tap in &taps {
+            let starts = (0..axes.len()).try_fold((x_start, weight_start), |(from, by), a| {
+                let source = axes[a].source(at[2 + a], tap[a])?;
+                Some((from + source * x.strides[2 + a], by + tap[a] * weight.strides[2 + a]))
+            });
+            let Some((from, by)) = starts else { continue };
+            for c in 0..group_inputs {
+                dot = dot.plus(x.load(from + c * x.strides[1]) * weight.load(by + c * weight_step));
+            }
+        }
+        epilogue.apply(i, dot)
+    })
+    .map(|reference| reference.costing(cost))
+}

@@ -1,0 +1,86 @@
+//! What matmul and the convolutions do to a sum of products:
+//! `activation(scale * sum + bias) + residual`.
+
+use anyhow::Result;
+use warpsmith::DType;
+
+use super::operand::Operand;
+use super::scalar::{self, Estimate, Unary, pow2};
+use crate::Case;
+
+/// A sum of products, and the same sum over absolute values, which scales the allowed error.
+#[derive(Clone, Copy, Default)]
+pub struct Dot {
+    sum: f64,
+    mass: f64,
+}
+
+impl Dot {
+    #[inline]
+    pub fn plus(self, product: f64) -> Self {
+        Self { sum: self.sum + product, mass: self.mass + product.abs() }
+    }
+}
+
+enum Activation {
+    Identity,
+    Function(Unary, [f32; 2]),
+    Snake { alpha: Operand, inv_beta: Operand },
+}
+
+pub struct Epilogue {
+    scale: f64,
+    bias: Option<Operand>,
+    activation: Activation,
+    residual: Option<Operand>,
+    relative_error: f64,
+}
+
+impl Epilogue {
+    /// For an output of `shape`, in which `inner_axes` follow the axis that vectors lie along.
+    pub fn new(case: &Case, shape: &[usize], inner_axes: usize) -> Result<Self> {
+        let spread =
+            |p: Operand| if p.rank() == 1 { p.along(inner_axes) } else { p }.broadcast_to(shape);
+        let types = [case.dtype()?, case.output_dtype()?];
+        let parameter = |name| spread(Operand::typed(case, name, &[types[0], DType::F32])?);
+        let weight = case.inputs.get("weight").map_or(types[0], |weight| weight.dtype());
+        let activation = match case.option::<String>("activation")?.as_deref() {
+            None => Activation::Identity,
+            Some("snake") => {
+                Activation::Snake { alpha: parameter("alpha")?, inv_beta: parameter("inv_beta")? }
+            }
+            Some(name) => Activation::Function(Unary::named(name)?, case.unary_scalars()?),
+        };
+        let bias = Operand::optional(case, "bias", &[types[0], types[1], weight])?;
+        let residual = Operand::optional(case, "residual", &types)?;
+        Ok(Self {
+            scale: f64::from(case.number("scale", 1.0)? as f32),
+            bias: bias.map(spread).transpose()?,
+            activation,
+            residual: residual.map(|residual| residual.broadcast_to(shape)).transpose()?,
+            relative_error: pow2(if case.precision()? == "tf32" { -10 } else { -20 }),
+        })
+    }
+
+    /// The output at a row-major position, from its sum of products.
+    pub fn apply(&self, position: usize, dot: Dot) -> Estimate {
+        let at = |operand: &Option<Operand>| operand.as_ref().map_or(0.0, |o| o.at(position));
+        let (bias, residual) = (at(&self.bias), at(&self.residual));
+        let x = self.scale * dot.sum + bias;
+        let slack = (self.scale.abs() * dot.mass + bias.abs()) * self.relative_error;
+        let (value, slack) = match &self.activation {
+            Activation::Identity => (x, slack),
+            Activation::Function(f, scalars) => {
+                let y = f.estimate(x, *scalars, DType::F32);
+                // A gated function's own error is part of the sum's, which is at least twice it.
+                (y.value, if matches!(f, Unary::Gated(_)) { slack } else { slack + y.slack })
+            }
+            Activation::Snake { alpha, inv_beta } => {
+                let (alpha, inv_beta) = (alpha.at(position), inv_beta.at(position));
+                let y = scalar::snake(x, alpha, inv_beta);
+                (y.value, slack * (1.0 + (alpha * inv_beta).abs()) + y.slack)
+            }
+        };
+        Estimate { value: value + residual, slack: slack + residual.abs() * pow2(-20) }
+    }
+}

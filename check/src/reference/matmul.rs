@@ -1,0 +1,40 @@
+//! Matmul under NumPy's rules.
+
+use anyhow::{Result, ensure};
+
+use super::Reference;
+use super::epilogue::{Dot, Epilogue};
+use super::operand::{Operand, broadcast};
+use crate::Case;
+
+pub fn matmul(case: &Case) -> Result<Reference> {
+    let lhs = Operand::float(case, "lhs")?;
+    let rhs = Operand::typed(case, "rhs", &[lhs.dtype()])?;
+    ensure!(lhs.rank() > 0 && rhs.rank() > 0, "a scalar is not a matrix");
+    let (has_rows, has_columns) = (lhs.rank() > 1, rhs.rank() > 1);
+    let lhs = if has_rows { lhs } else { lhs.unsqueeze(0) };
+    let rhs = if has_columns { rhs } else { rhs.unsqueeze(1) };
+    let (lhs_batch, lhs_matrix) = lhs.shape.split_at(lhs.rank() - 2);
+    let (rhs_batch, rhs_matrix) = rhs.shape.split_at(rhs.rank() - 2);
+    let (m, k, n) = (lhs_matrix[0], lhs_matrix[1], rhs_matrix[1]);
+    ensure!(k == rhs_matrix[0], "the inner sizes differ");
+
+    let batch = broadcast(&[lhs_batch, rhs_batch])?;
+    let lhs = lhs.broadcast_to(&[&batch, lhs_matrix].concat())?;
+    let rhs = rhs.broadcast_to(&[&batch, rhs_matrix].concat())?;
+    let rows = lhs.axes(0..=batch.len());
+    let columns = rhs.axes((0..batch.len()).chain([batch.len() + 1]));
+    let (lhs_step, rhs_step) = (lhs.strides[batch.len() + 1], rhs.strides[batch.len()]);
+
+    let mut shape = batch;
+    shape.extend(has_rows.then_some(m));
+    shape.extend(has_columns.then_some(n));
+    let epilogue = Epilogue::new(case, &shape, 0)?;
+    Reference::rounded(case.output_dtype()?, shape, move |i| {
+        let (row, column) = (rows.distance(i / n), columns.distance(i / n / m * n + i % n));
+        let products =
+            (0..k).map(|j| lhs.load(row + j * lhs_step) * rhs.load(column + j * rhs_step));
+        epilogue.apply(i, products.fold(Dot::default(), Dot::plus))
+    })
+    .map(|reference| reference.costing(k))
+}

@@ -1,0 +1,73 @@
+//! Unary and binary operations, casts, copies and Snake.
+
+use anyhow::{Result, bail};
+use warpsmith::{DType, Float};
+
+use super::Inputs;
+use crate::{AnyTensor, Case, with_float, with_tensor};
+
+pub fn unary<T: Float>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
+    let x = inputs.get::<T>("x")?;
+    let [first, second] = case.unary_scalars()?;
+    let y = match case.op() {
+        "neg" => x.neg(),
+        "abs" => x.abs(),
+        "sqr" => x.sqr(),
+        "sqrt" => x.sqrt(),
+        "recip" => x.recip(),
+        "exp" => x.exp(),
+        "log" => x.log(),
+        "sin" => x.sin(),
+        "cos" => x.cos(),
+        "tanh" => x.tanh(),
+        "sigmoid" => x.sigmoid(),
+        "relu" => x.relu(),
+        "gelu" => x.gelu(),
+        "gelu_tanh" => x.gelu_tanh(),
+        "silu" => x.silu(),
+        "leaky_relu" => x.leaky_relu(first),
+        "scale" => x.scale(first),
+        "clamp" => x.clamp(first, second),
+        other => bail!("{other} is not a unary operation"),
+    };
+    Ok(y?.into())
+}
+
+pub fn binary<T: Float>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
+    let (lhs, rhs) = (inputs.get::<T>("lhs")?, inputs.get::<T>("rhs")?);
+    let y = match case.op() {
+        "add" => lhs.add(rhs),
+        "sub" => lhs.sub(rhs),
+        "mul" => lhs.mul(rhs),
+        "div" => lhs.div(rhs),
+        "maximum" => lhs.maximum(rhs),
+        "minimum" => lhs.minimum(rhs),
+        other => bail!("{other} is not a binary operation"),
+    };
+    Ok(y?.into())
+}
+
+pub fn convert(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
+    let x = inputs.any("x")?;
+    match case.op() {
+        "contiguous" => Ok(with_tensor!(x, x => x.contiguous()?.into())),
+        _ => cast(x, case.output_dtype()?),
+    }
+}
+
+pub fn cast(x: &AnyTensor, to: DType) -> Result<AnyTensor> {
+    Ok(match to {
+        DType::I32 => with_tensor!(x, x => x.cast::<i32>()?.into()),
+        DType::I64 => with_tensor!(x, x => x.cast::<i64>()?.into()),
+        _ => with_float!(to, U => with_tensor!(x, x => x.cast::<U>()?.into())),
+    })
+}
+
+pub fn snake<T: Float>(inputs: &Inputs) -> Result<AnyTensor> {
+    let x = inputs.get::<T>("x")?;
+    let y = match inputs.any("alpha")? {
+        AnyTensor::F32(alpha) => x.snake(alpha, inputs.get::<f32>("inv_beta")?),
+        _ => x.snake(inputs.get::<T>("alpha")?, inputs.get::<T>("inv_beta")?),
+    };
+    Ok(y?.into())
+}

@@ -1,0 +1,120 @@
+//! Runs a case through the library's public API.
+
+// mod all_reduce;
+// mod conv;
+// mod elementwise;
+// mod epilogue;
+// mod fused;
+// mod matmul;
+// mod reduce;
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, bail};
+use warpsmith::{Device, Element, Tensor};
+
+use crate::operations::Family;
+use crate::{AnyTensor, Case};
+
+/// Evaluates `$body` with `$T` naming the floating-point type `$dtype`; other types are refused.
+#[macro_export]
+macro_rules! with_float {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype {
+            ::warpsmith::DType::F32 => {
+                type $T = f32;
+                $body
+            }
+            ::warpsmith::DType::F16 => {
+                type $T = ::warpsmith::f16;
+                $body
+            }
+            ::warpsmith::DType::BF16 => {
+                type $T = ::warpsmith::bf16;
+                $body
+            }
+            other => ::anyhow::bail!("{other} is not a floating-point type"),
+        }
+    };
+}
+
+/// A case's inputs on a device, as its operation sees them.
+pub struct Inputs {
+    tensors: BTreeMap<String, AnyTensor>,
+    prepared: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+impl Inputs {
+    /// The input `name`.
+    pub fn any(&self, name: &str) -> Result<&AnyTensor> {
+        self.tensors.get(name).with_context(|| format!("the input `{name}` is missing"))
+    }
+
+    /// The input `name`, which must hold `T`.
+    pub fn get<T: Element>(&self, name: &str) -> Result<&Tensor<T>> {
+        self.any(name)?.typed().with_context(|| format!("input `{name}`"))
+    }
+
+    /// The input `name`, which must hold `T` if it is there.
+    pub fn optional<T: Element>(&self, name: &str) -> Result<Option<&Tensor<T>>> {
+        self.tensors.contains_key(name).then(|| self.get(name)).transpose()
+    }
+
+    /// What the first call on these inputs prepared, such as packed weights.
+    fn prepared<P: Any + Send + Sync>(&self, prepare: impl FnOnce() -> Result<P>) -> Result<&P> {
+        if self.prepared.get().is_none() {
+            let prepared = prepare()?;
+            self.prepared.get_or_init(|| Box::new(prepared));
+        }
+        let prepared = self.prepared.get().and_then(|prepared| prepared.downcast_ref());
+        prepared.context("these inputs were prepared for another call")
+    }
+}
+
+impl Case {
+    /// Uploads the inputs and makes the call.
+    pub fn run(&self, device: &Device) -> Result<AnyTensor> {
+        let result = self.call(&self.upload(device)?)?;
+        device.synchronize()?;
+        Ok(result)
+    }
+
+    /// Copies the stored inputs to `device`, and takes their views.
+    pub fn upload(&self, device: &Device) -> Result<Inputs> {
+        let mut tensors = BTreeMap::new();
+        for (name, array) in &self.inputs {
+            let mut tensor = AnyTensor::upload(device, array)?;
+            if let Some(view) = self.views.get(name) {
+                tensor = tensor.view(view)?;
+            }
+            tensors.insert(name.clone(), tensor);
+        }
+        Ok(Inputs { tensors, prepared: OnceLock::new() })
+    }
+
+    /// Makes the call on inputs from [`upload`](Self::upload), without waiting for it.
+    pub fn call(&self, inputs: &Inputs) -> Result<AnyTensor> {
+        let dtype = self.dtype()?;
+        match self.family()? {
+            // Family::Unary => with_float!(dtype, T => elementwise::unary::<T>(self, inputs)),
+            // Family::Binary => with_float!(dtype, T => elementwise::binary::<T>(self, inputs)),
+            // Family::Convert => elementwise::convert(self, inputs),
+            // Family::Snake => with_float!(dtype, T => elementwise::snake::<T>(inputs)),
+
+            // Family::Fused => with_float!(self.output_dtype()?, T => fused::run::<T>(self, inputs)),
+
+            // Family::Reduce => with_float!(dtype, T => reduce::reduce::<T>(self, inputs)),
+            // Family::Normalize => with_float!(dtype, T => reduce::normalize::<T>(self, inputs)),
+            // Family::Arrange => reduce::arrange(self, inputs),
+
+            // Family::Matmul => matmul::run(self, inputs),
+
+            // Family::Conv => conv::run(self, inputs),
+
+            // Family::AllReduce => with_float!(dtype, T => all_reduce::run::<T>(self, inputs)),
+            _ => bail!("{} is not in the runner yet", self.op()),
+        }
+    }
+}
