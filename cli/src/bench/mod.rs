@@ -1,0 +1,182 @@
+//! `warpsmith bench`.
+
+mod chart;
+mod cublas;
+mod measure;
+mod report;
+mod timing;
+mod workload;
+
+use std::fs;
+use std::io::{Write, stdout};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use warpsmith::{Device, DeviceKind};
+
+use self::cublas::Cublas;
+use self::report::{Row, TABLE_HEADER};
+use self::workload::Workload;
+use crate::device::{Choice, describe};
+use crate::{filter, isolated, progress_bar};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only the rows whose "op name dtype" has all these words; commas separate alternatives
+    filter: Option<String>,
+    /// best, cuda, cuda:N, sim or cpu
+    #[arg(long, default_value = "best")]
+    device: Choice,
+    /// A JSON list of problems, in place of the built-in one
+    #[arg(long, value_name = "FILE")]
+    workloads: Option<PathBuf>,
+    /// Run this many bf16 matmuls of random shapes, in place of a list
+    #[arg(long, value_name = "COUNT", conflicts_with = "workloads")]
+    random: Option<u16>,
+    /// The seed of the random shapes
+    #[arg(long, default_value_t = 1, requires = "random")]
+    seed: u64,
+    /// Timed replays per row [default: 5 to 15, fewer for slow rows]
+    #[arg(long)]
+    rounds: Option<NonZero<u16>>,
+    /// PyTorch's times, from benches/pytorch.py, for the rows that have no other peer
+    #[arg(long, value_name = "FILE")]
+    peers: Option<PathBuf>,
+    /// Report the results that --json wrote to this file, and run nothing
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["workloads", "random", "rounds"])]
+    load: Option<PathBuf>,
+    /// Write the results as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Draw the speed-ups as an SVG chart
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let peers = options.peers.as_deref().map(read_json).transpose()?.unwrap_or_default();
+    let mut table = Table { peers, ceiling_gbps: None, rows: Vec::new() };
+    let failures = match &options.load {
+        Some(path) => reload(path, options, &mut table).map(|()| 0)?,
+        None => measure_all(options, &mut table)?,
+    };
+    if let Some(path) = &options.json {
+        let lines = table.rows.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+        write(path, format!("[\n{}\n]\n", lines.join(",\n")))?;
+    }
+    write!(stdout(), "{}", report::summary(&table.rows)?)?;
+    if let Some(path) = &options.chart {
+        write(path, format!("{}\n", chart::draw(&table.rows)?))?;
+    }
+    ensure!(failures == 0, "{failures} of {} rows failed", failures + table.rows.len());
+    Ok(())
+}
+
+/// Times each chosen workload, and returns how many failed.
+fn measure_all(options: &Options, table: &mut Table) -> Result<usize> {
+    let device = options.device.open()?;
+    let workloads = choose_workloads(options, &device)?;
+    let mut title = describe(&device);
+    let mut cublas = None;
+    if is_gpu(&device) && workloads.iter().any(|workload| workload.op == "matmul") {
+        cublas = Cublas::load(&device).inspect_err(|error| eprintln!("No peer: {error:#}")).ok();
+        title.extend(cublas.as_ref().map(|cublas| format!(", beside {cublas}")));
+    }
+    writeln!(stdout(), "{title}\n\n{TABLE_HEADER}")?;
+
+    let progress = progress_bar(workloads.len())?;
+    let rounds = options.rounds.map(|rounds| rounds.get().into());
+    let mut failures = 0;
+    for workload in &workloads {
+        progress.set_message(workload.to_string());
+        let line = match isolated(|| measure::row(workload, &device, cublas.as_ref(), rounds)) {
+            Ok(row) => table.push(row).table_line(),
+            Err(error) => {
+                failures += 1;
+                format!("FAILED {workload}: {error:#}")
+            }
+        };
+        progress.suspend(|| writeln!(stdout(), "{line}"))?;
+        progress.inc(1);
+    }
+    Ok(failures)
+}
+
+fn reload(path: &Path, options: &Options, table: &mut Table) -> Result<()> {
+    let rows: Vec<Row> = read_json(path)?;
+    writeln!(stdout(), "{TABLE_HEADER}")?;
+    for row in rows {
+        let name = format!("{} {} {}", row.op, row.name, row.dtype);
+        if filter::matches(options.filter.as_deref(), &name) {
+            writeln!(stdout(), "{}", table.push(row).table_line())?;
+        }
+    }
+    Ok(())
+}
+
+fn choose_workloads(options: &Options, device: &Device) -> Result<Vec<Workload>> {
+    let (built_in, largest) = match is_gpu(device) {
+        true => (include_str!("../../workloads/gpu.json"), 8192),
+        false => (include_str!("../../workloads/cpu.json"), 512),
+    };
+    let mut workloads: Vec<Workload> = match (&options.workloads, options.random) {
+        (Some(path), _) => read_json(path)?,
+        (_, Some(count)) => workload::random_matmuls(count.into(), largest, options.seed)?,
+        _ => serde_json::from_str(built_in)?,
+    };
+    let chosen =
+        |workload: &Workload| filter::matches(options.filter.as_deref(), &workload.to_string());
+    let needs_ceiling = workloads.iter().any(|w| chosen(w) && w.is_memory_bound());
+    workloads.retain(|workload| chosen(workload) || workload.is_ceiling() && needs_ceiling);
+    workloads.sort_by_key(|workload| !workload.is_ceiling());
+    ensure!(!workloads.is_empty(), "there are no rows to run");
+    for workload in workloads.iter().filter(|workload| workload.family().is_some()) {
+        for field in workload.unknown_fields() {
+            eprintln!("warning: {workload}: ignoring the unknown field `{field}`");
+        }
+    }
+    Ok(workloads)
+}
+
+/// The rows so far, each related to its peer and to the memory ceiling.
+struct Table {
+    peers: Vec<Row>,
+    ceiling_gbps: Option<f64>,
+    rows: Vec<Row>,
+}
+
+impl Table {
+    fn push(&mut self, mut row: Row) -> &Row {
+        let same =
+            |peer: &&Row| (&peer.op, &peer.name, &peer.dtype) == (&row.op, &row.name, &row.dtype);
+        let pytorch_us = self.peers.iter().find(same).map(|peer| peer.us);
+        if row.peer_us.is_none() && pytorch_us.is_some() {
+            (row.peer, row.peer_us) = (Some("PyTorch".into()), pytorch_us);
+        }
+        if row.op == "stream" {
+            // Whoever moves the bytes fastest sets the ceiling, so a slow kernel cannot lower it.
+            let fastest_us = [row.peer_us, pytorch_us].into_iter().flatten().fold(row.us, f64::min);
+            self.ceiling_gbps = Some(row.gbps * row.us / fastest_us);
+        } else if let Some(ceiling) = self.ceiling_gbps.filter(|_| row.tflops == 0.0) {
+            row.of_ceiling = Some(row.gbps / ceiling);
+        }
+        self.rows.push_mut(row)
+    }
+}
+
+fn is_gpu(device: &Device) -> bool {
+    device.info().kind == DeviceKind::Cuda
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    let text =
+        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .with_context(|| format!("{} is not a JSON list of rows", path.display()))
+}
+
+fn write(path: &Path, text: String) -> Result<()> {
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,136 @@
+//! `warpsmith check`: the generated matrix, or case files.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::{Write, stdout};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use anyhow::{Context, Result, bail, ensure};
+use warpsmith::Device;
+use warpsmith_check::{Case, Outcome, backends, case_files, matrix};
+
+use crate::device::{Choice, describe, simulated_tier};
+use crate::{filter, isolated, progress_bar};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Case files, or folders of them; without any, a generated matrix of cases runs
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// best, cuda, cuda:N, sim or cpu
+    #[arg(long, default_value = "best")]
+    device: Choice,
+    /// Write each result as the tensor `out` of DIR/<the case's file name>
+    #[arg(long, value_name = "DIR", requires = "paths")]
+    save: Option<PathBuf>,
+    /// Run only the cases whose names have all these words; commas separate alternatives
+    #[arg(long, short)]
+    filter: Option<String>,
+    /// Run this many cases at once
+    #[arg(long, short, default_value = "1")]
+    jobs: NonZero<usize>,
+    /// List the matrix's passing cases too
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+/// A name, and how to check it.
+type Job<'a> = (String, Box<dyn Fn(&Device) -> Result<Outcome> + Sync + 'a>);
+
+pub fn run(options: &Options) -> Result<()> {
+    let generated = options.paths.is_empty();
+    let device = match options.device {
+        Choice::Sim if generated => backends::small_sim(simulated_tier()?),
+        choice => choice.open()?,
+    };
+    let mut jobs = if generated { matrix_jobs() } else { file_jobs(options)? };
+    jobs.retain(|(name, _)| filter::matches(options.filter.as_deref(), name));
+    ensure!(!jobs.is_empty(), "there are no cases to run");
+
+    let progress = progress_bar(jobs.len())?;
+    let [next, refused, failed] = [0; 3].map(AtomicUsize::new);
+    let work = || -> Result<()> {
+        while let Some((name, check)) = jobs.get(next.fetch_add(1, Relaxed)) {
+            progress.set_message(name.clone());
+            let outcome = isolated(|| check(&device));
+            let line = match &outcome {
+                Ok(Outcome::Right(accuracy)) => format!("ok       {name}: {accuracy}"),
+                Ok(Outcome::Refused(why)) => {
+                    refused.fetch_add(1, Relaxed);
+                    format!("refused  {name}: {why}")
+                }
+                Err(error) => {
+                    failed.fetch_add(1, Relaxed);
+                    format!("FAILED   {name}: {error:#}")
+                }
+            };
+            if outcome.is_err() || options.verbose || !generated {
+                progress.suspend(|| writeln!(stdout(), "{line}"))?;
+            }
+            progress.inc(1);
+        }
+        Ok(())
+    };
+    thread::scope(|scope| {
+        for _ in 1..options.jobs.get().min(jobs.len()) {
+            scope.spawn(work);
+        }
+        work()
+    })?;
+    progress.finish_and_clear();
+
+    let (refused, failed) = (refused.into_inner(), failed.into_inner());
+    let (right, device) = (jobs.len() - refused - failed, describe(&device));
+    writeln!(stdout(), "{device}: {right} right, {refused} rightly refused, {failed} failed")?;
+    ensure!(failed == 0, "{failed} of {} cases failed", jobs.len());
+    Ok(())
+}
+
+fn matrix_jobs() -> Vec<Job<'static>> {
+    let job =
+        |case: Case| -> Job { (case.to_string(), Box::new(move |device| case.check(device))) };
+    matrix::cases().into_iter().map(job).collect()
+}
+
+fn file_jobs(options: &Options) -> Result<Vec<Job<'_>>> {
+    let mut files = Vec::new();
+    for path in &options.paths {
+        files.extend(case_files(path)?);
+    }
+    let mut seen = HashSet::new();
+    files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+    let save = options.save.as_deref();
+    if let Some(folder) = save {
+        prepare_folder(folder, &files, &seen)?;
+    }
+    let job = |file: PathBuf| -> Job {
+        (file.display().to_string(), Box::new(move |device| check_file(&file, device, save)))
+    };
+    Ok(files.into_iter().map(job).collect())
+}
+
+/// Creates `folder`, and makes sure that no result will overwrite a case or another result.
+fn prepare_folder(folder: &Path, files: &[PathBuf], canonical: &HashSet<PathBuf>) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let mut names = HashSet::new();
+    for name in files.iter().filter_map(|file| file.file_name()) {
+        ensure!(names.insert(name), "--save: two cases are named {}", name.display());
+        let target = folder.join(name);
+        if target.canonicalize().is_ok_and(|target| canonical.contains(&target)) {
+            bail!("--save would overwrite the case {}", target.display());
+        }
+    }
+    Ok(())
+}
+
+fn check_file(file: &Path, device: &Device, save: Option<&Path>) -> Result<Outcome> {
+    let case = Case::load(file)?;
+    let call = case.run(device);
+    if let (Ok(result), Some(folder), Some(name)) = (&call, save, file.file_name()) {
+        result.download()?.save(&folder.join(name), "out")?;
+    }
+    case.judge_call(call)
+}
