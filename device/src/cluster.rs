@@ -9,7 +9,7 @@ use bytemuck::Pod;
 pub fn rank() -> u32 {
     primitive!(
         ptx = ptx_pure!(reg32: u32, "mov.u32 {}, %cluster_ctarank;"),
-        sim = crate::sim::cluster_rank()
+        sim = crate::sim::thread::cluster_rank()
     )
 }
 
@@ -19,7 +19,7 @@ pub fn rank() -> u32 {
 pub fn arrive() {
     primitive!(
         ptx = ptx!("barrier.cluster.arrive.aligned;"),
-        sim = crate::sim::cluster_arrive(true)
+        sim = crate::sim::barrier::cluster_arrive(true)
     )
 }
 
@@ -29,7 +29,7 @@ pub fn arrive() {
 pub fn arrive_relaxed() {
     primitive!(
         ptx = ptx!("barrier.cluster.arrive.relaxed.aligned;"),
-        sim = crate::sim::cluster_arrive(false)
+        sim = crate::sim::barrier::cluster_arrive(false)
     )
 }
 
@@ -37,7 +37,10 @@ pub fn arrive_relaxed() {
 #[inline(always)]
 #[track_caller]
 pub fn wait() {
-    primitive!(ptx = ptx!("barrier.cluster.wait.aligned;"), sim = crate::sim::cluster_wait())
+    primitive!(
+        ptx = ptx!("barrier.cluster.wait.aligned;"),
+        sim = crate::sim::barrier::cluster_wait()
+    )
 }
 
 /// Waits for every thread of the cluster, and orders their memory accesses.
@@ -54,7 +57,7 @@ pub fn sync() {
 pub fn load<T: Pod>(rank: u32, at: Shared<T>) -> T {
     primitive!(
         ptx = ptx_load!("ld.shared::cluster", T, reg32, remote(rank, at.address())),
-        sim = crate::sim::load_cluster(rank, at.address()),
+        sim = crate::sim::shared::load(crate::sim::shared::remote(rank, at.address())),
     )
 }
 
@@ -64,7 +67,7 @@ pub fn load<T: Pod>(rank: u32, at: Shared<T>) -> T {
 pub fn store<T: Pod>(rank: u32, at: Shared<T>, value: T) {
     primitive!(
         ptx = ptx_store!("st.shared::cluster", T, reg32, remote(rank, at.address()), value),
-        sim = crate::sim::store_cluster(rank, at.address(), value),
+        sim = crate::sim::shared::store(crate::sim::shared::remote(rank, at.address()), value),
     )
 }
 

@@ -16,7 +16,7 @@ pub fn copy<T, const BYTES: u32>(to: Shared<T>, from: Global<T>, valid: u32) {
             _ =>
                 ptx!("cp.async.ca.shared.global [{}], [{}], {}, {};", in(reg32) to, in(reg64) from, const BYTES, in(reg32) valid),
         },
-        sim = crate::sim::cp_async(to, from, BYTES, valid),
+        sim = crate::sim::cp_async::copy(to, from, BYTES, valid),
     )
 }
 
@@ -24,7 +24,7 @@ pub fn copy<T, const BYTES: u32>(to: Shared<T>, from: Global<T>, valid: u32) {
 #[inline(always)]
 #[track_caller]
 pub fn commit() {
-    primitive!(ptx = ptx!("cp.async.commit_group;"), sim = crate::sim::cp_async_commit())
+    primitive!(ptx = ptx!("cp.async.commit_group;"), sim = crate::sim::cp_async::commit())
 }
 
 /// Waits until at most `PENDING` of this thread's groups are unfinished.
@@ -33,7 +33,7 @@ pub fn commit() {
 pub fn wait<const PENDING: u32>() {
     primitive!(
         ptx = ptx!("cp.async.wait_group {};", const PENDING),
-        sim = crate::sim::cp_async_wait(PENDING)
+        sim = crate::sim::cp_async::wait(PENDING)
     )
 }
 
@@ -43,6 +43,6 @@ pub fn wait<const PENDING: u32>() {
 pub fn arrive_when_done(barrier: Mbarrier) {
     primitive!(
         ptx = ptx!("cp.async.mbarrier.arrive.noinc.shared.b64 [{}];", in(reg32) barrier.address()),
-        sim = crate::sim::cp_async_arrive(barrier.address()),
+        sim = crate::sim::cp_async::arrive_on_completion(barrier.address()),
     )
 }

@@ -74,7 +74,7 @@ impl<T: Pod> Global<T> {
     pub fn load(self) -> T {
         primitive!(
             ptx = ptx_load!("ld.global", T, reg64, self.address),
-            sim = crate::sim::load_global(self.address),
+            sim = crate::sim::global::load(self.address),
         )
     }
 
@@ -84,7 +84,7 @@ impl<T: Pod> Global<T> {
     pub fn load_readonly(self) -> T {
         primitive!(
             ptx = ptx_load!("ld.global.nc", T, reg64, self.address),
-            sim = crate::sim::load_global(self.address),
+            sim = crate::sim::global::load(self.address),
         )
     }
 
@@ -94,7 +94,7 @@ impl<T: Pod> Global<T> {
     pub fn load_fresh(self) -> T {
         primitive!(
             ptx = ptx_load!("ld.global.cg", T, reg64, self.address),
-            sim = crate::sim::load_global(self.address),
+            sim = crate::sim::global::load(self.address),
         )
     }
 
@@ -104,7 +104,7 @@ impl<T: Pod> Global<T> {
     pub fn store(self, value: T) {
         primitive!(
             ptx = ptx_store!("st.global", T, reg64, self.address, value),
-            sim = crate::sim::store_global(self.address, value),
+            sim = crate::sim::global::store(self.address, value),
         )
     }
 

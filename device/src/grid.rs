@@ -6,12 +6,18 @@
 #[inline(always)]
 #[track_caller]
 pub fn wait_for_previous() {
-    primitive!(ptx = ptx!("griddepcontrol.wait;"), sim = crate::sim::wait_for_previous_grid())
+    primitive!(
+        ptx = ptx!("griddepcontrol.wait;"),
+        sim = crate::sim::global::wait_for_previous_kernel()
+    )
 }
 
 /// Lets the next kernel start, and run as far as its [`wait_for_previous`].
 #[inline(always)]
 #[track_caller]
 pub fn release_next() {
-    primitive!(ptx = ptx!("griddepcontrol.launch_dependents;"), sim = ())
+    primitive!(
+        ptx = ptx!("griddepcontrol.launch_dependents;"),
+        sim = crate::sim::thread::require_hopper("griddepcontrol")
+    )
 }

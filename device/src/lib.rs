@@ -30,7 +30,11 @@ macro_rules! primitive {
                 $ptx
             }
         }
-        #[cfg(not(target_arch = "nvptx64"))]
+        #[cfg(feature = "sim")]
+        {
+            $sim
+        }
+        #[cfg(not(any(target_arch = "nvptx64", feature = "sim")))]
         {
             $crate::outside_a_kernel()
         }
@@ -74,6 +78,8 @@ pub mod packed;
 mod param;
 mod rolled;
 mod shared;
+#[cfg(feature = "sim")]
+pub mod sim;
 pub mod thread;
 pub mod tma;
 pub mod warp;
@@ -92,7 +98,7 @@ pub use rolled::rolled;
 pub use shared::Shared;
 pub use warpsmith_macros::kernel;
 
-#[cfg(not(target_arch = "nvptx64"))]
+#[cfg(not(any(target_arch = "nvptx64", feature = "sim")))]
 #[track_caller]
 fn outside_a_kernel<T>() -> T {
     panic!("a GPU primitive was called outside a kernel")

@@ -29,7 +29,7 @@ impl Mbarrier {
     pub fn init(self, arrivals: u32) {
         primitive!(
             ptx = ptx!("mbarrier.init.shared::cta.b64 [{}], {};", in(reg32) self.address(), in(reg32) arrivals),
-            sim = crate::sim::mbarrier_init(self.address(), arrivals),
+            sim = crate::sim::mbarrier::init(self.address(), arrivals),
         )
     }
 
@@ -39,7 +39,7 @@ impl Mbarrier {
     pub fn publish_init() {
         primitive!(
             ptx = ptx!("fence.mbarrier_init.release.cluster;"),
-            sim = crate::sim::mbarrier_publish_init()
+            sim = crate::sim::barrier::publish_to_cluster()
         )
     }
 
@@ -49,7 +49,7 @@ impl Mbarrier {
     pub fn arrive(self) {
         primitive!(
             ptx = ptx!("mbarrier.arrive.shared::cta.b64 _, [{}];", in(reg32) self.address()),
-            sim = crate::sim::mbarrier_arrive(None, self.address(), 0),
+            sim = crate::sim::mbarrier::arrive(self.address(), 0),
         )
     }
 
@@ -59,7 +59,7 @@ impl Mbarrier {
     pub fn arrive_expecting(self, bytes: u32) {
         primitive!(
             ptx = ptx!("mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {};", in(reg32) self.address(), in(reg32) bytes),
-            sim = crate::sim::mbarrier_arrive(None, self.address(), bytes),
+            sim = crate::sim::mbarrier::arrive(self.address(), bytes),
         )
     }
 
@@ -69,7 +69,7 @@ impl Mbarrier {
     pub fn arrive_in(self, rank: u32) {
         primitive!(
             ptx = ptx!("mbarrier.arrive.shared::cluster.b64 _, [{}];", in(reg32) crate::cluster::remote(rank, self.address())),
-            sim = crate::sim::mbarrier_arrive(Some(rank), self.address(), 0),
+            sim = crate::sim::mbarrier::arrive(crate::sim::shared::remote(rank, self.address()), 0),
         )
     }
 
@@ -82,7 +82,7 @@ impl Mbarrier {
                 "{{ .reg .pred p; RETRY: mbarrier.try_wait.parity.shared::cta.b64 p, [{}], {}; @!p bra RETRY; }}",
                 in(reg32) self.address(), in(reg32) parity
             ),
-            sim = crate::sim::mbarrier_wait(self.address(), parity),
+            sim = crate::sim::mbarrier::wait(self.address(), parity),
         )
     }
 }

@@ -41,7 +41,7 @@ pub fn m16n8<T: Float>(d: &mut [f32; 4], a: [u32; 4], b: [u32; 2]) {
             DType::BF16 => mma!("m16n8k16.row.col.f32.bf16.bf16.f32", d, a, b),
             _ => mma!("m16n8k8.row.col.f32.tf32.tf32.f32", d, a, b),
         },
-        sim = crate::sim::mma(dtype, d, a, b),
+        sim = *d = crate::sim::mma::multiply(dtype, a, b, *d),
     )
 }
 
@@ -73,7 +73,7 @@ pub fn load_matrices<const N: usize, const TRANSPOSE: bool>(row: Shared<u8>) -> 
         } else {
             ldmatrix!("", N, row.address())
         },
-        sim = crate::sim::load_matrices(row.address(), TRANSPOSE),
+        sim = crate::sim::mma::load_matrices(row.address(), TRANSPOSE),
     )
 }
 
@@ -103,6 +103,6 @@ pub fn store_matrices<const N: usize, const TRANSPOSE: bool>(row: Shared<u8>, wo
         } else {
             stmatrix!("", row.address(), words)
         },
-        sim = crate::sim::store_matrices(row.address(), words, TRANSPOSE),
+        sim = crate::sim::mma::store_matrices(row.address(), &words, TRANSPOSE),
     )
 }

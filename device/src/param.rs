@@ -22,7 +22,7 @@ impl<'a, T> Param<'a, T> {
         // The builder gives every kernel's parameter this one name.
         let base: u64 = primitive!(
             ptx = ptx_pure!(reg64: u64, "mov.u64 {}, parameters;"),
-            sim = crate::sim::params_address(core::ptr::from_ref(params).cast()),
+            sim = crate::sim::param::base(core::ptr::from_ref(params).cast(), size_of::<P>()),
         );
         Param { address: base + offset as u64, field: PhantomData }
     }
@@ -53,7 +53,7 @@ impl<T: Pod> Param<'_, T> {
     pub fn load(self) -> T {
         primitive!(
             ptx = ptx_load!("ld.param", T, reg64, self.address),
-            sim = crate::sim::load_param(self.address),
+            sim = crate::sim::param::load(self.address),
         )
     }
 }

@@ -20,7 +20,7 @@ impl<T> Shared<T> {
     pub fn base() -> Self {
         Self::from_address(primitive!(
             ptx = ptx_pure!(reg32: u32, "mov.u32 {}, shared_memory;"),
-            sim = crate::sim::shared_base(),
+            sim = crate::sim::shared::BASE,
         ))
     }
 
@@ -56,7 +56,7 @@ impl<T: Pod> Shared<T> {
     pub fn load(self) -> T {
         primitive!(
             ptx = ptx_load!("ld.shared", T, reg32, self.address),
-            sim = crate::sim::load_shared(self.address),
+            sim = crate::sim::shared::load(self.address),
         )
     }
 
@@ -66,7 +66,7 @@ impl<T: Pod> Shared<T> {
     pub fn store(self, value: T) {
         primitive!(
             ptx = ptx_store!("st.shared", T, reg32, self.address, value),
-            sim = crate::sim::store_shared(self.address, value),
+            sim = crate::sim::shared::store(self.address, value),
         )
     }
 

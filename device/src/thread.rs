@@ -16,21 +16,21 @@ macro_rules! coordinates {
 
 coordinates! {
     /// This thread's index in its block.
-    thread_idx = _thread_idx_x, crate::sim::thread_idx();
+    thread_idx = _thread_idx_x, crate::sim::thread::index();
     /// The number of threads in a block.
-    block_dim = _block_dim_x, crate::sim::block_dim();
+    block_dim = _block_dim_x, crate::sim::thread::block_size();
     /// This block's index along the grid's first axis.
-    block_idx_x = _block_idx_x, crate::sim::block_idx()[0];
+    block_idx_x = _block_idx_x, crate::sim::thread::block_position()[0];
     /// This block's index along the grid's second axis.
-    block_idx_y = _block_idx_y, crate::sim::block_idx()[1];
+    block_idx_y = _block_idx_y, crate::sim::thread::block_position()[1];
     /// This block's index along the grid's third axis.
-    block_idx_z = _block_idx_z, crate::sim::block_idx()[2];
+    block_idx_z = _block_idx_z, crate::sim::thread::block_position()[2];
     /// The number of blocks along the grid's first axis.
-    grid_dim_x = _grid_dim_x, crate::sim::grid_dim()[0];
+    grid_dim_x = _grid_dim_x, crate::sim::thread::grid_size()[0];
     /// The number of blocks along the grid's second axis.
-    grid_dim_y = _grid_dim_y, crate::sim::grid_dim()[1];
+    grid_dim_y = _grid_dim_y, crate::sim::thread::grid_size()[1];
     /// The number of blocks along the grid's third axis.
-    grid_dim_z = _grid_dim_z, crate::sim::grid_dim()[2];
+    grid_dim_z = _grid_dim_z, crate::sim::thread::grid_size()[2];
 }
 
 /// This thread's index among all threads along the grid's first axis.
@@ -44,7 +44,7 @@ pub fn index_1d() -> u64 {
 #[inline(always)]
 #[track_caller]
 pub fn sync_threads() {
-    primitive!(ptx = ptx!("bar.sync 0;"), sim = crate::sim::barrier_sync(0, block_dim()))
+    primitive!(ptx = ptx!("bar.sync 0;"), sim = crate::sim::barrier::sync(0, None))
 }
 
 /// Waits at barrier `id` (1 to 15) until `threads` threads, in whole warps, have reached it.
@@ -53,7 +53,7 @@ pub fn sync_threads() {
 pub fn barrier_sync(id: u32, threads: u32) {
     primitive!(
         ptx = ptx!("bar.sync {}, {};", in(reg32) id, in(reg32) threads),
-        sim = crate::sim::barrier_sync(id, threads),
+        sim = crate::sim::barrier::sync(id, Some(threads)),
     )
 }
 
@@ -63,6 +63,6 @@ pub fn barrier_sync(id: u32, threads: u32) {
 pub fn barrier_arrive(id: u32, threads: u32) {
     primitive!(
         ptx = ptx!("bar.arrive {}, {};", in(reg32) id, in(reg32) threads),
-        sim = crate::sim::barrier_arrive(id, threads),
+        sim = crate::sim::barrier::arrive(id, threads),
     )
 }

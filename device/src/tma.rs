@@ -95,7 +95,10 @@ macro_rules! tensor_copy {
 #[inline(always)]
 #[track_caller]
 pub fn prefetch_map(map: Param<TensorMap>) {
-    primitive!(ptx = ptx!("prefetch.tensormap [{}];", in(reg64) map.generic_address()), sim = ())
+    primitive!(
+        ptx = ptx!("prefetch.tensormap [{}];", in(reg64) map.generic_address()),
+        sim = crate::sim::thread::require_hopper("prefetch.tensormap")
+    )
 }
 
 /// Starts loading the tile whose first element is `at`; `at[0]` is a multiple of 16 bytes.
@@ -113,7 +116,13 @@ pub fn load<const RANK: usize>(
             at, "shared::cluster.global.mbarrier::complete_tx::bytes", " [{to}], [{map}, ", "], [{done}];",
             to = in(reg32) to.address(), map = in(reg64) map.generic_address(), done = in(reg32) done.address()
         ),
-        sim = crate::sim::tma_load(to.address(), map.generic_address(), &at, done.address(), None),
+        sim = crate::sim::tma::load_tile(
+            to.address(),
+            map.generic_address(),
+            &at,
+            done.address(),
+            None
+        ),
     )
 }
 
@@ -132,7 +141,7 @@ pub fn load_multicast<const RANK: usize>(
             at, "shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster", " [{to}], [{map}, ", "], [{done}], {blocks};",
             to = in(reg32) to.address(), map = in(reg64) map.generic_address(), done = in(reg32) done.address(), blocks = in(reg16) blocks
         ),
-        sim = crate::sim::tma_load(
+        sim = crate::sim::tma::load_tile(
             to.address(),
             map.generic_address(),
             &at,
@@ -151,7 +160,7 @@ pub fn store<const RANK: usize>(map: Param<TensorMap>, at: [i32; RANK], from: Sh
             at, "global.shared::cta.bulk_group", " [{map}, ", "], [{from}];",
             map = in(reg64) map.generic_address(), from = in(reg32) from.address()
         ),
-        sim = crate::sim::tma_store(map.generic_address(), &at, from.address()),
+        sim = crate::sim::tma::store_tile(from.address(), map.generic_address(), &at),
     )
 }
 
@@ -164,7 +173,7 @@ pub fn load_bytes(to: Shared<u8>, from: Global<u8>, bytes: u32, done: Mbarrier) 
             "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}], {}, [{}];",
             in(reg32) to.address(), in(reg64) from.address(), in(reg32) bytes, in(reg32) done.address()
         ),
-        sim = crate::sim::bulk_load(to.address(), from.address(), bytes, done.address()),
+        sim = crate::sim::tma::load_bytes(to.address(), from.address(), bytes, done.address()),
     )
 }
 
@@ -177,7 +186,7 @@ pub fn store_bytes(to: Global<u8>, from: Shared<u8>, bytes: u32) {
             "cp.async.bulk.global.shared::cta.bulk_group [{}], [{}], {};",
             in(reg64) to.address(), in(reg32) from.address(), in(reg32) bytes
         ),
-        sim = crate::sim::bulk_store(to.address(), from.address(), bytes),
+        sim = crate::sim::tma::store_bytes(to.address(), from.address(), bytes),
     )
 }
 
@@ -185,7 +194,7 @@ pub fn store_bytes(to: Global<u8>, from: Shared<u8>, bytes: u32) {
 #[inline(always)]
 #[track_caller]
 pub fn commit_stores() {
-    primitive!(ptx = ptx!("cp.async.bulk.commit_group;"), sim = crate::sim::bulk_commit())
+    primitive!(ptx = ptx!("cp.async.bulk.commit_group;"), sim = crate::sim::tma::commit())
 }
 
 /// Waits until at most `PENDING` of this thread's groups still read shared memory.
@@ -195,7 +204,7 @@ pub fn commit_stores() {
 pub fn wait_stores<const PENDING: u32>() {
     primitive!(
         ptx = ptx!("cp.async.bulk.wait_group.read {};", const PENDING),
-        sim = crate::sim::bulk_wait(PENDING)
+        sim = crate::sim::tma::wait(PENDING)
     )
 }
 
@@ -204,5 +213,8 @@ pub fn wait_stores<const PENDING: u32>() {
 #[inline(always)]
 #[track_caller]
 pub fn fence_shared() {
-    primitive!(ptx = ptx!("fence.proxy.async.shared::cta;"), sim = crate::sim::fence_proxy_async())
+    primitive!(
+        ptx = ptx!("fence.proxy.async.shared::cta;"),
+        sim = crate::sim::shared::fence_proxy()
+    )
 }

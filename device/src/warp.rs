@@ -24,7 +24,7 @@ pub fn uniform_index() -> u32 {
 #[inline(always)]
 #[track_caller]
 pub fn sync() {
-    primitive!(ptx = ptx!("bar.warp.sync -1;"), sim = crate::sim::warp_sync())
+    primitive!(ptx = ptx!("bar.warp.sync -1;"), sim = crate::sim::warp::sync())
 }
 
 /// The four-byte `value` of lane `source % 32`.
@@ -34,7 +34,7 @@ pub fn shuffle<T: Pod>(value: T, source: u32) -> T {
     let bits: u32 = bytemuck::must_cast(value);
     bytemuck::must_cast::<u32, T>(primitive!(
         ptx = ptx_value!(reg32: u32, "shfl.sync.idx.b32 {}, {}, {}, 31, -1;", in(reg32) bits, in(reg32) source),
-        sim = crate::sim::shuffle(bits, source % SIZE),
+        sim = crate::sim::warp::shuffle(bits, source % SIZE),
     ))
 }
 
@@ -45,7 +45,7 @@ pub fn shuffle_xor<T: Pod>(value: T, mask: u32) -> T {
     let bits: u32 = bytemuck::must_cast(value);
     bytemuck::must_cast::<u32, T>(primitive!(
         ptx = ptx_value!(reg32: u32, "shfl.sync.bfly.b32 {}, {}, {}, 31, -1;", in(reg32) bits, in(reg32) mask),
-        sim = crate::sim::shuffle(bits, (lane() ^ mask) % SIZE),
+        sim = crate::sim::warp::shuffle(bits, (lane() ^ mask) % SIZE),
     ))
 }
 
@@ -59,7 +59,7 @@ pub fn ballot(vote: bool) -> u32 {
             "{{ .reg .pred p; setp.ne.b32 p, {1}, 0; vote.sync.ballot.b32 {0}, p, -1; }}",
             in(reg32) u32::from(vote)
         ),
-        sim = crate::sim::ballot(vote),
+        sim = crate::sim::warp::ballot(vote),
     )
 }
 
@@ -71,6 +71,6 @@ pub fn elect() -> bool {
     primitive!(
         ptx = ptx_value!(reg32: u32, "{{ .reg .pred p; elect.sync _|p, -1; selp.b32 {}, 1, 0, p; }}")
             != 0,
-        sim = crate::sim::ballot(true).trailing_zeros() == lane(),
+        sim = crate::sim::warp::elect(),
     )
 }

@@ -128,11 +128,14 @@ impl<const N: usize> Accumulator<N> {
                         a = in(reg64) a, b = in(reg64) b, keep = in(reg32) keep)),
                 }
             },
-            sim = crate::sim::wgmma(
+            sim = crate::sim::wgmma::multiply(
                 T::DTYPE,
                 &mut d[..N / 2],
-                crate::sim::Lhs::Shared(a.bits(), A_MN),
-                (b.bits(), B_MN),
+                crate::sim::wgmma::Lhs::Shared(crate::sim::wgmma::Operand {
+                    descriptor: a.bits(),
+                    transposed: A_MN
+                }),
+                crate::sim::wgmma::Operand { descriptor: b.bits(), transposed: B_MN },
                 keep
             ),
         )
@@ -171,11 +174,11 @@ impl<const N: usize> Accumulator<N> {
                     }
                 }
             },
-            sim = crate::sim::wgmma(
+            sim = crate::sim::wgmma::multiply(
                 T::DTYPE,
                 &mut d[..N / 2],
-                crate::sim::Lhs::Registers(a),
-                (b.bits(), B_MN),
+                crate::sim::wgmma::Lhs::Registers(a),
+                crate::sim::wgmma::Operand { descriptor: b.bits(), transposed: B_MN },
                 keep
             ),
         )
@@ -199,7 +202,7 @@ fn settle(registers: &mut [f32]) {
         ptx = for register in registers {
             ptx!("// {}", inout(reg32) * register);
         },
-        sim = crate::sim::wgmma_settle(registers),
+        sim = crate::sim::wgmma::require_settled(registers),
     )
 }
 
@@ -207,14 +210,14 @@ fn settle(registers: &mut [f32]) {
 #[inline(always)]
 #[track_caller]
 pub fn fence() {
-    primitive!(ptx = ptx!("wgmma.fence.sync.aligned;"), sim = crate::sim::wgmma_fence())
+    primitive!(ptx = ptx!("wgmma.fence.sync.aligned;"), sim = crate::sim::wgmma::fence())
 }
 
 /// Closes a group: the products started since the last one.
 #[inline(always)]
 #[track_caller]
 pub fn commit() {
-    primitive!(ptx = ptx!("wgmma.commit_group.sync.aligned;"), sim = crate::sim::wgmma_commit())
+    primitive!(ptx = ptx!("wgmma.commit_group.sync.aligned;"), sim = crate::sim::wgmma::commit())
 }
 
 /// Waits until at most `PENDING` groups are unfinished.
@@ -223,7 +226,7 @@ pub fn commit() {
 pub fn wait<const PENDING: u32>() {
     primitive!(
         ptx = ptx!("wgmma.wait_group.sync.aligned {};", const PENDING),
-        sim = crate::sim::wgmma_wait(PENDING)
+        sim = crate::sim::wgmma::wait(PENDING)
     )
 }
 
@@ -233,7 +236,7 @@ pub fn wait<const PENDING: u32>() {
 pub fn shrink_registers<const REGISTERS: u32>() {
     primitive!(
         ptx = ptx!("setmaxnreg.dec.sync.aligned.u32 {};", const REGISTERS),
-        sim = crate::sim::set_registers(REGISTERS)
+        sim = crate::sim::wgmma::set_register_limit(REGISTERS, false)
     )
 }
 
@@ -243,6 +246,6 @@ pub fn shrink_registers<const REGISTERS: u32>() {
 pub fn grow_registers<const REGISTERS: u32>() {
     primitive!(
         ptx = ptx!("setmaxnreg.inc.sync.aligned.u32 {};", const REGISTERS),
-        sim = crate::sim::set_registers(REGISTERS)
+        sim = crate::sim::wgmma::set_register_limit(REGISTERS, true)
     )
 }

@@ -40,6 +40,11 @@ pub enum Error {
         /// The library's own words.
         cause: String,
     },
+
+    /// The simulator caught a kernel breaking a rule.
+    #[cfg(feature = "sim")]
+    #[error(transparent)]
+    Simulator(#[from] warpsmith_device::sim::Fault),
 }
 
 impl Error {

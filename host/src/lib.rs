@@ -24,6 +24,8 @@ mod plan;
 mod tensor;
 
 pub use cudarc;
+#[cfg(feature = "sim")]
+pub use warpsmith_device::sim::{Fault, FaultKind};
 pub use warpsmith_device::{Arch, DType, Element, Float, Ptx, bf16, f16};
 
 pub use backend::MemoryStats;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use warpsmith_device::tma::{TensorMap, TensorMapSpec};
-use warpsmith_device::{Arch, KernelInfo};
+use warpsmith_device::{Arch, KernelInfo, sim};
 
 use super::{Access, GpuLimits, HostBuffer, Meter, Operand};
 use crate::grid::Geometry;
@@ -89,10 +89,10 @@ impl Simulator {
             grid: geometry.blocks,
             cluster: geometry.cluster,
             shared_bytes: geometry.shared,
+            overlaps_previous: geometry.overlaps_previous,
             params,
             regions: &operands.iter().map(region).collect::<Vec<_>>(),
-            arch: geometry.tier,
-            multiprocessors: self.limits.multiprocessors,
+            arch: self.limits.arch,
             seed: self.options.seed,
         };
         // SAFETY: `operands` keeps the regions alive, and those that are written are not shared.
@@ -102,31 +102,4 @@ impl Simulator {
 
 pub(crate) fn tensor_map(spec: &TensorMapSpec) -> Result<TensorMap> {
     sim::encode_tensor_map(spec).map_err(|cause| Error::invalid("tensor_map", cause))
-}
-
-/// Stands in for `warpsmith_device::sim` until that exists.
-mod sim {
-    use super::*;
-    pub struct Region {
-        pub address: u64,
-        pub bytes: u64,
-        pub writable: bool,
-    }
-    pub struct Launch<'a> {
-        pub kernel: &'a KernelInfo,
-        pub grid: [u32; 3],
-        pub cluster: u32,
-        pub shared_bytes: u32,
-        pub params: *const u8,
-        pub regions: &'a [Region],
-        pub arch: Arch,
-        pub multiprocessors: u32,
-        pub seed: u64,
-    }
-    pub unsafe fn launch(_: &Launch<'_>) -> Result<()> {
-        Err(Error::invalid("launch", "the simulator's engine is missing"))
-    }
-    pub fn encode_tensor_map(_: &TensorMapSpec) -> Result<TensorMap, String> {
-        Err("the simulator's engine is missing".into())
-    }
 }

@@ -1,0 +1,136 @@
+//! A launch: its limits, and the order and parallelism of its clusters.
+
+use std::collections::BTreeSet;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::fault::{Checked, Fault, require};
+use super::random::Random;
+use super::scheduler;
+use crate::{Arch, KernelInfo};
+
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+const MAX_CLUSTER: u32 = 8;
+
+/// Each worker keeps a stack for every thread of a cluster, and a process can map about 32,000.
+const MAX_WORKERS: usize = 8;
+
+static WORKERS: LazyLock<ThreadPool> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let pool = ThreadPoolBuilder::new().num_threads(cores.min(MAX_WORKERS));
+    let pool = pool.thread_name(|index| format!("simulator {index}"));
+    pool.build().expect("the simulator's threads cannot be started")
+});
+
+static LAUNCHED: Mutex<BTreeSet<(&str, Arch)>> = Mutex::new(BTreeSet::new());
+
+/// The name and tier of every kernel that this process has simulated, to measure test coverage.
+pub fn launched_kernels() -> BTreeSet<(&'static str, Arch)> {
+    LAUNCHED.lock().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+/// Host memory that a launch may use as global memory. Regions may overlap.
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    /// The first byte.
+    pub address: u64,
+    /// The length.
+    pub bytes: u64,
+    /// Whether the kernel may write it as well as read it.
+    pub writable: bool,
+}
+
+/// The arguments of [`launch`].
+#[derive(Debug)]
+pub struct Launch<'a> {
+    /// The kernel, which also gives the size of a block.
+    pub kernel: &'a KernelInfo,
+    /// Blocks along each axis.
+    pub grid: [u32; 3],
+    /// Blocks in a cluster, along the first axis; 1 for no clusters.
+    pub cluster: u32,
+    /// Bytes of shared memory for each block.
+    pub shared_bytes: u32,
+    /// Whether the kernel must wait for its predecessor before it touches global memory.
+    pub overlaps_previous: bool,
+    /// The kernel's parameter struct.
+    pub params: *const u8,
+    /// All the global memory that the kernel may touch.
+    pub regions: &'a [Region],
+    /// The simulated GPU. It runs the newest of the kernel's tiers that it can.
+    pub arch: Arch,
+    /// Chooses the order of blocks, warps and lanes.
+    pub seed: u64,
+}
+
+// SAFETY: `params` is only read, and only under the contract of `launch`.
+unsafe impl Sync for Launch<'_> {}
+
+impl Launch<'_> {
+    /// The tier whose instructions the kernel may use.
+    pub(super) fn tier(&self) -> Option<Arch> {
+        self.kernel.tiers.iter().copied().filter(|&tier| tier <= self.arch).max()
+    }
+
+    fn check_limits(&self) -> Checked {
+        let Self { grid, cluster, shared_bytes, arch, .. } = *self;
+        require!(self.tier().is_some(), LaunchLimit, "it is not compiled for {arch}");
+        require!(
+            grid.iter().zip(MAX_GRID).all(|(&blocks, most)| (1..=most).contains(&blocks)),
+            LaunchLimit,
+            "a grid of {grid:?} blocks; each axis takes from 1 to {MAX_GRID:?}"
+        );
+        let most = if arch >= Arch::Sm90a { MAX_CLUSTER } else { 1 };
+        require!(
+            (1..=most).contains(&cluster) && grid[0].is_multiple_of(cluster),
+            LaunchLimit,
+            "clusters of {cluster} blocks must divide the grid {grid:?}, and {arch} takes {most}"
+        );
+        let most = arch.max_shared_bytes();
+        require!(
+            shared_bytes <= most,
+            LaunchLimit,
+            "{shared_bytes} bytes of shared memory; {arch} has {most}"
+        );
+        Ok(())
+    }
+}
+
+/// Runs a kernel to its end.
+///
+/// # Errors
+/// The first fault in the seeded order of clusters. Writable regions may be partly written.
+///
+/// # Safety
+/// - `params` points at a value of the kernel's parameter type.
+/// - Every region is valid for reads, and for writes if it says so, and nothing else writes it.
+/// - Blocks of different clusters do not race on global memory, which is not checked.
+pub unsafe fn launch(launch: &Launch<'_>) -> Result<(), Fault> {
+    launch.check_limits().map_err(|violation| Fault {
+        kind: violation.kind,
+        kernel: launch.kernel.name.into(),
+        origin: None,
+        detail: violation.detail,
+    })?;
+    let instance = launch.tier().map(|tier| (launch.kernel.name, tier));
+    LAUNCHED.lock().unwrap_or_else(PoisonError::into_inner).extend(instance);
+
+    let [width, height, depth] = launch.grid.map(u64::from);
+    let size = u64::from(launch.cluster);
+    let clusters = width / size * height * depth;
+
+    // Clusters start from a random one, in either direction, so that any can be the last.
+    let mut random = Random::new(launch.seed, clusters);
+    let (start, backwards) = (random.next() % clusters, random.below(2) == 1);
+    let run = |turn: u64| {
+        let index = (start + if backwards { clusters - turn } else { turn }) % clusters;
+        let block = index * size;
+        let position = [block % width, block / width % height, block / width / height];
+        let random = Random::new(launch.seed, index);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { scheduler::run(launch, position.map(|axis| axis as u32), random) }.err()
+    };
+    WORKERS.install(|| (0..clusters).into_par_iter().find_map_first(run)).map_or(Ok(()), Err)
+}

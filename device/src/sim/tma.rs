@@ -1,0 +1,234 @@
+//! The bulk copy engine: tiled and linear copies between global and shared memory.
+//!
+//! A load stamps its destination when it is issued and signals its mbarrier as late as possible, so
+//! any access in between is a race. A store reaches global memory only when its thread exits.
+
+use std::collections::VecDeque;
+
+use super::fault::{Checked, require};
+use super::mbarrier::Signal;
+use super::order::{Agent, Time, View};
+use super::scheduler::execute;
+use super::shared::{Mode, Span, in_block};
+use super::state::Cluster;
+use crate::Arch;
+use crate::tma::{TensorMapSpec, TmaElement};
+
+const CHUNK: usize = 16;
+
+/// Sixteen bytes of shared memory, the first `valid` of which have a counterpart in global memory.
+#[derive(Clone, Copy)]
+struct Chunk {
+    shared: u32,
+    global: u64,
+    valid: usize,
+}
+
+/// The chunks of the tile of `map` at `corner`, when it lies at `shared`.
+fn tile(map: &TensorMapSpec, corner: &[i32], shared: u32) -> Checked<Vec<Chunk>> {
+    let (rank, given, element) = (map.rank, corner.len(), map.element.size() as i64);
+    require!(given == rank, IllegalInstruction, "{given} coordinates for a map of rank {rank}");
+    require!(shared.is_multiple_of(128), Misaligned, "a TMA tile must be aligned to 128 bytes");
+    let start = i64::from(corner[0]) * element;
+    require!(start % 16 == 0, Misaligned, "a TMA tile starts at byte {start} of its row");
+
+    let (row_bytes, row_end) = (map.tile[0] * element as u32, map.shape[0] as i64 * element);
+    let mut chunks = Vec::new();
+    for row in 0..map.tile[1..rank].iter().product() {
+        let (mut rest, mut base, mut inside) = (row, map.address, true);
+        for (axis, &origin) in corner.iter().enumerate().skip(1) {
+            let position = i64::from(origin) + i64::from(rest % map.tile[axis]);
+            rest /= map.tile[axis];
+            inside &= (0..map.shape[axis] as i64).contains(&position);
+            base = base.wrapping_add((position as u64).wrapping_mul(map.strides[axis]));
+        }
+        chunks.extend((0..row_bytes).step_by(CHUNK).map(|offset| {
+            let column = start + i64::from(offset);
+            let valid = if inside && column >= 0 { (row_end - column).clamp(0, 16) } else { 0 };
+            Chunk {
+                shared: map.swizzle.apply(shared + row * row_bytes + offset),
+                global: base.wrapping_add_signed(column),
+                valid: valid as usize,
+            }
+        }));
+    }
+    Ok(chunks)
+}
+
+/// What a load does to an f32 of a TF32 map: it rounds to nearest, ties to even.
+fn round_to_tf32(bits: u32) -> u32 {
+    match f32::from_bits(bits).is_nan() {
+        true => 0x7fff_e000,
+        false => (bits + 0xfff + (bits >> 13 & 1)) & !0x1fff,
+    }
+}
+
+fn line(shared: u32, global: u64, bytes: u32) -> Checked<Vec<Chunk>> {
+    require!(bytes.is_multiple_of(16), Misaligned, "a bulk copy of {bytes} bytes, not 16 times n");
+    let chunk = |at| Chunk { shared: shared + at, global: global + u64::from(at), valid: CHUNK };
+    Ok((0..bytes).step_by(CHUNK).map(chunk).collect())
+}
+
+/// One thread's bulk stores.
+pub(super) struct BulkStores {
+    engine: Agent,
+    /// The time of each committed group whose reads have not been waited for.
+    reading: VecDeque<Time>,
+    uncommitted: bool,
+    /// The data on its way to global memory.
+    writing: Vec<(Chunk, [u8; CHUNK])>,
+}
+
+impl Cluster<'_> {
+    /// Loads into the block that `barrier` is in. `place` maps every shared address.
+    fn bulk_load(
+        &mut self,
+        chunks: &[Chunk],
+        element: TmaElement,
+        barrier: u32,
+        place: impl Fn(u32) -> u32,
+    ) -> Checked {
+        let barrier = self.find_mbarrier(place(barrier))?;
+        let engine = self.copy_engine(barrier);
+        for chunk in chunks {
+            let mut words = [0u32; CHUNK / 4];
+            if chunk.valid > 0 {
+                self.check_global(chunk.global, chunk.valid, CHUNK, false)?;
+                let to = words.as_mut_ptr().cast();
+                // SAFETY: the source was checked, and `valid` is at most `CHUNK`.
+                unsafe { (chunk.global as *const u8).copy_to(to, chunk.valid) };
+            }
+            if element == TmaElement::Tf32 {
+                words = words.map(round_to_tf32);
+            }
+            let span = self.span(place(chunk.shared), CHUNK, CHUNK)?;
+            let target = self.access(span, Mode::Write, self.current, engine)?;
+            target.copy_from_slice(bytemuck::bytes_of(&words));
+        }
+        self.complete_later(barrier, Signal::Bytes((chunks.len() * CHUNK) as u32));
+        Ok(())
+    }
+
+    fn bulk_stores(&mut self) -> &mut BulkStores {
+        let stores = self.thread().stores.take().unwrap_or_else(|| {
+            Box::new(BulkStores {
+                engine: self.new_engine("a bulk store"),
+                reading: VecDeque::new(),
+                uncommitted: false,
+                writing: Vec::new(),
+            })
+        });
+        self.thread().stores.insert(stores)
+    }
+
+    fn bulk_store(&mut self, chunks: &[Chunk]) -> Checked {
+        self.require_tier(Arch::Sm90a, "a bulk copy")?;
+        let engine = self.bulk_stores().engine;
+        for chunk in chunks {
+            let span = self.span(chunk.shared, CHUNK, CHUNK)?;
+            if chunk.valid == 0 {
+                continue;
+            }
+            self.check_global(chunk.global, chunk.valid, CHUNK, true)?;
+            // What is clipped need not have been written.
+            let step = 1 << chunk.valid.trailing_zeros();
+            let mut data = [0; CHUNK];
+            for at in (0..chunk.valid).step_by(step) {
+                let part = Span { offset: span.offset + at, bytes: step, ..span };
+                let source = self.access(part, Mode::AsyncRead, self.current, engine)?;
+                data[at..at + step].copy_from_slice(source);
+            }
+            self.bulk_stores().writing.push((*chunk, data));
+        }
+        self.bulk_stores().uncommitted = true;
+        Ok(())
+    }
+
+    /// At a thread's exit its stores must have read their source, which goes with the block.
+    pub(super) fn finish_bulk_stores(&mut self) -> Checked {
+        let Some(stores) = self.thread().stores.take() else { return Ok(()) };
+        let done = !stores.uncommitted && stores.reading.iter().all(|&time| time == 0);
+        require!(done, Race, "the thread exits without waiting for its bulk stores");
+        for (chunk, data) in stores.writing {
+            // SAFETY: the destination was checked when the store was issued.
+            unsafe { data.as_ptr().copy_to(chunk.global as *mut u8, chunk.valid) };
+        }
+        Ok(())
+    }
+}
+
+/// `cp.async.bulk.tensor` from global to shared memory.
+#[track_caller]
+pub(crate) fn load_tile(
+    destination: u32,
+    map: u64,
+    corner: &[i32],
+    barrier: u32,
+    multicast: Option<u16>,
+) {
+    execute(|cluster| {
+        let map = cluster.tensor_map(map)?;
+        let chunks = tile(&map, corner, destination)?;
+        let Some(mask) = multicast else {
+            return cluster.bulk_load(&chunks, map.element, barrier, |address| address);
+        };
+        let size = cluster.launch.cluster;
+        let fits = mask != 0 && u32::from(mask) >> size == 0;
+        require!(fits, IllegalInstruction, "multicast to {mask:#b} in a cluster of {size}");
+        (0..size).filter(|rank| mask >> rank & 1 == 1).try_for_each(|rank| {
+            cluster.bulk_load(&chunks, map.element, barrier, |address| in_block(address, rank))
+        })
+    });
+}
+
+/// `cp.async.bulk.tensor` from shared to global memory.
+#[track_caller]
+pub(crate) fn store_tile(source: u32, map: u64, corner: &[i32]) {
+    execute(|cluster| {
+        let forward = corner.iter().all(|&coordinate| coordinate >= 0);
+        require!(forward, IllegalInstruction, "a TMA store at negative coordinates {corner:?}");
+        cluster.bulk_store(&tile(&cluster.tensor_map(map)?, corner, source)?)
+    });
+}
+
+/// `cp.async.bulk` from global to shared memory.
+#[track_caller]
+pub(crate) fn load_bytes(destination: u32, source: u64, bytes: u32, barrier: u32) {
+    execute(|cluster| {
+        let chunks = line(destination, source, bytes)?;
+        cluster.bulk_load(&chunks, TmaElement::Bits32, barrier, |address| address)
+    });
+}
+
+/// `cp.async.bulk` from shared to global memory.
+#[track_caller]
+pub(crate) fn store_bytes(destination: u64, source: u32, bytes: u32) {
+    execute(|cluster| cluster.bulk_store(&line(source, destination, bytes)?));
+}
+
+/// `cp.async.bulk.commit_group`.
+#[track_caller]
+pub(crate) fn commit() {
+    execute(|cluster| {
+        let now = cluster.tick();
+        let stores = cluster.bulk_stores();
+        // An empty group counts, but has nothing to wait for.
+        let time = if std::mem::take(&mut stores.uncommitted) { now } else { 0 };
+        stores.reading.push_back(time);
+        cluster.require_tier(Arch::Sm90a, "a bulk copy")
+    });
+}
+
+/// `cp.async.bulk.wait_group.read`: all but the `pending` latest groups have read their source.
+#[track_caller]
+pub(crate) fn wait(pending: u32) {
+    execute(|cluster| {
+        let Some(stores) = &mut cluster.thread().stores else { return Ok(()) };
+        let done = stores.reading.len().saturating_sub(pending as usize);
+        if let Some(time) = stores.reading.drain(..done).max() {
+            let read = View::of(stores.engine, time);
+            cluster.acquire(cluster.current, &read);
+        }
+        Ok(())
+    });
+}
