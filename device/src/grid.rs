@@ -1,4 +1,5 @@
-//! Overlap with the neighbouring kernels of the stream. Needs sm_90a.
+//! Overlap with the neighbouring kernels of the stream. Below sm_90a kernels never overlap, and
+//! these do nothing.
 
 /// Waits until the previous kernel has finished and its writes are visible.
 ///
@@ -7,7 +8,9 @@
 #[track_caller]
 pub fn wait_for_previous() {
     primitive!(
-        ptx = ptx!("griddepcontrol.wait;"),
+        ptx = if cfg!(tier = "sm_90a") {
+            ptx!("griddepcontrol.wait;")
+        },
         sim = crate::sim::global::wait_for_previous_kernel()
     )
 }
@@ -17,7 +20,9 @@ pub fn wait_for_previous() {
 #[track_caller]
 pub fn release_next() {
     primitive!(
-        ptx = ptx!("griddepcontrol.launch_dependents;"),
+        ptx = if cfg!(tier = "sm_90a") {
+            ptx!("griddepcontrol.launch_dependents;")
+        },
         sim = crate::sim::thread::require_hopper("griddepcontrol")
     )
 }

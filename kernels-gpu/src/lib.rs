@@ -9,6 +9,7 @@
 // Every build for the GPU needs the panic handler, whichever kernels it holds.
 use warpsmith_device as _;
 
+pub mod gemm;
 pub mod index;
 pub mod math;
 
