@@ -62,15 +62,16 @@ pub const SIGNATURES: &[Signature] = {
         row(
             "conv_transpose",
             Conv,
-            "x weight bias residual alpha inv_beta",
-            "stride padding output_padding dilation groups \
+            "x weight bias residual second_residual alpha inv_beta",
+            "stride padding output_padding dilation groups input_slope output_scale \
              activation slope tf32 precision channels_last packed",
         ),
         row(
             "conv1d",
             Conv,
-            "x weight bias residual alpha inv_beta",
-            "stride padding dilation groups activation slope tf32 precision channels_last packed",
+            "x weight bias residual second_residual alpha inv_beta",
+            "stride padding dilation groups input_slope output_scale \
+             activation slope tf32 precision channels_last packed",
         ),
         row("all_reduce", AllReduce, "*", ""),
     ]

@@ -27,6 +27,7 @@ pub use cudarc;
 #[cfg(feature = "sim")]
 pub use warpsmith_device::sim::{Fault, FaultKind};
 pub use warpsmith_device::{Arch, DType, Element, Float, Ptx, bf16, f16};
+pub use warpsmith_kernels::math::Activation;
 
 pub use backend::MemoryStats;
 #[cfg(feature = "sim")]
@@ -37,4 +38,6 @@ pub use event::Event;
 pub use graph::{Graph, Tensors};
 pub use grid::Grid;
 pub use launch::Launch;
+pub use ops::conv::{Conv1d, ConvTranspose, ConvWeight, PackedWeight, PerAxis, WeightPacker};
+pub use ops::precision::Precision;
 pub use tensor::{Destination, Tensor, TensorMut};

@@ -21,4 +21,6 @@ macro_rules! families {
     )*};
 }
 
-families! {}
+families! {
+    conv = "conv",
+}

@@ -7,7 +7,7 @@ use super::Reference;
 use super::epilogue::{Dot, Epilogue};
 use super::operand::{Operand, coordinates};
 use crate::Case;
-use crate::array::element_count;
+use crate::array::{element_count, round};
 
 /// One spatial axis. Its sizes are wide enough that no option can overflow them.
 struct Axis {
@@ -93,6 +93,12 @@ pub fn conv(case: &Case) -> Result<Reference> {
     let kernel = &weight.shape[2..];
     let taps: Vec<_> = (0..element_count(kernel)).map(|tap| coordinates(tap, kernel)).collect();
     let cost = taps.len() * group_inputs;
+    let (input_slope, dtype) = (case.option::<f32>("input_slope")?, x.dtype());
+    // As a separate leaky ReLU would: an f32 product, rounded to the input's type.
+    let activated = move |value: f64| match input_slope {
+        Some(slope) if value <= 0.0 => round(f64::from(value as f32 * slope), dtype),
+        _ => value,
+    };
 
     Reference::rounded(case.output_dtype()?, result_shape, move |i| {
         let at = coordinates(i, &shape);
@@ -112,7 +118,8 @@ pub fn conv(case: &Case) -> Result<Reference> {
             });
             let Some((from, by)) = starts else { continue };
             for c in 0..group_inputs {
-                dot = dot.plus(x.load(from + c * x.strides[1]) * weight.load(by + c * weight_step));
+                let input = activated(x.load(from + c * x.strides[1]));
+                dot = dot.plus(input * weight.load(by + c * weight_step));
             }
         }
         epilogue.apply(i, dot)

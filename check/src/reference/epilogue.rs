@@ -1,5 +1,5 @@
 //! What matmul and the convolutions do to a sum of products:
-//! `activation(scale * sum + bias) + residual`.
+//! `output_scale * (activation(scale * sum + bias) + residuals)`.
 
 use anyhow::Result;
 use warpsmith::DType;
@@ -32,7 +32,8 @@ pub struct Epilogue {
     scale: f64,
     bias: Option<Operand>,
     activation: Activation,
-    residual: Option<Operand>,
+    residuals: [Option<Operand>; 2],
+    output_scale: f64,
     relative_error: f64,
 }
 
@@ -52,12 +53,17 @@ impl Epilogue {
             Some(name) => Activation::Function(Unary::named(name)?, case.unary_scalars()?),
         };
         let bias = Operand::optional(case, "bias", &[types[0], types[1], weight])?;
-        let residual = Operand::optional(case, "residual", &types)?;
+        let residual = |name| {
+            Operand::optional(case, name, &types)?
+                .map(|added| added.broadcast_to(shape))
+                .transpose()
+        };
         Ok(Self {
             scale: f64::from(case.number("scale", 1.0)? as f32),
             bias: bias.map(spread).transpose()?,
             activation,
-            residual: residual.map(|residual| residual.broadcast_to(shape)).transpose()?,
+            residuals: [residual("residual")?, residual("second_residual")?],
+            output_scale: f64::from(case.number("output_scale", 1.0)? as f32),
             relative_error: pow2(if case.precision()? == "tf32" { -10 } else { -20 }),
         })
     }
@@ -65,7 +71,7 @@ impl Epilogue {
     /// The output at a row-major position, from its sum of products.
     pub fn apply(&self, position: usize, dot: Dot) -> Estimate {
         let at = |operand: &Option<Operand>| operand.as_ref().map_or(0.0, |o| o.at(position));
-        let (bias, residual) = (at(&self.bias), at(&self.residual));
+        let (bias, [first, second]) = (at(&self.bias), self.residuals.each_ref().map(at));
         let x = self.scale * dot.sum + bias;
         let slack = (self.scale.abs() * dot.mass + bias.abs()) * self.relative_error;
         let (value, slack) = match &self.activation {
@@ -81,6 +87,10 @@ impl Epilogue {
                 (y.value, slack * (1.0 + (alpha * inv_beta).abs()) + y.slack)
             }
         };
-        Estimate { value: value + residual, slack: slack + residual.abs() * pow2(-20) }
+        let slack = slack + (first.abs() + second.abs()) * pow2(-20);
+        Estimate {
+            value: (value + first + second) * self.output_scale,
+            slack: slack * self.output_scale.abs(),
+        }
     }
 }

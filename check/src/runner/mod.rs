@@ -1,9 +1,9 @@
 //! Runs a case through the library's public API.
 
 // mod all_reduce;
-// mod conv;
+mod conv;
 // mod elementwise;
-// mod epilogue;
+mod epilogue;
 // mod fused;
 // mod matmul;
 // mod reduce;
@@ -110,8 +110,7 @@ impl Case {
             // Family::Arrange => reduce::arrange(self, inputs),
 
             // Family::Matmul => matmul::run(self, inputs),
-
-            // Family::Conv => conv::run(self, inputs),
+            Family::Conv => conv::run(self, inputs),
 
             // Family::AllReduce => with_float!(dtype, T => all_reduce::run::<T>(self, inputs)),
             _ => bail!("{} is not in the runner yet", self.op()),

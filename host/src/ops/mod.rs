@@ -1,1 +1,4 @@
 //! The public operations, one file per family: signature, validation and output shape.
+
+pub(crate) mod conv;
+pub(crate) mod precision;

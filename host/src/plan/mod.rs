@@ -1,1 +1,3 @@
 //! Pure functions from a problem and the limits of a GPU to a kernel, a grid and scratch sizes.
+
+pub(crate) mod conv;

@@ -1,1 +1,3 @@
 //! The operations on the CPU, one file per family.
+
+pub(crate) mod conv;

@@ -1,1 +1,3 @@
 //! Turns plans into launches, for a real GPU and the simulator alike; one file per family.
+
+pub(crate) mod conv;

@@ -1,0 +1,99 @@
+//! Transposed convolutions and conv1d.
+
+use anyhow::Result;
+use warpsmith::{Conv1d, ConvTranspose, ConvWeight, DType, Float, PackedWeight, bf16, f16};
+
+use super::{Inputs, epilogue};
+use crate::{AnyTensor, Case, with_float};
+
+pub fn run(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
+    match (case.dtype()?, inputs.any("weight")?.dtype()) {
+        (DType::F32, DType::F16) => maybe_packed::<f32>(case, inputs, inputs.get::<f16>("weight")?),
+        (DType::F32, DType::BF16) => {
+            maybe_packed::<f32>(case, inputs, inputs.get::<bf16>("weight")?)
+        }
+        (dtype, _) => {
+            with_float!(dtype, T => maybe_packed::<T>(case, inputs, inputs.get::<T>("weight")?))
+        }
+    }
+}
+
+/// Sets the options that a convolution and the packing of its weight share.
+macro_rules! filter_options {
+    ($case:ident, $axes:ident, $builder:expr) => {
+        $builder
+            .stride(&$case.per_axis("stride", $axes, 1)?[..])
+            .dilation(&$case.per_axis("dilation", $axes, 1)?[..])
+            .groups($case.option("groups")?.unwrap_or(1))
+            .precision(epilogue::precision($case)?)
+    };
+}
+
+fn maybe_packed<T: Float>(
+    case: &Case,
+    inputs: &Inputs,
+    weight: &impl ConvWeight<T>,
+) -> Result<AnyTensor> {
+    if !case.flag("packed")? {
+        return convolve(case, inputs, weight);
+    }
+    let axes = kernel_shape(inputs)?.len();
+    let packed = inputs.prepared(|| {
+        let packer = match case.op() {
+            "conv1d" => PackedWeight::conv1d(weight),
+            _ => PackedWeight::conv_transpose(weight),
+        };
+        Ok(filter_options!(case, axes, packer).pack()?)
+    })?;
+    convolve::<T>(case, inputs, packed)
+}
+
+fn kernel_shape(inputs: &Inputs) -> Result<&[usize]> {
+    Ok(inputs.any("weight")?.shape().get(2..).unwrap_or_default())
+}
+
+fn convolve<T: Float>(
+    case: &Case,
+    inputs: &Inputs,
+    weight: &impl ConvWeight<T>,
+) -> Result<AnyTensor> {
+    let (x, kernel) = (inputs.get::<T>("x")?, kernel_shape(inputs)?);
+    let axes = kernel.len();
+    macro_rules! finish {
+        ($builder:expr) => {{
+            let mut conv = filter_options!(case, axes, $builder).output_scale(case.number("output_scale", 1.0)? as f32);
+            if let Some(slope) = case.option("input_slope")? {
+                conv = conv.input_leaky_relu(slope);
+            }
+            if let Some(bias) = inputs.optional("bias")? {
+                conv = conv.bias(bias);
+            }
+            if let Some(activation) = epilogue::activation(case)? {
+                conv = conv.activation(activation);
+            }
+            if let Ok(alpha) = inputs.any("alpha") {
+                conv = with_float!(alpha.dtype(), P => conv.snake::<P>(inputs.get("alpha")?, inputs.get("inv_beta")?));
+            }
+            for name in ["residual", "second_residual"] {
+                if let Some(residual) = inputs.optional(name)? {
+                    conv = conv.residual(residual);
+                }
+            }
+            if case.flag("channels_last")? {
+                conv = conv.channels_last();
+            }
+            Ok(conv.run()?.into())
+        }};
+    }
+    let padding = case.padding(kernel)?;
+    if case.op() == "conv1d" {
+        let [before, after] = padding.first().copied().unwrap_or_default();
+        finish!(Conv1d::new(x, weight).uneven_padding(before, after))
+    } else {
+        let padding: Vec<_> = padding.iter().map(|[before, _]| *before).collect();
+        let output_padding = case.per_axis("output_padding", axes, 0)?;
+        finish!(
+            ConvTranspose::new(x, weight).padding(&padding[..]).output_padding(&output_padding[..])
+        )
+    }
+}

@@ -1,0 +1,341 @@
+//! Convolutions on the CPU: one GEMM for each stride phase, over cache-sized tiles of the output.
+
+use rayon::prelude::*;
+use warpsmith_kernels::math::{Activation, each, leaky_relu, snake};
+
+use crate::ops::conv::{Call, Direction, Mixed, Problem};
+use crate::{DType, Float, Tensor, TensorMut, bf16, f16};
+
+/// Rows of the unfolded input that one GEMM call takes.
+const DEPTH: usize = 256;
+/// Elements of a tile's unfolded input, and of its sums: both stay in the L2 cache.
+const TILE_ELEMENTS: usize = 1 << 16;
+/// Results that are finished together; a tile's width is a multiple.
+const LANES: usize = 16;
+
+pub(crate) fn run<T: Float>(call: &Call<T>, problem: &Problem, out: &mut TensorMut<'_, T>) {
+    let filter = &problem.filter;
+    let image = |tensor| (Source::new(tensor), filter.strides(Tensor::<T>::layout(tensor)));
+    let (offset, strides) = (out.layout().offset(), filter.strides(out.layout()));
+    let per_channel = |values: Option<Source>, stride: usize| {
+        let mut widened = vec![0.0; filter.groups * filter.outputs];
+        values.inspect(|values| values.read(0, stride, &mut widened));
+        widened
+    };
+    let snake = call.snake.as_ref().map(|pair| {
+        pair.each_ref().map(|p| per_channel(Some(Source::mixed(p)), p.layout().strides()[0]))
+    });
+    let bias_stride = call.bias.as_ref().map_or(0, |bias| bias.strides()[0]);
+    let job = Job {
+        problem,
+        x: image(&call.x),
+        input_slope: call.input_slope,
+        weight: (Source::mixed(&call.weight), filter.weight_strides(call.weight.layout())),
+        bias: per_channel(call.bias.as_ref().map(Source::new), bias_stride),
+        activation: call.activation,
+        snake,
+        residuals: call.residuals.iter().map(image).collect(),
+        scale: call.output_scale,
+        y: (Sink { first: out.host_mut()[offset..].as_mut_ptr().cast(), dtype: T::DTYPE }, strides),
+    };
+    job.run();
+}
+
+/// The storage of a view, from its first element on.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    F32(&'a [f32]),
+    F16(&'a [f16]),
+    BF16(&'a [bf16]),
+}
+
+impl<'a> Source<'a> {
+    fn new<T: Float>(tensor: &'a Tensor<T>) -> Self {
+        let data = tensor.host().get(tensor.offset()..).unwrap_or_default();
+        match T::DTYPE {
+            DType::F16 => Self::F16(bytemuck::cast_slice(data)),
+            DType::BF16 => Self::BF16(bytemuck::cast_slice(data)),
+            _ => Self::F32(bytemuck::cast_slice(data)),
+        }
+    }
+
+    fn mixed(tensor: &'a Mixed) -> Self {
+        match tensor {
+            Mixed::F32(tensor) => Self::new(tensor),
+            Mixed::F16(tensor) => Self::new(tensor),
+            Mixed::BF16(tensor) => Self::new(tensor),
+        }
+    }
+
+    /// Fills `values` with the elements at `start`, `start + step` and so on.
+    fn read(self, start: usize, step: usize, values: &mut [f32]) {
+        fn read<T: Float>(data: &[T], start: usize, step: usize, values: &mut [f32]) {
+            if step == 1 && !values.is_empty() {
+                values
+                    .iter_mut()
+                    .zip(&data[start..])
+                    .for_each(|(to, from)| *to = Float::to_f32(*from));
+            } else {
+                for (i, value) in values.iter_mut().enumerate() {
+                    *value = Float::to_f32(data[start + i * step]);
+                }
+            }
+        }
+        match self {
+            Self::F32(data) => read(data, start, step, values),
+            Self::F16(data) => read(data, start, step, values),
+            Self::BF16(data) => read(data, start, step, values),
+        }
+    }
+}
+
+/// The output, which tasks write at once, each its own elements.
+struct Sink {
+    first: *mut u8,
+    dtype: DType,
+}
+
+// SAFETY: the only access is `write`, whose callers keep to disjoint elements.
+unsafe impl Sync for Sink {}
+
+impl Sink {
+    /// Rounds `values` into the elements at `start`, `start + step` and so on.
+    ///
+    /// # Safety
+    /// They belong to the output view, and no other thread touches them.
+    unsafe fn write(&self, start: usize, step: usize, values: &[f32]) {
+        unsafe fn write<T: Float>(first: *mut u8, start: usize, step: usize, values: &[f32]) {
+            for (i, &value) in values.iter().enumerate() {
+                // SAFETY: the contract of `Sink::write`.
+                unsafe { first.cast::<T>().add(start + i * step).write(T::from_f32(value)) };
+            }
+        }
+        let write = match self.dtype {
+            DType::F16 => write::<f16>,
+            DType::BF16 => write::<bf16>,
+            _ => write::<f32>,
+        };
+        // SAFETY: the caller's contract, and `dtype` is the type behind `first`.
+        unsafe { write(self.first, start, step, values) }
+    }
+}
+
+/// The outputs along one axis that meet the same taps.
+struct Phase {
+    first: usize,
+    count: usize,
+    /// Each tap, and the input that it reads for the first output.
+    taps: Vec<(usize, isize)>,
+}
+
+fn phases(problem: &Problem, axis: usize) -> Vec<Phase> {
+    let (taps, size) = (problem.filter.taps[axis], problem.output[axis]);
+    let (period, _) = problem.filter.steps(axis);
+    let mut phases: Vec<_> = (0..period.min(size))
+        .map(|first| Phase { first, count: (size - first).div_ceil(period), taps: Vec::new() })
+        .collect();
+    for tap in 0..taps.count {
+        let shift = (tap * taps.dilation) as isize - problem.padding[axis] as isize;
+        let (phase, input) = match problem.filter.direction {
+            Direction::Forward => (0, shift),
+            Direction::Transposed => {
+                (shift.rem_euclid(period as isize) as usize, -shift.div_euclid(period as isize))
+            }
+        };
+        if let Some(phase) = phases.get_mut(phase) {
+            phase.taps.push((tap, input));
+        }
+    }
+    phases
+}
+
+/// Outputs of a phase that follow each other in one row, and their place in a tile.
+struct Run {
+    image: usize,
+    y: usize,
+    x: usize,
+    columns: std::ops::Range<usize>,
+}
+
+/// A convolution with its element types erased. Tensors come with their strides.
+struct Job<'a> {
+    problem: &'a Problem,
+    x: (Source<'a>, [usize; 4]),
+    input_slope: Option<f32>,
+    weight: (Source<'a>, [usize; 5]),
+    bias: Vec<f32>,
+    activation: Activation,
+    snake: Option<[Vec<f32>; 2]>,
+    residuals: Vec<(Source<'a>, [usize; 4])>,
+    scale: f32,
+    y: (Sink, [usize; 4]),
+}
+
+impl Job<'_> {
+    fn run(&self) {
+        let across = phases(self.problem, 1);
+        for down in &phases(self.problem, 0) {
+            across.iter().for_each(|across| self.run_phase([down, across]));
+        }
+    }
+
+    fn run_phase(&self, phase: [&Phase; 2]) {
+        let filter = &self.problem.filter;
+        let depth = phase[0].taps.len() * phase[1].taps.len() * filter.inputs;
+        let weights = self.weights(phase, depth);
+        let positions = self.problem.images * phase[0].count * phase[1].count;
+        let widest = (TILE_ELEMENTS / depth.min(DEPTH).max(filter.outputs)).clamp(128, 4096);
+        let width = positions.div_ceil(positions.div_ceil(widest)).next_multiple_of(LANES);
+        let tiles = positions.div_ceil(width);
+        let tasks = filter.groups * tiles;
+        let parallelism = match tasks < rayon::current_num_threads() {
+            true => gemm::Parallelism::Rayon(0),
+            false => gemm::Parallelism::None,
+        };
+
+        let buffers = || (vec![0.0; depth.min(DEPTH) * width], vec![0.0; filter.outputs * width]);
+        (0..tasks).into_par_iter().for_each_init(buffers, |(unfolded, sums), task| {
+            let (group, first) = (task / tiles, task % tiles * width);
+            let columns = width.min(positions - first);
+            let runs = runs(phase, first, columns);
+            sums.fill(0.0);
+            for start in (0..depth).step_by(DEPTH) {
+                let rows = DEPTH.min(depth - start);
+                for (row, values) in (start..start + rows).zip(unfolded.chunks_mut(width)) {
+                    self.unfold(phase, group, row, &runs, values);
+                }
+                let lhs = &weights[group * filter.outputs * depth + start..];
+                let (pitch, lhs_pitch) = (width as isize, depth as isize);
+                // SAFETY: `sums` is outputs by width, `lhs` has outputs rows of `depth` of which
+                // `rows` are left from `start`, and `unfolded` is at least rows by width.
+                #[rustfmt::skip]
+                unsafe {
+                    gemm::gemm(
+                        filter.outputs, columns, rows,
+                        sums.as_mut_ptr(), 1, pitch, true,
+                        lhs.as_ptr(), 1, lhs_pitch,
+                        unfolded.as_ptr(), 1, pitch,
+                        1.0, 1.0, false, false, false, parallelism,
+                    );
+                };
+            }
+            let mut spare = vec![0.0; width];
+            for (output, values) in sums.chunks_mut(width).enumerate() {
+                self.finish(phase, group * filter.outputs + output, &runs, values, &mut spare);
+            }
+        });
+    }
+
+    /// The phase's weights: a row for each output channel, by tap and then by input channel.
+    fn weights(&self, phase: [&Phase; 2], depth: usize) -> Vec<f32> {
+        let filter = &self.problem.filter;
+        let (weight, [by_group, by_output, by_input, by_y, by_x]) = self.weight;
+        let mut matrix = vec![0.0; filter.groups * filter.outputs * depth];
+        matrix.par_chunks_mut(depth.max(1)).enumerate().for_each(|(channel, row)| {
+            let start = channel / filter.outputs * by_group + channel % filter.outputs * by_output;
+            for (tap, values) in row.chunks_mut(filter.inputs).enumerate() {
+                let [(y, _), (x, _)] = tap_of(phase, tap);
+                weight.read(start + y * by_y + x * by_x, by_input, values);
+            }
+        });
+        matrix
+    }
+
+    /// The inputs that one column of the weights multiplies, for the outputs of `runs`.
+    fn unfold(
+        &self,
+        phase: [&Phase; 2],
+        group: usize,
+        row: usize,
+        runs: &[Run],
+        values: &mut [f32],
+    ) {
+        let Problem { filter, input: [height, width], .. } = *self.problem;
+        let (source, [by_image, by_channel, by_y, by_x]) = self.x;
+        let channel = group * filter.inputs + row % filter.inputs;
+        let [(_, top), (_, left)] = tap_of(phase, row / filter.inputs);
+        let (_, step) = filter.steps(1);
+        values.fill(0.0);
+        for run in runs {
+            let (y, x) = (top + run.y as isize, left + (run.x * step) as isize);
+            // The number of the run's outputs that read to the left of `limit`.
+            let before =
+                |limit: isize| ((limit - x).max(0) as usize).div_ceil(step).min(run.columns.len());
+            let inside = before(0)..before(width as isize);
+            if (0..height as isize).contains(&y) && !inside.is_empty() {
+                let x = (x + (inside.start * step) as isize) as usize;
+                let start =
+                    run.image * by_image + channel * by_channel + y as usize * by_y + x * by_x;
+                source.read(
+                    start,
+                    step.wrapping_mul(by_x),
+                    &mut values[run.columns.clone()][inside],
+                );
+            }
+        }
+        if let Some(slope) = self.input_slope {
+            let round: fn(f32) -> f32 = match source {
+                Source::F32(_) => |value| value,
+                Source::F16(_) => |value| f16::from_f32(value).into(),
+                Source::BF16(_) => |value| bf16::from_f32(value).into(),
+            };
+            values.iter_mut().for_each(|value| *value = round(leaky_relu(*value, slope)));
+        }
+    }
+
+    /// Applies the fused operations to one channel's sums, and writes them.
+    fn finish(
+        &self,
+        phase: [&Phase; 2],
+        channel: usize,
+        runs: &[Run],
+        values: &mut [f32],
+        spare: &mut [f32],
+    ) {
+        for lanes in values.as_chunks_mut::<LANES>().0 {
+            each(lanes, |sum| sum + self.bias[channel]);
+            self.activation.apply(lanes);
+            if let Some([alpha, inv_beta]) = &self.snake {
+                each(lanes, |value| snake(value, alpha[channel], inv_beta[channel]));
+            }
+        }
+        let [(step_y, _), (step_x, _)] = [0, 1].map(|axis| self.problem.filter.steps(axis));
+        for run in runs {
+            let (y, x) = (phase[0].first + run.y * step_y, phase[1].first + run.x * step_x);
+            let start =
+                |by: [usize; 4]| run.image * by[0] + channel * by[1] + y * by[2] + x * by[3];
+            let values = &mut values[run.columns.clone()];
+            for &(residual, by) in &self.residuals {
+                residual.read(start(by), step_x.wrapping_mul(by[3]), &mut spare[..values.len()]);
+                values.iter_mut().zip(&*spare).for_each(|(value, added)| *value += added);
+            }
+            values.iter_mut().for_each(|value| *value *= self.scale);
+            let (sink, by) = &self.y;
+            // SAFETY: the run lies inside the output, whose elements are distinct, and each of
+            // them belongs to one task of one phase.
+            unsafe { sink.write(start(*by), step_x.wrapping_mul(by[3]), values) };
+        }
+    }
+}
+
+fn tap_of(phase: [&Phase; 2], index: usize) -> [(usize, isize); 2] {
+    let across = phase[1].taps.len();
+    [phase[0].taps[index / across], phase[1].taps[index % across]]
+}
+
+/// Cuts `count` outputs of a phase, from the `first` on, at the ends of rows.
+fn runs(phase: [&Phase; 2], first: usize, count: usize) -> Vec<Run> {
+    let (mut runs, mut column) = (Vec::new(), 0);
+    while column < count {
+        let (row, x) = ((first + column) / phase[1].count, (first + column) % phase[1].count);
+        let end = count.min(column + phase[1].count - x);
+        runs.push(Run {
+            image: row / phase[0].count,
+            y: row % phase[0].count,
+            x,
+            columns: column..end,
+        });
+        column = end;
+    }
+    runs
+}

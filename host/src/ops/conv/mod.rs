@@ -1,0 +1,194 @@
+//! Transposed convolutions in one and two dimensions, and forward convolutions in one.
+
+mod call;
+mod problem;
+mod weight;
+
+use warpsmith_kernels::math::Activation;
+
+use crate::{Destination, Float, Precision, Result, Tensor};
+pub(crate) use call::Call;
+pub use problem::PerAxis;
+pub(crate) use problem::{Direction, Filter, Problem};
+pub(crate) use weight::Mixed;
+pub use weight::{ConvWeight, PackedWeight, WeightPacker};
+
+/// A transposed convolution in one or two dimensions, as PyTorch's `conv_transpose1d` and `2d`.
+///
+/// The input is `[N, C_in, L]` or `[N, C_in, H, W]`, and may leave out `N`. The weight is
+/// `[C_in, C_out / groups, K]` or `[C_in, C_out / groups, K_h, K_w]`. Along each axis, input `i`
+/// adds its product with tap `k` to output `i * stride + k * dilation - padding`, and there are
+/// `(L - 1) * stride + (K - 1) * dilation + 1 + output_padding - 2 * padding` outputs.
+///
+/// The result is `output_scale * (snake(activation(sum + bias)) + residuals)`, computed in f32 and
+/// rounded once.
+///
+/// ```
+/// use warpsmith::{ConvTranspose, Device, Tensor};
+///
+/// let device = Device::best()?;
+/// let x = Tensor::from_slice(&device, &[1.0f32, 2.0, 3.0], [1, 1, 3])?;
+/// let weight = Tensor::from_slice(&device, &[0.5f32, 1.0, 0.5], [1, 1, 3])?;
+/// let y = ConvTranspose::new(&x, &weight).stride(2).padding(1).run()?;
+/// assert_eq!(y.to_vec()?, [1.0, 1.5, 2.0, 2.5, 3.0]);
+/// # Ok::<(), warpsmith::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct ConvTranspose<T>(Call<T>);
+
+/// A convolution in one dimension, as PyTorch's `conv1d`.
+///
+/// The input is `[N, C_in, L]` or `[C_in, L]`, and the weight `[C_out, C_in / groups, K]`. Output
+/// `o` sums the products of tap `k` and input `o * stride + k * dilation - padding`, and there are
+/// `(L + 2 * padding - (K - 1) * dilation - 1) / stride + 1` outputs.
+///
+/// The result is `output_scale * (snake(activation(sum + bias)) + residuals)`, computed in f32 and
+/// rounded once.
+///
+/// ```
+/// use warpsmith::{Conv1d, Device, Tensor};
+///
+/// let device = Device::best()?;
+/// let x = Tensor::from_slice(&device, &[1.0f32, -4.0, 3.0], [1, 1, 3])?;
+/// let weight = Tensor::from_slice(&device, &[1.0f32, 1.0, 1.0], [1, 1, 3])?;
+/// // A vocoder's residual unit: x + conv(leaky_relu(x)).
+/// let y = Conv1d::new(&x, &weight).padding(1).input_leaky_relu(0.25).residual(&x).run()?;
+/// assert_eq!(y.to_vec()?, [1.0, -1.0, 5.0]);
+/// # Ok::<(), warpsmith::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Conv1d<T>(Call<T>);
+
+/// Writes the options that both builders have.
+macro_rules! convolution {
+    ($builder:ident, $direction:ident) => {
+        impl<T: Float> $builder<T> {
+            /// Convolves `x` with `weight`. Either may be any view.
+            ///
+            /// A [`PackedWeight`] brings its own stride, dilation, groups and precision.
+            pub fn new(x: &Tensor<T>, weight: &impl ConvWeight<T>) -> Self {
+                Self(Call::new(Direction::$direction, x, weight.to_weight()))
+            }
+
+            /// The stride; 1 by default.
+            pub fn stride(mut self, stride: impl Into<PerAxis>) -> Self {
+                self.0.options.stride = stride.into();
+                self
+            }
+
+            /// The padding at each end of an axis; 0 by default.
+            pub fn padding(mut self, padding: impl Into<PerAxis>) -> Self {
+                let padding = padding.into();
+                self.0.padding = [padding.clone(), padding];
+                self
+            }
+
+            /// The distance between taps; 1 by default.
+            pub fn dilation(mut self, dilation: impl Into<PerAxis>) -> Self {
+                self.0.options.dilation = dilation.into();
+                self
+            }
+
+            /// Splits the channels into this many independent convolutions; 1 by default.
+            pub fn groups(mut self, groups: usize) -> Self {
+                self.0.options.groups = groups;
+                self
+            }
+
+            /// How f32 values are multiplied: [`Precision::Tf32`] allows tensor cores, and any
+            /// other choice is true f32. It has no effect on f16 and bf16 input.
+            pub fn precision(mut self, precision: Precision) -> Self {
+                self.0.precision = precision;
+                self
+            }
+
+            /// Convolves `leaky_relu(x, slope)`, rounded to the input's type, in place of `x`.
+            pub fn input_leaky_relu(mut self, slope: f32) -> Self {
+                self.0.input_slope = Some(slope);
+                self
+            }
+
+            /// Adds a bias of shape `[C_out]`.
+            pub fn bias(mut self, bias: &Tensor<T>) -> Self {
+                self.0.bias = Some(bias.clone());
+                self
+            }
+
+            /// Applies an activation after the bias.
+            pub fn activation(mut self, activation: Activation) -> Self {
+                self.0.activation = activation;
+                self
+            }
+
+            /// Applies Snake, `y + sin(alpha * y)^2 * inv_beta`, after the bias and the activation.
+            ///
+            /// The parameters are f32 or of the input's type. They hold one value, or one for each
+            /// output channel: `[C_out]`, or a shape such as `[1, C_out, 1]` that broadcasts so.
+            pub fn snake<P: Float>(mut self, alpha: &Tensor<P>, inv_beta: &Tensor<P>) -> Self {
+                self.0.snake = Some([Mixed::new(alpha), Mixed::new(inv_beta)]);
+                self
+            }
+
+            /// Adds a tensor that broadcasts to the output, after the activation. A second call
+            /// adds a second one, which is the limit.
+            pub fn residual(mut self, residual: &Tensor<T>) -> Self {
+                self.0.residuals.push(residual.clone());
+                self
+            }
+
+            /// Multiplies the result, residuals included, by `scale`.
+            pub fn output_scale(mut self, scale: f32) -> Self {
+                self.0.output_scale = scale;
+                self
+            }
+
+            /// Makes [`run`](Self::run) store the channels of a position side by side. The shape
+            /// stays the same, as with PyTorch's `channels_last` memory format.
+            pub fn channels_last(mut self) -> Self {
+                self.0.channels_last = true;
+                self
+            }
+
+            /// Computes the result into a new tensor.
+            ///
+            /// # Errors
+            /// If an option or a shape is invalid, which the error names, or if the tensors are
+            /// on different devices.
+            pub fn run(&self) -> Result<Tensor<T>> {
+                self.0.run()
+            }
+
+            /// Computes the result into `out`, which has its shape and any strides.
+            ///
+            /// # Errors
+            /// As for [`run`](Self::run). Then `out` is unchanged.
+            pub fn run_into(&self, out: &mut impl Destination<T>) -> Result<()> {
+                self.0.run_into(out)
+            }
+        }
+    };
+}
+
+convolution!(ConvTranspose, Transposed);
+convolution!(Conv1d, Forward);
+
+impl<T: Float> ConvTranspose<T> {
+    /// Lengthens the output at the end of each axis; 0 by default. It must be less than the stride
+    /// or the dilation.
+    pub fn output_padding(mut self, output_padding: impl Into<PerAxis>) -> Self {
+        self.0.output_padding = output_padding.into();
+        self
+    }
+}
+
+impl<T: Float> Conv1d<T> {
+    /// Pads the two ends differently, in place of [`padding`](Self::padding). With
+    /// `reach = (K - 1) * dilation`, a causal filter takes `(reach, 0)` and PyTorch's `"same"` is
+    /// `(reach / 2, reach - reach / 2)`.
+    pub fn uneven_padding(mut self, before: usize, after: usize) -> Self {
+        self.0.padding = [before.into(), after.into()];
+        self
+    }
+}
