@@ -28,6 +28,15 @@ pub enum Error {
         bytes: usize,
     },
 
+    /// A file cannot be read or written, or does not hold what was asked for.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file.
+        path: std::path::PathBuf,
+        /// What went wrong: of kind `InvalidData` where it is the file's content.
+        cause: std::io::Error,
+    },
+
     /// The GPU that was asked for cannot be used.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),

@@ -29,7 +29,7 @@ fn agrees_with_pytorch_on_values_tolerances_and_refusals() {
             let close = (value - theirs).abs() <= tolerance.unwrap_or(0.0) / 64.0;
             assert!(same || close, "{path:?}[{i}]: {value} against {theirs}");
             if let Some(tolerance) = tolerance.filter(|_| theirs.is_finite()) {
-                let ratio = ours.tolerance / tolerance;
+                let ratio = round(ours.tolerance, F32) / tolerance;
                 assert!((0.999..1.001).contains(&ratio), "{path:?}[{i}]: tolerance times {ratio}");
             }
         }

@@ -1,0 +1,130 @@
+//! A tensor in a file, which both formats load through.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::{cast_slice_mut, try_cast_slice};
+use warpsmith_device::Element;
+
+use super::decode::Format;
+use super::file::MappedFile;
+use crate::backend::try_zeroed_vec;
+use crate::{Device, Error, Result, Tensor};
+
+/// A tensor in a memory-mapped file: its shape and type are known, and its elements not yet read.
+///
+/// It comes from [`open_npy`](Self::open_npy) or from [`Safetensors`](crate::Safetensors).
+/// No other program may change the file while it is open.
+///
+/// ```
+/// use warpsmith::{Device, StoredTensor, Tensor, f16};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("x.npy");
+/// let device = Device::best()?;
+/// Tensor::from_slice(&device, &[1, 2, 3], [3])?.save_npy(&path)?;
+///
+/// let stored = StoredTensor::open_npy(&path)?;
+/// assert_eq!(stored.stored_type(), "i32");
+/// assert!(stored.load::<f16>(&device).is_err());
+/// assert_eq!(stored.convert::<f16>(&device)?.to_vec()?[2], f16::from_f32(3.0));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct StoredTensor {
+    pub(super) file: Arc<MappedFile>,
+    /// Inside the file, and as long as the shape and the type call for.
+    pub(super) range: Range<usize>,
+    pub(super) name: String,
+    pub(super) shape: Vec<usize>,
+    pub(super) stored_type: String,
+    pub(super) big_endian: bool,
+    pub(super) column_major: bool,
+}
+
+impl StoredTensor {
+    /// The tensor's name; for a `.npy` file, that file's name without its extension.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The type in the file, by its Rust name where it has one: `f64`, `bf16`, `u8`, `bool`.
+    pub fn stored_type(&self) -> &str {
+        &self.stored_type
+    }
+
+    /// Takes stored `u16` values for the bits of `bf16` ones, which is how NumPy holds them.
+    ///
+    /// # Errors
+    /// If the stored type is not `u16`.
+    pub fn uint16_as_bf16(self) -> Result<Self> {
+        if self.stored_type != "u16" {
+            return Err(self.error(format!("it holds {}, not u16", self.stored_type)));
+        }
+        Ok(Self { stored_type: "bf16".into(), ..self })
+    }
+
+    /// Reads the elements, which must be stored as `T`.
+    ///
+    /// A Fortran-ordered file gives a view with column-major strides, as it does in NumPy.
+    pub fn load<T: Element>(&self, device: &Device) -> Result<Tensor<T>> {
+        if self.stored_type != T::DTYPE.name() {
+            let types = format!("it holds {}, not {}", self.stored_type, T::DTYPE);
+            return Err(self.error(format!("{types}; StoredTensor::convert changes the type")));
+        }
+        self.convert(device)
+    }
+
+    /// Reads the elements of any boolean, integer or 16- to 64-bit float type, as `T`.
+    ///
+    /// Floats are rounded once, to nearest even. A float becomes an integer as with Rust's `as`.
+    ///
+    /// # Errors
+    /// If `T` is an integer type that cannot hold a stored integer.
+    pub fn convert<T: Element>(&self, device: &Device) -> Result<Tensor<T>> {
+        let format = Format::named(&self.stored_type).ok_or_else(|| {
+            self.error(format!("it holds {}, which cannot become {}", self.stored_type, T::DTYPE))
+        })?;
+        let bytes = &self.file.bytes[self.range.clone()];
+        match try_cast_slice(bytes) {
+            Ok(elements) if format.name == T::DTYPE.name() && !self.big_endian => {
+                self.upload(device, elements)
+            }
+            _ => {
+                let mut elements = try_zeroed_vec::<T>(bytes.len() / format.size)?;
+                if !elements.is_empty() {
+                    format
+                        .decode(bytes, self.big_endian, T::DTYPE, cast_slice_mut(&mut elements))
+                        .map_err(|value| {
+                            self.error(format!("{value} does not fit {}", T::DTYPE))
+                        })?;
+                }
+                self.upload(device, &elements)
+            }
+        }
+    }
+
+    fn upload<T: Element>(&self, device: &Device, elements: &[T]) -> Result<Tensor<T>> {
+        let tensor = if self.column_major {
+            let reversed: Vec<usize> = self.shape.iter().rev().copied().collect();
+            let axes: Vec<isize> = (0..reversed.len() as isize).rev().collect();
+            Tensor::from_slice(device, elements, reversed).and_then(|tensor| tensor.permute(axes))
+        } else {
+            Tensor::from_slice(device, elements, &self.shape)
+        };
+        tensor.map_err(|error| match error {
+            Error::Invalid { message, .. } => self.error(message),
+            other => other,
+        })
+    }
+
+    fn error(&self, cause: impl Display) -> Error {
+        self.file.error(format!("tensor `{}`: {cause}", self.name))
+    }
+}
