@@ -49,6 +49,7 @@ pub const SIGNATURES: &[Signature] = {
         row("add sub mul div maximum minimum", Binary, "lhs rhs", ""),
         row("cast", Convert, "x", "to"),
         row("contiguous", Convert, "x", ""),
+        row("fill", Convert, "x value", ""),
         row("snake", Snake, "x alpha inv_beta", ""),
         row("fused", Fused, "*", "expression"),
         row("sum mean max min", Reduce, "x", "axes keepdim"),

@@ -7,6 +7,7 @@ use half::{bf16, f16};
 /// An element type as a value, for choices made at run time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[repr(u8)]
 pub enum DType {
     /// IEEE single precision.
     F32,

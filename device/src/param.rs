@@ -1,7 +1,6 @@
 //! Pointers into the kernel's parameters.
 
 use crate::Offset;
-use bytemuck::Pod;
 use core::marker::PhantomData;
 
 /// A pointer to `T` among the kernel's parameters.
@@ -27,6 +26,12 @@ impl<'a, T> Param<'a, T> {
         Param { address: base + offset as u64, field: PhantomData }
     }
 
+    /// Points at the field of type `U` that is `offset` bytes in, as `offset_of!` gives it.
+    #[inline(always)]
+    pub fn field<U>(self, offset: usize) -> Param<'a, U> {
+        Param { address: self.address + offset as u64, field: PhantomData }
+    }
+
     /// The address as the copy engine takes it.
     #[inline(always)]
     #[allow(dead_code, reason = "only the bodies of primitives call it")]
@@ -46,7 +51,7 @@ impl<'a, T, const N: usize> Param<'a, [T; N]> {
     }
 }
 
-impl<T: Pod> Param<'_, T> {
+impl<T: Copy> Param<'_, T> {
     /// Reads the value, which is sized and aligned as an access through [`Global`](crate::Global).
     #[inline(always)]
     #[track_caller]

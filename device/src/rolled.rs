@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-/// Iterates over `range` in a loop that the compiler will not unroll.
+/// Iterates over `range` in a loop that neither compiler will unroll.
 ///
 /// Kernels are compiled with a very high unrolling threshold, which keeps arrays in registers. This
 /// is for the long or rarely run loop whose copies would only swell the code.
@@ -22,9 +22,10 @@ impl Iterator for Rolled {
         if index >= self.0.end {
             return None;
         }
-        // The optimiser cannot see through the addition, so it cannot count the trips.
+        // LLVM cannot see through the addition, so it cannot count the trips; ptxas is just told.
         self.0.start = portable!(
-            ptx = ptx_pure!(reg32: u32, "add.u32 {}, {}, 1;", in(reg32) index),
+            ptx =
+                ptx_value!(reg32: u32, ".pragma \"nounroll\"; add.u32 {}, {}, 1;", in(reg32) index),
             host = index + 1,
         );
         Some(index)

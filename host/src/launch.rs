@@ -126,7 +126,8 @@ impl Launch<'_> {
         stream.submit(&self.operands, |raw| Ok(work(raw)))
     }
 
-    fn register<T>(&mut self, operand: Operand) -> Global<T> {
+    /// The first element of memory on this device, for an operation that has erased its type.
+    pub(crate) fn register<T>(&mut self, operand: Operand) -> Global<T> {
         let first = Global::from_address(operand.address);
         self.operands.push(operand);
         first

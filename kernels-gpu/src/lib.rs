@@ -23,4 +23,5 @@ macro_rules! families {
 
 families! {
     conv = "conv",
+    elementwise = "elementwise",
 }

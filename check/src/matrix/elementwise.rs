@@ -1,8 +1,110 @@
 //! The matrix's cases for elementwise operations.
 
-use crate::Case;
+use serde_json::json;
+use warpsmith::DType::{self, BF16, F16, F32, I32, I64};
+
+use crate::{Case, FLOATS};
+
+/// Several whole warps of every kernel, and a part of one.
+const LEN: usize = 2 * 1024 + 77;
 
 /// Cases that launch every kernel of the family.
 pub fn cases() -> Vec<Case> {
-    Vec::new()
+    let per_type = |dtype| {
+        [unary(dtype), binary(dtype), layouts(dtype), casts(dtype), snake(dtype), fused(dtype)]
+    };
+    FLOATS.into_iter().flat_map(per_type).flatten().chain(copies()).collect()
+}
+
+fn unary(dtype: DType) -> Vec<Case> {
+    let plain = "neg abs sqr sqrt recip exp log sin cos tanh sigmoid relu gelu gelu_tanh silu";
+    let with_options = [
+        Case::new("leaky_relu").arg("slope", 0.1),
+        Case::new("scale").arg("factor", 0.3),
+        Case::new("clamp").arg("min", -0.5).arg("max", 1.0),
+    ];
+    let cases = plain.split(' ').map(Case::new).chain(with_options);
+    let angles = [0.5, -3.0, 6e4, 7e4, -1e10, 3e38, 2.0];
+    let large =
+        ["sin", "cos"].map(|op| Case::new(op).label("large").values("x", dtype, [LEN], &angles));
+    cases.map(|case| case.random("x", dtype, [LEN])).chain(large).collect()
+}
+
+fn binary(dtype: DType) -> Vec<Case> {
+    let case = |op| Case::new(op).random("lhs", dtype, [LEN]).random("rhs", dtype, [LEN]);
+    ["add", "sub", "mul", "div", "maximum", "minimum"].map(case).into()
+}
+
+/// One case for each way in which a kernel can find an operand's elements.
+fn layouts(dtype: DType) -> Vec<Case> {
+    let with =
+        |label: &str, shape: &[usize]| Case::new("sub").label(label).random("lhs", dtype, shape);
+    vec![
+        with("scalar", &[LEN]).random("rhs", dtype, []),
+        with("row", &[3, 1024]).random("rhs", dtype, [1024]),
+        with("odd-row", &[3, 1021]).random("rhs", dtype, [1021]),
+        with("channel", &[2, 3, 29, 29]).random("rhs", dtype, [3, 1, 1]),
+        with("small-channel", &[5, 40, 3, 3]).random("rhs", dtype, [40, 1, 1]),
+        with("short-row", &[700, 3]).random("rhs", dtype, [3]),
+        with("outer", &[37, 1]).random("rhs", dtype, [53]),
+        with("misaligned", &[LEN]).strided("rhs", dtype, [LEN], [1], 1),
+        with("stepped", &[LEN]).strided("rhs", dtype, [LEN], [3], 0),
+        with("narrowed", &[30, 64]).strided("rhs", dtype, [30, 64], [128, 1], 64),
+        with("transposed", &[41, 43]).permuted("rhs", dtype, [43, 41], [1, 0]),
+        with("rank-8", &[2, 3, 2, 3, 2, 3, 2, 9]).random("rhs", dtype, [3, 1, 3, 1, 3, 1, 9]),
+        with("empty", &[2, 1, 0]).random("rhs", dtype, [3, 1]),
+    ]
+}
+
+fn casts(from: DType) -> Vec<Case> {
+    let to = |to: DType| {
+        let case = Case::new("cast").arg("to", to.name());
+        [case.clone().random("x", from, [LEN]), case.strided("x", from, [9, 131], [140, 1], 3)]
+    };
+    [F32, F16, BF16, I32, I64].into_iter().flat_map(to).collect()
+}
+
+fn copies() -> Vec<Case> {
+    let of = |dtype| {
+        let case = Case::new("contiguous");
+        [
+            case.clone().strided("x", dtype, [9, 131], [140, 1], 3),
+            case.strided("x", dtype, [300, 3], [0, 2], 0),
+            Case::new("fill").random("x", dtype, [LEN]).random("value", dtype, []),
+        ]
+    };
+    [F32, BF16, I32, I64].into_iter().flat_map(of).collect()
+}
+
+fn snake(dtype: DType) -> Vec<Case> {
+    let case = |x: &[usize], parameters: &[usize], [alpha, inv_beta]: [DType; 2]| {
+        Case::new("snake")
+            .random("x", dtype, x)
+            .random("alpha", alpha, parameters)
+            .random("inv_beta", inv_beta, parameters)
+    };
+    vec![
+        case(&[2, 3, 601], &[3, 1], [F32, F32]),
+        case(&[2, 3, 601], &[3, 1], [dtype, dtype]),
+        case(&[2, 33, 24], &[24], [F32, F32]),
+        case(&[2, 3, 601], &[3, 1], [F32, dtype]),
+    ]
+}
+
+fn fused(dtype: DType) -> Vec<Case> {
+    let case = |label, expression| Case::new("fused").label(label).arg("expression", expression);
+    let shared = json!(["sub", ["mul", "a", "b"], 0.5]);
+    vec![
+        case("swiglu", json!(["mul", ["silu", "a"], "b"]))
+            .strided("a", dtype, [9, 160], [320, 1], 0)
+            .strided("b", dtype, [9, 160], [320, 1], 160),
+        case("mixed", json!(["add", ["gelu", ["add", "a", "b"]], "c"]))
+            .random("a", BF16, [3, 701])
+            .random("b", F32, [701])
+            .random("c", F16, [3, 1])
+            .arg("out", dtype.name()),
+        case("shared", json!(["sub", ["tanh", shared], ["maximum", shared, "a"]]))
+            .random("a", dtype, [LEN])
+            .random("b", dtype, [LEN]),
+    ]
 }

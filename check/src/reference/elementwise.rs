@@ -32,7 +32,10 @@ pub fn binary(case: &Case) -> Result<Reference> {
 }
 
 pub fn convert(case: &Case) -> Result<Reference> {
-    let x = Operand::of(case, "x")?;
+    let mut x = Operand::of(case, "x")?;
+    if case.op() == "fill" {
+        x = Operand::typed(case, "value", &[x.dtype()])?.broadcast_to(&x.shape)?;
+    }
     Reference::exact(case.output_dtype()?, x.shape.clone(), move |i| x.at(i))
 }
 

@@ -1,7 +1,7 @@
 //! Unary and binary operations, casts, copies and Snake.
 
 use anyhow::{Result, bail};
-use warpsmith::{DType, Float};
+use warpsmith::{DType, Float, Tensor};
 
 use super::Inputs;
 use crate::{AnyTensor, Case, with_float, with_tensor};
@@ -51,23 +51,28 @@ pub fn convert(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
     let x = inputs.any("x")?;
     match case.op() {
         "contiguous" => Ok(with_tensor!(x, x => x.contiguous()?.into())),
-        _ => cast(x, case.output_dtype()?),
+        "fill" => Ok(with_tensor!(x, x => {
+            let mut filled = x.clone();
+            filled.fill(inputs.get("value")?.item()?)?;
+            filled.into()
+        })),
+        _ => with_float!(x.dtype(), T => cast(x.typed::<T>()?, case.output_dtype()?)),
     }
 }
 
-pub fn cast(x: &AnyTensor, to: DType) -> Result<AnyTensor> {
+fn cast<T: Float>(x: &Tensor<T>, to: DType) -> Result<AnyTensor> {
     Ok(match to {
-        DType::I32 => with_tensor!(x, x => x.cast::<i32>()?.into()),
-        DType::I64 => with_tensor!(x, x => x.cast::<i64>()?.into()),
-        _ => with_float!(to, U => with_tensor!(x, x => x.cast::<U>()?.into())),
+        DType::I32 => x.cast::<i32>()?.into(),
+        DType::I64 => x.cast::<i64>()?.into(),
+        _ => with_float!(to, U => x.cast::<U>()?.into()),
     })
 }
 
 pub fn snake<T: Float>(inputs: &Inputs) -> Result<AnyTensor> {
-    let x = inputs.get::<T>("x")?;
-    let y = match inputs.any("alpha")? {
-        AnyTensor::F32(alpha) => x.snake(alpha, inputs.get::<f32>("inv_beta")?),
-        _ => x.snake(inputs.get::<T>("alpha")?, inputs.get::<T>("inv_beta")?),
-    };
+    let (x, alpha, inv_beta) =
+        (inputs.get::<T>("x")?, inputs.any("alpha")?, inputs.any("inv_beta")?);
+    let y = with_float!(alpha.dtype(), A => with_float!(inv_beta.dtype(), B => {
+        x.snake(alpha.typed::<A>()?, inv_beta.typed::<B>()?)
+    }));
     Ok(y?.into())
 }

@@ -2,9 +2,9 @@
 
 // mod all_reduce;
 mod conv;
-// mod elementwise;
+mod elementwise;
 mod epilogue;
-// mod fused;
+mod fused;
 // mod matmul;
 // mod reduce;
 
@@ -98,12 +98,12 @@ impl Case {
     pub fn call(&self, inputs: &Inputs) -> Result<AnyTensor> {
         let dtype = self.dtype()?;
         match self.family()? {
-            // Family::Unary => with_float!(dtype, T => elementwise::unary::<T>(self, inputs)),
-            // Family::Binary => with_float!(dtype, T => elementwise::binary::<T>(self, inputs)),
-            // Family::Convert => elementwise::convert(self, inputs),
-            // Family::Snake => with_float!(dtype, T => elementwise::snake::<T>(inputs)),
+            Family::Unary => with_float!(dtype, T => elementwise::unary::<T>(self, inputs)),
+            Family::Binary => with_float!(dtype, T => elementwise::binary::<T>(self, inputs)),
+            Family::Convert => elementwise::convert(self, inputs),
+            Family::Snake => with_float!(dtype, T => elementwise::snake::<T>(inputs)),
 
-            // Family::Fused => with_float!(self.output_dtype()?, T => fused::run::<T>(self, inputs)),
+            Family::Fused => with_float!(self.output_dtype()?, T => fused::run::<T>(self, inputs)),
 
             // Family::Reduce => with_float!(dtype, T => reduce::reduce::<T>(self, inputs)),
             // Family::Normalize => with_float!(dtype, T => reduce::normalize::<T>(self, inputs)),

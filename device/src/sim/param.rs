@@ -1,7 +1,5 @@
 //! The kernel's parameters, read through an address.
 
-use bytemuck::Pod;
-
 use super::fault::{Checked, require};
 use super::scheduler::execute;
 use super::state::Cluster;
@@ -44,8 +42,8 @@ fn check(address: u64, bytes: usize) {
 /// `ld.param`.
 #[inline]
 #[track_caller]
-pub(crate) fn load<T: Pod>(address: u64) -> T {
+pub(crate) fn load<T: Copy>(address: u64) -> T {
     check(address, size_of::<T>());
-    // SAFETY: the bytes lie within the parameters.
+    // SAFETY: the bytes lie within the parameters, and a `Param<T>` points at a `T` there.
     unsafe { (address as *const T).read_unaligned() }
 }

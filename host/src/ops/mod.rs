@@ -1,4 +1,6 @@
 //! The public operations, one file per family: signature, validation and output shape.
 
 pub(crate) mod conv;
+mod elementwise;
+pub(crate) mod fused;
 pub(crate) mod precision;

@@ -1,3 +1,4 @@
 //! The operations on the CPU, one file per family.
 
 pub(crate) mod conv;
+pub(crate) mod elementwise;

@@ -1,0 +1,151 @@
+//! Elementwise operations on the CPU.
+//!
+//! All arithmetic runs as a [`Program`], the same that a GPU interprets, on blocks of positions that
+//! stay in the first cache. The interpreter is compiled once for each instruction set.
+
+mod memory;
+
+use std::ops::Range;
+
+use pulp::{Simd, WithSimd};
+use rayon::prelude::*;
+use warpsmith_device::DType;
+use warpsmith_kernels::elementwise::{Binary, Combine, Machine, Program, Source, Step};
+
+use crate::plan::elementwise::{Operation, PerTensor, View};
+use memory::Memory;
+
+/// The positions that go through each step together.
+const LANES: usize = 128;
+/// The positions of one task: enough to pay for waking a thread.
+const TASK: usize = 1 << 16;
+
+/// Computes the first of `views` from the others.
+///
+/// # Safety
+/// The views are in host memory. They have one shape, not empty, and the number and types that
+/// `operation` takes. Nothing else uses the output, except an input that is the very same view.
+pub(crate) unsafe fn run(operation: Operation, views: &[View]) {
+    // SAFETY: the caller's promise; the tasks below take distinct positions.
+    let tensors: PerTensor<_> = views.iter().map(|view| unsafe { Memory::new(view) }).collect();
+    let (output, inputs) = (&tensors[0], &tensors[1..]);
+    let len = views[0].layout.len();
+    let first = Step::Fetch(Source::Input(0), Combine::Replace);
+    let program = match operation {
+        Operation::Fill(bits) => return in_tasks(len, &|positions| output.fill(positions, bits)),
+        Operation::Convert if output.dtype() == inputs[0].dtype() => {
+            return in_tasks(len, &|positions| output.copy_from(&inputs[0], positions));
+        }
+        Operation::Binary(op) if tensors.iter().all(|tensor| tensor.is_dense(DType::F32)) => {
+            return in_tasks(len, &|positions| {
+                vectorised(DenseBinary { op, tensors: &tensors, positions })
+            });
+        }
+        Operation::Convert => &Program::of([first]),
+        Operation::Unary(op) => &Program::of([first, Step::Unary(op)]),
+        Operation::Binary(op) => {
+            &Program::of([first, Step::Fetch(Source::Input(1), Combine::AsRhs(op))])
+        }
+        Operation::Snake => &Program::SNAKE,
+        Operation::Fused(program) => program,
+    };
+    in_tasks(len, &|positions| vectorised(Interpret { program, output, inputs, positions }));
+}
+
+fn in_tasks(len: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
+    if len <= TASK {
+        return task(0..len);
+    }
+    (0..len.div_ceil(TASK)).into_par_iter().for_each(|i| task(i * TASK..len.min((i + 1) * TASK)));
+}
+
+fn vectorised(work: impl WithSimd<Output = ()>) {
+    pulp::Arch::new().dispatch(work);
+}
+
+struct Interpret<'a> {
+    program: &'a Program,
+    output: &'a Memory,
+    inputs: &'a [Memory],
+    positions: Range<usize>,
+}
+
+impl WithSimd for Interpret<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let slots = [[0.0; LANES]; Program::MAX_SLOTS];
+        let mut block = Block { inputs: self.inputs, positions: 0..0, slots };
+        for start in self.positions.clone().step_by(LANES) {
+            block.positions = start..self.positions.end.min(start + LANES);
+            let values = block.run(self.program.steps().iter().copied());
+            self.output.write(block.positions.clone(), values);
+        }
+    }
+}
+
+/// Up to [`LANES`] positions.
+struct Block<'a> {
+    inputs: &'a [Memory],
+    positions: Range<usize>,
+    slots: [[f32; LANES]; Program::MAX_SLOTS],
+}
+
+impl Machine<LANES> for Block<'_> {
+    #[inline(always)]
+    fn input(&self, index: u32) -> [f32; LANES] {
+        self.inputs[index as usize].read(self.positions.clone())
+    }
+
+    #[inline(always)]
+    fn slot(&self, index: u32) -> [f32; LANES] {
+        self.slots[index as usize]
+    }
+
+    #[inline(always)]
+    fn save(&mut self, index: u32, values: &[f32; LANES]) {
+        self.slots[index as usize] = *values;
+    }
+}
+
+/// One cheap operation on contiguous f32, where copying through blocks would be most of the work.
+struct DenseBinary<'a> {
+    op: Binary,
+    tensors: &'a [Memory],
+    positions: Range<usize>,
+}
+
+impl WithSimd for DenseBinary<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        /// Few enough to stay in registers.
+        const WIDTH: usize = 32;
+        let Self { op, tensors, positions } = self;
+        let [output, lhs, rhs] = [0, 1, 2].map(|i| tensors[i].first::<f32>());
+        let tail = positions.end - positions.len() % WIDTH;
+        // SAFETY: the tensors are dense, so a position is an offset; these are this task's alone.
+        unsafe {
+            for at in (positions.start..tail).step_by(WIDTH) {
+                combine::<WIDTH>(op, output.add(at), lhs.add(at), rhs.add(at));
+            }
+            for at in tail..positions.end {
+                combine::<1>(op, output.add(at), lhs.add(at), rhs.add(at));
+            }
+        }
+    }
+}
+
+/// # Safety
+/// Each pointer is valid for `N` elements.
+#[inline(always)]
+unsafe fn combine<const N: usize>(op: Binary, output: *mut f32, lhs: *const f32, rhs: *const f32) {
+    // SAFETY: the caller's promise. Both reads come before the write, which may alias them.
+    unsafe {
+        let mut values = lhs.cast::<[f32; N]>().read();
+        op.apply(&mut values, &rhs.cast::<[f32; N]>().read());
+        output.cast::<[f32; N]>().write(values);
+    }
+}

@@ -1,0 +1,131 @@
+//! What all elementwise operations share: broadcasting, validation and the choice of backend.
+
+use warpsmith_device::Element;
+
+use crate::backend::{Access, cpu, gpu};
+use crate::plan::elementwise::{Operation, PerTensor, View, follow_output, should_transpose_first};
+use crate::tensor::{Dims, Layout};
+use crate::{Destination, Device, Error, Result, Tensor, TensorMut};
+
+/// A tensor of any element type, to be read.
+pub(crate) trait Input {
+    fn device(&self) -> &Device;
+    fn layout(&self) -> &Layout;
+    fn view(&self) -> View;
+    /// The view of a contiguous copy, which it keeps alive.
+    fn contiguous_view(&self) -> Result<View>;
+}
+
+impl<T: Element> Input for Tensor<T> {
+    fn device(&self) -> &Device {
+        self.device()
+    }
+
+    fn layout(&self) -> &Layout {
+        self.layout()
+    }
+
+    fn view(&self) -> View {
+        View { dtype: T::DTYPE, layout: *self.layout(), memory: self.operand(Access::Read) }
+    }
+
+    fn contiguous_view(&self) -> Result<View> {
+        Ok(self.contiguous()?.view())
+    }
+}
+
+fn view_to_write<T: Element>(mut output: TensorMut<T>) -> View {
+    View { dtype: T::DTYPE, layout: *output.layout(), memory: output.operand() }
+}
+
+/// One call of an elementwise operation. Whoever builds it passes as many inputs as `operation`
+/// takes, and the public signatures see to their types.
+pub(crate) struct Call<'a> {
+    pub name: &'static str,
+    pub operation: Operation<'a>,
+    pub inputs: &'a [&'a dyn Input],
+}
+
+impl Call<'_> {
+    /// Computes a new contiguous tensor, on the stream of the first input.
+    pub fn run<U: Element>(&self) -> Result<Tensor<U>> {
+        let (device, shape) = (self.inputs[0].device(), self.result_shape()?);
+        self.check(device, &shape)?;
+        // SAFETY: the operation writes every element, or the tensor is dropped.
+        let mut output = unsafe { Tensor::uninit(device, &shape) }?;
+        self.dispatch(device, view_to_write(output.view_mut()?), false)?;
+        Ok(output)
+    }
+
+    /// Computes into `output`, which has the result's shape, on the stream of the first input.
+    pub fn run_into<U: Element>(&self, output: &mut impl Destination<U>) -> Result<()> {
+        let (device, shape) = (self.inputs[0].device(), self.result_shape()?);
+        if shape[..] != *output.shape() {
+            let cause =
+                format!("the result has shape {shape:?} and the output {:?}", output.shape());
+            return Err(Error::invalid(self.name, cause));
+        }
+        device.ensure_same(self.name, output.device())?;
+        self.check(device, &shape)?;
+        self.dispatch(device, view_to_write(output.view_mut()?), false)
+    }
+
+    /// Broadcasts the inputs to `target` and computes into it, on its stream.
+    pub fn overwrite<U: Element>(&self, target: &mut impl Destination<U>) -> Result<()> {
+        self.write_to(target, false)
+    }
+
+    /// As [`overwrite`](Self::overwrite), with `target` itself as the first input.
+    pub fn update<U: Element>(&self, target: &mut impl Destination<U>) -> Result<()> {
+        self.write_to(target, true)
+    }
+
+    fn write_to<U: Element>(&self, target: &mut impl Destination<U>, in_place: bool) -> Result<()> {
+        let device = target.device().clone();
+        self.check(&device, target.shape())?;
+        self.dispatch(&device, view_to_write(target.view_mut()?), in_place)
+    }
+
+    fn result_shape(&self) -> Result<Dims> {
+        let mut shapes = self.inputs.iter().map(|input| input.layout().shape());
+        shapes
+            .try_fold(Dims::new(), |shape, next| Layout::broadcast_shapes(self.name, &shape, next))
+    }
+
+    /// Refuses the call before anything is allocated, copied or written.
+    fn check(&self, device: &Device, shape: &[usize]) -> Result<()> {
+        self.inputs.iter().try_for_each(|input| {
+            device.ensure_same(self.name, input.device())?;
+            input.layout().broadcast_to(self.name, shape).map(drop)
+        })
+    }
+
+    fn dispatch(&self, device: &Device, output: View, in_place: bool) -> Result<()> {
+        let layout = output.layout;
+        if layout.is_empty() {
+            return Ok(());
+        }
+        let on_gpu = device.gpu().is_some();
+        let mut views = PerTensor::from_elem(output, 1 + usize::from(in_place));
+        for input in self.inputs {
+            let mut view = input.view();
+            let is_copy =
+                matches!(self.operation, Operation::Convert) && view.dtype == views[0].dtype;
+            if on_gpu && !is_copy && should_transpose_first(&view.layout, &layout) {
+                view = input.contiguous_view()?;
+            }
+            view.layout = view.layout.broadcast_to(self.name, layout.shape())?;
+            views.push(view);
+        }
+        follow_output(&mut views)?;
+        // SAFETY: the views have one shape and one device. The output came from a `TensorMut`, so
+        // its storage is no input's, except as the same view when in place.
+        unsafe {
+            if on_gpu {
+                return gpu::elementwise::run(device, self.operation, &views);
+            }
+            cpu::elementwise::run(self.operation, &views);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! Copies, fills and casts.
+
+use warpsmith_device::{Element, Float};
+
+use super::Call;
+use crate::plan::elementwise::Operation;
+use crate::{Destination, Result, Tensor, TensorMut};
+
+impl<T: Element> Tensor<T> {
+    /// The same elements in row-major order without gaps: this tensor if it is so, else a copy.
+    pub fn contiguous(&self) -> Result<Self> {
+        if self.is_contiguous() {
+            return Ok(self.clone());
+        }
+        // SAFETY: the copy writes every element, or the tensor is dropped.
+        let mut copy = unsafe { Self::uninit(self.device(), self.shape()) }?;
+        copy.copy_from(self)?;
+        Ok(copy)
+    }
+
+    /// Overwrites the elements with those of `source`, which is on the same device and broadcasts.
+    ///
+    /// ```
+    /// # use warpsmith::{Device, Tensor};
+    /// let device = Device::best()?;
+    /// let mut x = Tensor::<i32>::zeros(&device, [2, 3])?;
+    /// x.narrow_mut(1, 1, 2)?.copy_from(&Tensor::from_slice(&device, &[7, 8], [2])?)?;
+    /// assert_eq!(x.to_vec()?, [0, 7, 8, 0, 7, 8]);
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    pub fn copy_from(&mut self, source: &Self) -> Result<()> {
+        copy(self, source)
+    }
+
+    /// Sets every element to `value`.
+    pub fn fill(&mut self, value: T) -> Result<()> {
+        fill(self, value)
+    }
+}
+
+impl<T: Element> TensorMut<'_, T> {
+    /// As [`Tensor::copy_from`].
+    pub fn copy_from(&mut self, source: &Tensor<T>) -> Result<()> {
+        copy(self, source)
+    }
+
+    /// Sets every element to `value`.
+    pub fn fill(&mut self, value: T) -> Result<()> {
+        fill(self, value)
+    }
+}
+
+impl<T: Float> Tensor<T> {
+    /// A contiguous copy in another type. A float is rounded to nearest even. An integer is rounded
+    /// toward zero and saturates, and NaN gives 0, as with `as`.
+    ///
+    /// ```
+    /// # use warpsmith::{Device, Tensor};
+    /// let x = Tensor::from_slice(&Device::best()?, &[-2.7f32, 3e9, f32::NAN], [3])?;
+    /// assert_eq!(x.cast::<i32>()?.to_vec()?, [-2, i32::MAX, 0]);
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    pub fn cast<U: Element>(&self) -> Result<Tensor<U>> {
+        Call { name: "cast", operation: Operation::Convert, inputs: &[self] }.run()
+    }
+
+    /// [`cast`](Self::cast) into `out`, of the same shape.
+    pub fn cast_into<U: Element>(&self, out: &mut impl Destination<U>) -> Result<()> {
+        Call { name: "cast", operation: Operation::Convert, inputs: &[self] }.run_into(out)
+    }
+}
+
+fn copy<T: Element>(target: &mut impl Destination<T>, source: &Tensor<T>) -> Result<()> {
+    const OP: &str = "copy_from";
+    target.device().ensure_same(OP, source.device())?;
+    let source = source.with_layout(source.layout().broadcast_to(OP, target.shape())?);
+    let mut target = target.view_mut()?;
+    Call { name: OP, operation: Operation::Convert, inputs: &[&source] }.overwrite(&mut target)
+}
+
+fn fill<T: Element>(target: &mut impl Destination<T>, value: T) -> Result<()> {
+    let mut bytes = [0; 8];
+    bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
+    let operation = Operation::Fill(u64::from_le_bytes(bytes));
+    Call { name: "fill", operation, inputs: &[] }.overwrite(target)
+}

@@ -1,0 +1,239 @@
+//! From the graph of an expression to a [`Program`].
+
+use std::collections::HashMap;
+
+use warpsmith_kernels::elementwise::{Binary, Combine, Program, Source, Step, Unary};
+
+use super::OP;
+use crate::{Error, Result};
+
+/// A node's place in its graph, always after those of its arguments.
+pub(super) type NodeId = usize;
+
+#[derive(Clone, Copy)]
+pub(super) enum Node {
+    Input(usize),
+    Unary(Unary, NodeId),
+    Binary(Binary, [NodeId; 2]),
+}
+
+impl Node {
+    fn arguments(&self) -> &[NodeId] {
+        match self {
+            Node::Input(_) => &[],
+            Node::Unary(_, x) => std::slice::from_ref(x),
+            Node::Binary(_, arguments) => arguments,
+        }
+    }
+
+    /// Equal for nodes that compute the same bits. Constants compare as bits: 0 is not -0.
+    fn key(&self) -> (&'static str, [usize; 3]) {
+        match *self {
+            Node::Input(index) => ("input", [index, 0, 0]),
+            Node::Unary(op, x) => {
+                let [a, b] = op.parameters().map(|parameter| parameter.to_bits() as usize);
+                (op.name(), [x, a, b])
+            }
+            Node::Binary(op, [a, b]) if commutes(op) => (op.name(), [a.min(b), a.max(b), 0]),
+            Node::Binary(op, [a, b]) => (op.name(), [a, b, 0]),
+        }
+    }
+}
+
+fn commutes(op: Binary) -> bool {
+    matches!(op, Binary::Add | Binary::Mul | Binary::Maximum | Binary::Minimum)
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Compiled {
+    /// Which inputs are `x`, `alpha` and `inv_beta`.
+    Snake([usize; 3]),
+    General(Box<Program>),
+}
+
+/// The distinct subexpressions met so far.
+#[derive(Default)]
+pub(super) struct Graph {
+    nodes: Vec<Node>,
+    ids: HashMap<(&'static str, [usize; 3]), NodeId>,
+}
+
+impl Graph {
+    /// The id of `node`, which is added unless an equal one is there.
+    pub fn intern(&mut self, node: Node) -> NodeId {
+        *self.ids.entry(node.key()).or_insert_with(|| {
+            self.nodes.push(node);
+            self.nodes.len() - 1
+        })
+    }
+
+    pub fn compile(&self, root: NodeId) -> Result<Compiled> {
+        let inputs = self.nodes.iter().filter(|node| matches!(node, Node::Input(_))).count();
+        // An input that is not used still has a say in the result's shape.
+        let uses_all = |roles: &[usize; 3]| (0..inputs).all(|input| roles.contains(&input));
+        if let Some(roles) = self.as_snake(root).filter(uses_all) {
+            return Ok(Compiled::Snake(roles));
+        }
+
+        let too_long = |steps: usize| {
+            let limit = Program::MAX_STEPS;
+            let cause =
+                format!("the expression needs at least {steps} steps, and the limit is {limit}");
+            Error::invalid(OP, format!("{cause}: split it in two"))
+        };
+        let mut emitter = Emitter::new(&self.nodes, root);
+        // This also bounds the depth of the emitter's recursion.
+        let reached = emitter.uses.iter().filter(|&&uses| uses > 0).count();
+        if reached > Program::MAX_STEPS {
+            return Err(too_long(reached));
+        }
+        emitter.evaluate(root)?;
+        let program = Program::new(&emitter.steps).ok_or_else(|| too_long(emitter.steps.len()))?;
+        Ok(Compiled::General(Box::new(program)))
+    }
+
+    /// Matches `x + sqr(sin(alpha * x)) * inv_beta`, with the operands of `+` and `*` in any order.
+    fn as_snake(&self, root: NodeId) -> Option<[usize; 3]> {
+        // The other argument of a binary node that has an input as one, for each such input.
+        let beside_input = |id: NodeId, wanted: Binary| {
+            let orders = match self.nodes[id] {
+                Node::Binary(op, [a, b]) if op == wanted => Some([(a, b), (b, a)]),
+                _ => None,
+            };
+            orders
+                .into_iter()
+                .flatten()
+                .filter_map(|(input, other)| Some((self.as_input(input)?, other)))
+        };
+        let under = |id: NodeId, wanted: Unary| match self.nodes[id] {
+            Node::Unary(op, x) if op == wanted => Some(x),
+            _ => None,
+        };
+        let (x, wave) = beside_input(root, Binary::Add).next()?;
+        let (inv_beta, square) = beside_input(wave, Binary::Mul).next()?;
+        let angle = under(under(square, Unary::Sqr {})?, Unary::Sin {})?;
+        let (_, alpha) = beside_input(angle, Binary::Mul).find(|&(input, _)| input == x)?;
+        Some([x, self.as_input(alpha)?, inv_beta])
+    }
+
+    fn as_input(&self, id: NodeId) -> Option<usize> {
+        if let Node::Input(index) = self.nodes[id] { Some(index) } else { None }
+    }
+}
+
+/// Walks the graph depth first, so that most values pass from step to step in the accumulator.
+struct Emitter<'a> {
+    nodes: &'a [Node],
+    /// How many more times each node's value is needed.
+    uses: Vec<u32>,
+    /// The longest path from each node to an input.
+    depths: Vec<usize>,
+    /// The node that each slot holds.
+    slots: [Option<NodeId>; Program::MAX_SLOTS],
+    accumulator: Option<NodeId>,
+    steps: Vec<Step>,
+}
+
+impl<'a> Emitter<'a> {
+    fn new(nodes: &'a [Node], root: NodeId) -> Self {
+        let (mut uses, mut depths) = (vec![0; nodes.len()], vec![0; nodes.len()]);
+        uses[root] = 1;
+        for id in (0..=root).rev() {
+            if uses[id] > 0 {
+                nodes[id].arguments().iter().for_each(|&argument| uses[argument] += 1);
+            }
+        }
+        for (id, node) in nodes.iter().enumerate() {
+            depths[id] = node.arguments().iter().map(|&x| depths[x] + 1).max().unwrap_or(0);
+        }
+        Emitter {
+            nodes,
+            uses,
+            depths,
+            slots: Default::default(),
+            accumulator: None,
+            steps: Vec::new(),
+        }
+    }
+
+    /// Brings a node's value to the accumulator, which counts as one of its uses.
+    fn evaluate(&mut self, id: NodeId) -> Result<()> {
+        let saved = self.slot_of(id);
+        match (saved, self.nodes[id]) {
+            (Some(_), _) if self.accumulator == Some(id) => {}
+            (Some(slot), _) => self.steps.push(Step::Fetch(Source::Slot(slot), Combine::Replace)),
+            (None, Node::Input(index)) => {
+                self.steps.push(Step::Fetch(Source::Input(index as u32), Combine::Replace));
+            }
+            (None, Node::Unary(op, x)) => {
+                self.evaluate(x)?;
+                self.steps.push(Step::Unary(op));
+            }
+            (None, Node::Binary(op, arguments)) => self.combine(op, arguments)?,
+        }
+        self.accumulator = Some(id);
+        self.consume(id);
+        if saved.is_none() && self.uses[id] > 0 {
+            self.save(id)?;
+        }
+        Ok(())
+    }
+
+    /// Evaluates one argument in the accumulator, and fetches the other.
+    fn combine(&mut self, op: Binary, [lhs, rhs]: [NodeId; 2]) -> Result<()> {
+        // The best to fetch is at hand, and next an input, which needs its slot anyway. If both must
+        // be computed, the deeper goes first, while more slots are free.
+        let rank =
+            |id: NodeId| (self.source_of(id).is_some(), self.depths[id] == 0, self.depths[id]);
+        let fetch_lhs = if rank(lhs).0 && rank(rhs).0 {
+            self.accumulator == Some(rhs)
+        } else {
+            rank(lhs) > rank(rhs)
+        };
+        let (fetched, evaluated) = if fetch_lhs { (lhs, rhs) } else { (rhs, lhs) };
+        if self.source_of(fetched).is_none() {
+            // One more use makes `evaluate` save it.
+            self.uses[fetched] += 1;
+            self.evaluate(fetched)?;
+        }
+        self.evaluate(evaluated)?;
+        let source = self.source_of(fetched).expect("a value stays in its slot until its last use");
+        self.consume(fetched);
+        let combine =
+            if fetch_lhs && !commutes(op) { Combine::AsLhs(op) } else { Combine::AsRhs(op) };
+        self.steps.push(Step::Fetch(source, combine));
+        Ok(())
+    }
+
+    /// Where a step can fetch a node from. An input with more uses is read once, and saved.
+    fn source_of(&self, id: NodeId) -> Option<Source> {
+        match (self.slot_of(id), self.nodes[id]) {
+            (Some(slot), _) => Some(Source::Slot(slot)),
+            (None, Node::Input(index)) if self.uses[id] == 1 => Some(Source::Input(index as u32)),
+            _ => None,
+        }
+    }
+
+    fn slot_of(&self, id: NodeId) -> Option<u32> {
+        self.slots.iter().position(|&held| held == Some(id)).map(|slot| slot as u32)
+    }
+
+    fn consume(&mut self, id: NodeId) {
+        self.uses[id] -= 1;
+        if let (0, Some(slot)) = (self.uses[id], self.slot_of(id)) {
+            self.slots[slot as usize] = None;
+        }
+    }
+
+    fn save(&mut self, id: NodeId) -> Result<()> {
+        let Some(slot) = self.slots.iter().position(Option::is_none) else {
+            let limit = Program::MAX_SLOTS;
+            let cause =
+                format!("over {limit} values of the expression wait for a later use at one time");
+            return Err(Error::invalid(OP, format!("{cause}: split it in two")));
+        };
+        self.slots[slot] = Some(id);
+        self.steps.push(Step::Save(slot as u32));
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! How an elementwise operation walks its tensors.
+
+use std::cmp::Reverse;
+
+use smallvec::SmallVec;
+use warpsmith_device::DType;
+use warpsmith_kernels::elementwise::{Binary, Operand, Program, THREADS, Unary, Walk};
+
+use crate::Result;
+use crate::backend;
+use crate::tensor::{Layout, MAX_RANK};
+
+/// What to compute from each position's inputs.
+#[derive(Clone, Copy)]
+pub(crate) enum Operation<'a> {
+    /// No inputs: these bits, from the lowest.
+    Fill(u64),
+    /// A cast, or between equal types a copy of the bits.
+    Convert,
+    Unary(Unary),
+    Binary(Binary),
+    /// Of `x`, `alpha` and `inv_beta`, in any float types.
+    Snake,
+    Fused(&'a Program),
+}
+
+/// A tensor of any type, so that the backends are compiled once and not for each caller.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub dtype: DType,
+    pub layout: Layout,
+    /// From the first element to the last.
+    pub memory: backend::Operand,
+}
+
+/// The output first, then the inputs.
+pub(crate) type PerTensor<T> = SmallVec<[T; 4]>;
+
+/// Permutes the axes of all the views so that row-major order walks the output, which is the first,
+/// through ascending addresses.
+pub(crate) fn follow_output(views: &mut [View]) -> Result<()> {
+    let output = views[0].layout;
+    if output.is_contiguous() {
+        return Ok(());
+    }
+    let mut order: SmallVec<[isize; MAX_RANK]> = (0..output.rank() as isize).collect();
+    order.sort_by_key(|&axis| Reverse(output.strides()[axis as usize]));
+    for view in views {
+        view.layout = view.layout.permute(&order)?;
+    }
+    Ok(())
+}
+
+/// Whether a GPU should transpose `input` in a pass of its own. Read in place, each element would
+/// cost a whole sector of memory.
+pub(crate) fn should_transpose_first(input: &Layout, output: &Layout) -> bool {
+    const SHORTEST_SIDE: usize = 16;
+    const FEWEST_ELEMENTS: usize = 1 << 18;
+    if input.len() < FEWEST_ELEMENTS || input.is_contiguous() || !output.is_contiguous() {
+        return false;
+    }
+    let merged = input.merged();
+    let mut axes = merged.axes().rev();
+    axes.next().is_some_and(|(size, stride)| size.min(stride) >= SHORTEST_SIDE)
+        && axes.any(|(size, stride)| size >= SHORTEST_SIDE && stride == 1)
+        && !merged.strides().contains(&0)
+}
+
+/// Cuts layouts of one shape into pieces that 32-bit arithmetic can address, and visits each.
+pub(crate) fn for_each_piece(
+    layouts: &[Layout],
+    visit: &mut dyn FnMut(&[Layout]) -> Result<()>,
+) -> Result<()> {
+    let Some(axis) = axis_to_cut(layouts) else { return visit(layouts) };
+    let size = layouts[0].shape()[axis];
+    // A cut at a power of two keeps the second piece as aligned as the first.
+    let cut = size.next_power_of_two() / 2;
+    for (start, len) in [(0, cut), (cut, size - cut)] {
+        let halves = layouts.iter().map(|layout| layout.narrow(axis as isize, start, len));
+        for_each_piece(&halves.collect::<Result<PerTensor<_>>>()?, visit)?;
+    }
+    Ok(())
+}
+
+fn axis_to_cut(layouts: &[Layout]) -> Option<usize> {
+    let too_far = |layout: &&Layout| layout.span() > Operand::MAX_EXTENT;
+    let reaches = layouts.iter().find(too_far)?.axes().map(|(size, stride)| (size - 1) * stride);
+    reaches.enumerate().max_by_key(|&(_, reach)| reach).map(|(axis, _)| axis)
+}
+
+/// The share of one thread, as its kernel declares it.
+#[derive(Clone, Copy)]
+pub(crate) struct TileShape {
+    pub width: u32,
+    pub lanes: u32,
+}
+
+impl TileShape {
+    /// How to deal out `len` positions, and the blocks that it takes.
+    pub fn walk(self, len: u32, output: &Operand, inputs: &[Operand]) -> (Walk, u32) {
+        let (lead, aligned) = match output.dense_lead() {
+            Some(lead) => (lead, true),
+            None => (0, output.is_made_of_packs(self.width)),
+        };
+        let packed = aligned && inputs.iter().all(|input| input.row_len() >= self.width);
+        (Walk { len, lead, packed }, (lead + len).div_ceil(THREADS * self.lanes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn layout(shape: &[usize], strides: &[usize]) -> Layout {
+        Layout::strided(shape, strides, 0, usize::MAX).unwrap()
+    }
+
+    #[test]
+    fn pieces_fit_32_bits_and_cover_every_position_in_order() {
+        let shape = [3, 70_001, 40_003];
+        let output = Layout::contiguous("test", &shape).unwrap();
+        let bias = layout(&shape, &[0, 1, 0]);
+        let mut covered = 0;
+        for_each_piece(&[output, bias], &mut |piece| {
+            assert!(piece.iter().all(|layout| layout.span() <= Operand::MAX_EXTENT));
+            assert_eq!(piece[0].offset(), covered);
+            assert_eq!(piece[1].offset(), covered / shape[2] % shape[1]);
+            covered += piece[0].len();
+            Ok(())
+        })
+        .unwrap();
+        assert_eq!(covered, output.len());
+    }
+
+    #[test]
+    fn a_small_view_with_a_huge_stride_is_cut_along_that_stride() {
+        let layouts = [layout(&[5, 2], &[2, 1]), layout(&[5, 2], &[1, 1 << 33])];
+        let mut offsets = Vec::new();
+        for_each_piece(&layouts, &mut |piece| {
+            offsets.push((piece[0].offset(), piece[1].offset(), piece[0].len()));
+            Ok(())
+        })
+        .unwrap();
+        assert_eq!(offsets, [(0, 0, 5), (1, 1 << 33, 5)]);
+    }
+
+    #[test]
+    fn only_large_transposed_inputs_get_a_pass_of_their_own() {
+        let output = layout(&[1024, 1024], &[1024, 1]);
+        assert!(should_transpose_first(&layout(&[1024, 1024], &[1, 1024]), &output));
+        assert!(!should_transpose_first(&layout(&[1024, 1024], &[2048, 2]), &output));
+        assert!(!should_transpose_first(&layout(&[1024, 1024], &[1, 0]), &output));
+        assert!(!should_transpose_first(
+            &layout(&[32, 32], &[1, 32]),
+            &layout(&[32, 32], &[32, 1])
+        ));
+    }
+}

@@ -1,0 +1,186 @@
+//! How a thread reads and writes its share of the elements.
+//!
+//! A warp takes `32 * LANES` consecutive positions and deals them to its threads in one of two ways.
+//! *Packed*, a thread gets runs of `WIDTH` neighbours, and each run is one wide access. *Striped*,
+//! neighbours go to neighbouring threads, one narrow access each: this serves the first and last
+//! warp, very short rows, and outputs whose rows are not aligned. An elementwise operation cannot
+//! tell the two apart.
+
+use core::marker::PhantomData;
+
+use bytemuck::Pod;
+use warpsmith_device::{Float, Global, thread};
+
+use super::Locator;
+
+const WARP: u32 = 32;
+
+/// How a launch deals its positions to warps.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Walk {
+    /// The number of positions.
+    pub len: u32,
+    /// The first warp takes this many positions fewer, so that the others write whole cache lines.
+    pub lead: u32,
+    /// The output is made of aligned packs, and no row of an input is shorter than a pack.
+    pub packed: bool,
+}
+
+/// One thread's `LANES` positions.
+pub struct Tile<const WIDTH: usize, const LANES: usize> {
+    first: u32,
+    /// Where the warp's positions end.
+    end: u32,
+    packed: bool,
+}
+
+impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
+    const PACKS: usize = LANES / WIDTH;
+    /// From one pack of a thread to its next.
+    const PACK_DISTANCE: u32 = WARP * WIDTH as u32;
+    /// From a thread's first position to just after its last.
+    const SPAN: u32 = (Self::PACKS as u32 - 1) * Self::PACK_DISTANCE + WIDTH as u32;
+
+    /// The calling thread's tile, unless its warp is past the end.
+    #[inline(always)]
+    pub fn of_thread(walk: &Walk) -> Option<Self> {
+        let thread = thread::block_idx_x() * thread::block_dim() + thread::thread_idx();
+        let (warp, lane) = (thread / WARP, thread % WARP);
+        let per_warp = WARP * LANES as u32;
+        let start = (warp * per_warp).saturating_sub(walk.lead);
+        let end = ((warp + 1) * per_warp - walk.lead).min(walk.len);
+        let packed = walk.packed && start + per_warp == end;
+        let first = start + if packed { lane * WIDTH as u32 } else { lane };
+        (start < end).then_some(Tile { first, end, packed })
+    }
+
+    /// Starts reading the tile of `input`.
+    #[inline(always)]
+    pub fn load<T: Pod>(&self, input: &Locator) -> Loaded<T, LANES> {
+        let mut loaded = Loaded { words: [0; 16], element: PhantomData };
+        if !self.packed {
+            for pack in 0..Self::PACKS {
+                let mut values = [T::zeroed(); WIDTH];
+                self.for_stripes(input, pack, |i, at: Global<T>| values[i] = at.load());
+                loaded.put(pack, values);
+            }
+            return loaded;
+        }
+
+        // Mostly the whole tile lies in one row, and one look at the axes serves all its packs.
+        let run = input.run_from(self.first);
+        let at = input.base::<T>().add(run.offset);
+        if run.len >= Self::SPAN && input.step() == 1 && Self::is_aligned(at) {
+            for pack in 0..Self::PACKS {
+                loaded.put(pack, at.add(pack as u32 * Self::PACK_DISTANCE).load_array::<WIDTH>());
+            }
+        } else if run.len >= Self::SPAN && input.step() == 0 {
+            let value = at.load();
+            for pack in 0..Self::PACKS {
+                loaded.put(pack, [value; WIDTH]);
+            }
+        } else {
+            for pack in 0..Self::PACKS {
+                self.load_pack(input, pack, &mut loaded);
+            }
+        }
+        loaded
+    }
+
+    /// Reads one pack, which may be misaligned, strided, or divided between two rows.
+    #[inline(always)]
+    fn load_pack<T: Pod>(&self, input: &Locator, pack: usize, loaded: &mut Loaded<T, LANES>) {
+        let position = self.first + pack as u32 * Self::PACK_DISTANCE;
+        let (base, step) = (input.base::<T>(), input.step());
+        let run = input.run_from(position);
+        let in_one_row = run.len >= WIDTH as u32;
+        if in_one_row && step == 1 && Self::is_aligned(base.add(run.offset)) {
+            return loaded.put(pack, base.add(run.offset).load_array::<WIDTH>());
+        }
+        // Where the pack would start if all of it were in the next row.
+        let mut continued = run.offset;
+        if !in_one_row {
+            continued = input.run_from(position + run.len).offset.wrapping_sub(run.len * step);
+        }
+        let mut values = [T::zeroed(); WIDTH];
+        for i in 0..WIDTH as u32 {
+            let start = if i < run.len { run.offset } else { continued };
+            values[i as usize] = base.add(start.wrapping_add(i * step)).load();
+        }
+        loaded.put(pack, values);
+    }
+
+    /// Writes the tile of `output`.
+    #[inline(always)]
+    pub fn store<T: Pod>(&self, output: &Locator, values: [T; LANES]) {
+        if !self.packed {
+            for pack in 0..Self::PACKS {
+                self.for_stripes(output, pack, |i, at: Global<T>| at.store(values[pack * WIDTH + i]));
+            }
+            return;
+        }
+        for pack in 0..Self::PACKS {
+            let position = self.first + pack as u32 * Self::PACK_DISTANCE;
+            let offset = if output.is_one_row() { position } else { output.offsets([position])[0] };
+            let mut packed = [T::zeroed(); WIDTH];
+            packed.copy_from_slice(&values[pack * WIDTH..][..WIDTH]);
+            output.base::<T>().add(offset).store_array(packed);
+        }
+    }
+
+    /// Visits those of `WIDTH` striped positions that exist.
+    #[inline(always)]
+    fn for_stripes<T>(&self, operand: &Locator, pack: usize, mut visit: impl FnMut(usize, Global<T>)) {
+        let mut positions = [0; WIDTH];
+        for i in 0..WIDTH {
+            positions[i] = self.first + (pack * WIDTH + i) as u32 * WARP;
+        }
+        let offsets = operand.offsets(positions);
+        for i in 0..WIDTH {
+            if positions[i] < self.end {
+                visit(i, operand.base::<T>().add(offsets[i]));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn is_aligned<T>(at: Global<T>) -> bool {
+        at.address().is_multiple_of(size_of::<[T; WIDTH]>().min(16) as u64)
+    }
+}
+
+/// A tile's elements in the registers that their loads will fill.
+///
+/// Taking 16-bit values apart would wait for memory. Kept as whole words, they let the loads of the
+/// next operand start first.
+pub struct Loaded<T, const LANES: usize> {
+    words: [u32; 16],
+    element: PhantomData<T>,
+}
+
+impl<T: Pod, const LANES: usize> Loaded<T, LANES> {
+    #[inline(always)]
+    fn put<const WIDTH: usize>(&mut self, pack: usize, values: [T; WIDTH]) {
+        let bytes = bytemuck::bytes_of(&values);
+        let count = bytes.len() / 4;
+        for word in 0..count {
+            self.words[pack * count + word] = bytemuck::pod_read_unaligned(&bytes[4 * word..][..4]);
+        }
+    }
+
+    /// The elements.
+    #[inline(always)]
+    pub fn values(&self) -> [T; LANES] {
+        bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&self.words)[..size_of::<[T; LANES]>()])
+    }
+
+    /// The elements, as f32.
+    #[inline(always)]
+    pub fn widen(&self) -> [f32; LANES]
+    where
+        T: Float,
+    {
+        T::widen(self.values())
+    }
+}
