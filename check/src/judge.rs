@@ -28,13 +28,15 @@ pub struct Accuracy {
     pub elements: usize,
 }
 
-/// The two ways for a case to pass.
+/// The ways for a check to pass.
 #[derive(Debug)]
 pub enum Outcome {
     /// The result is right.
     Right(Accuracy),
     /// The call was refused, as it had to be, with this message.
     Refused(String),
+    /// A conformance probe wrote the simulator's bits, which have this digest.
+    Conforms(u64),
 }
 
 impl Case {

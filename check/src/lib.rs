@@ -19,6 +19,7 @@ mod any_tensor;
 mod array;
 pub mod backends;
 mod case;
+pub mod conformance;
 mod judge;
 pub mod matrix;
 pub mod operations;

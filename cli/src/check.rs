@@ -10,6 +10,7 @@ use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
 use warpsmith::Device;
+use warpsmith_check::conformance::{Probe, probes};
 use warpsmith_check::{Case, Outcome, backends, case_files, matrix};
 
 use crate::device::{Choice, describe, simulated_tier};
@@ -46,7 +47,7 @@ pub fn run(options: &Options) -> Result<()> {
         Choice::Sim if generated => backends::small_sim(simulated_tier()?),
         choice => choice.open()?,
     };
-    let mut jobs = if generated { matrix_jobs() } else { file_jobs(options)? };
+    let mut jobs = if generated { matrix_jobs(&device) } else { file_jobs(options)? };
     jobs.retain(|(name, _)| filter::matches(options.filter.as_deref(), name));
     ensure!(!jobs.is_empty(), "there are no cases to run");
 
@@ -58,6 +59,7 @@ pub fn run(options: &Options) -> Result<()> {
             let outcome = isolated(|| check(&device));
             let line = match &outcome {
                 Ok(Outcome::Right(accuracy)) => format!("ok       {name}: {accuracy}"),
+                Ok(Outcome::Conforms(digest)) => format!("ok       {name}: {digest:016x}"),
                 Ok(Outcome::Refused(why)) => {
                     refused.fetch_add(1, Relaxed);
                     format!("refused  {name}: {why}")
@@ -89,10 +91,15 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn matrix_jobs() -> Vec<Job<'static>> {
+/// The conformance probes of the device's tier, if it runs kernels, then every operation's cases.
+fn matrix_jobs(device: &Device) -> Vec<Job<'static>> {
     let job =
         |case: Case| -> Job { (case.to_string(), Box::new(move |device| case.check(device))) };
-    matrix::cases().into_iter().map(job).collect()
+    let probe_job =
+        |probe: Probe| -> Job { (probe.name.clone(), Box::new(move |device| probe.check(device))) };
+    let arch = device.info().arch;
+    let probes = probes().into_iter().filter(|probe| arch.is_some_and(|arch| probe.runs_on(arch)));
+    probes.map(probe_job).chain(matrix::cases().into_iter().map(job)).collect()
 }
 
 fn file_jobs(options: &Options) -> Result<Vec<Job<'_>>> {

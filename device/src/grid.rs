@@ -23,6 +23,6 @@ pub fn release_next() {
         ptx = if cfg!(tier = "sm_90a") {
             ptx!("griddepcontrol.launch_dependents;")
         },
-        sim = crate::sim::thread::require_hopper("griddepcontrol")
+        sim = ()
     )
 }

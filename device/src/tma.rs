@@ -38,7 +38,7 @@ pub enum TmaElement {
     Bits16,
     /// Four bytes, copied as they are.
     Bits32,
-    /// An f32 that a load rounds to the nearest TF32.
+    /// An f32 that a load rounds to the nearest TF32, ties to even.
     Tf32,
 }
 
@@ -61,7 +61,8 @@ pub struct TensorMapSpec {
     pub element: TmaElement,
     /// The number of axes, 1 to 5. Later entries of the arrays are ignored.
     pub rank: usize,
-    /// Elements along each axis. Beyond them, loads give zeros and stores do nothing.
+    /// Elements along each axis. Beyond them, loads give zeros and stores do nothing, except that
+    /// a store always writes whole 16-byte pieces: it overruns a row that ends within one.
     pub shape: [u64; 5],
     /// Bytes between neighbours along each axis, a multiple of 16. Entry 0 is ignored.
     pub strides: [u64; 5],

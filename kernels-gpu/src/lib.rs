@@ -24,4 +24,5 @@ macro_rules! families {
 families! {
     conv = "conv",
     elementwise = "elementwise",
+    conformance = "conformance",
 }

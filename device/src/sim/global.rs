@@ -9,7 +9,6 @@ use super::fault::{Checked, fail, require};
 use super::order::View;
 use super::scheduler::{execute, give_way};
 use super::state::Cluster;
-use crate::Arch;
 
 /// How often a thread may see the same value at the same address before it counts as stuck.
 const POLL_LIMIT: u32 = 100_000;
@@ -109,7 +108,7 @@ pub(crate) fn wait_for_previous_kernel() {
         let agent = cluster.previous_kernel();
         let done = cluster.previous_kernel_done.get_or_insert_with(|| View::of(agent, 1)).clone();
         cluster.acquire(cluster.current, &done);
-        cluster.require_tier(Arch::Sm90a, "griddepcontrol")
+        Ok(())
     });
 }
 

@@ -9,7 +9,7 @@ use super::fault::{Checked, require};
 use super::mbarrier::Signal;
 use super::order::{Agent, Time, View};
 use super::scheduler::execute;
-use super::shared::{Mode, Span, in_block};
+use super::shared::{Mode, in_block};
 use super::state::Cluster;
 use crate::Arch;
 use crate::tma::{TensorMapSpec, TmaElement};
@@ -75,8 +75,8 @@ pub(super) struct BulkStores {
     /// The time of each committed group whose reads have not been waited for.
     reading: VecDeque<Time>,
     uncommitted: bool,
-    /// The data on its way to global memory.
-    writing: Vec<(Chunk, [u8; CHUNK])>,
+    /// The data on its way to global memory, with its address.
+    writing: Vec<(u64, [u8; CHUNK])>,
 }
 
 impl Cluster<'_> {
@@ -126,19 +126,13 @@ impl Cluster<'_> {
         let engine = self.bulk_stores().engine;
         for chunk in chunks {
             let span = self.span(chunk.shared, CHUNK, CHUNK)?;
-            if chunk.valid == 0 {
-                continue;
+            // The hardware clips whole chunks only: one that a row ends in is written in full.
+            if chunk.valid > 0 {
+                self.check_global(chunk.global, CHUNK, CHUNK, true)?;
+                let source = self.access(span, Mode::AsyncRead, self.current, engine)?;
+                let data = bytemuck::pod_read_unaligned(source);
+                self.bulk_stores().writing.push((chunk.global, data));
             }
-            self.check_global(chunk.global, chunk.valid, CHUNK, true)?;
-            // What is clipped need not have been written.
-            let step = 1 << chunk.valid.trailing_zeros();
-            let mut data = [0; CHUNK];
-            for at in (0..chunk.valid).step_by(step) {
-                let part = Span { offset: span.offset + at, bytes: step, ..span };
-                let source = self.access(part, Mode::AsyncRead, self.current, engine)?;
-                data[at..at + step].copy_from_slice(source);
-            }
-            self.bulk_stores().writing.push((*chunk, data));
         }
         self.bulk_stores().uncommitted = true;
         Ok(())
@@ -149,9 +143,9 @@ impl Cluster<'_> {
         let Some(stores) = self.thread().stores.take() else { return Ok(()) };
         let done = !stores.uncommitted && stores.reading.iter().all(|&time| time == 0);
         require!(done, Race, "the thread exits without waiting for its bulk stores");
-        for (chunk, data) in stores.writing {
+        for (address, data) in stores.writing {
             // SAFETY: the destination was checked when the store was issued.
-            unsafe { data.as_ptr().copy_to(chunk.global as *mut u8, chunk.valid) };
+            unsafe { (address as *mut [u8; CHUNK]).write(data) };
         }
         Ok(())
     }
