@@ -1,0 +1,116 @@
+//! The simulator must catch a deliberately broken kernel of each kind, under every seed, and must
+//! pass the same kernel with its one mistake mended.
+
+mod asynchronous;
+mod limits;
+mod memory;
+mod synchronisation;
+
+use std::fs;
+use std::path::Path;
+
+use warpsmith_device::sim::{self, Fault, FaultKind, Launch, Region};
+use warpsmith_device::tma::{Swizzle, TensorMap, TensorMapSpec, TmaElement};
+use warpsmith_device::{Arch, Global, Kernel};
+
+const WORDS: u32 = 1024;
+const SEEDS: u64 = 12;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Params {
+    /// Tiles of 32 words by 8 rows of `output`.
+    map: TensorMap,
+    input: Global<u32>,
+    output: Global<u32>,
+    /// Whether the kernel makes its mistake.
+    broken: bool,
+}
+
+#[repr(align(256))]
+struct Buffer([u32; WORDS as usize]);
+
+/// Runs two blocks, after `adjust` has had its say, and returns the output.
+fn run(
+    kernel: Kernel<Params>,
+    broken: bool,
+    adjust: impl Fn(&mut Launch<'_>),
+) -> Result<Vec<u32>, Fault> {
+    let input = Buffer(std::array::from_fn(|index| index as u32));
+    let mut output = Buffer([0; WORDS as usize]);
+    let region = |address, writable| Region { address, bytes: 4 * u64::from(WORDS), writable };
+    let regions =
+        [region(input.0.as_ptr() as u64, false), region(output.0.as_mut_ptr() as u64, true)];
+    let spec = TensorMapSpec {
+        address: regions[1].address,
+        element: TmaElement::Bits32,
+        rank: 2,
+        shape: [32, 32, 0, 0, 0],
+        strides: [0, 128, 0, 0, 0],
+        tile: [32, 8, 0, 0, 0],
+        swizzle: Swizzle::None,
+    };
+    let params = Params {
+        map: sim::encode_tensor_map(&spec).unwrap(),
+        input: Global::from_address(regions[0].address),
+        output: Global::from_address(regions[1].address),
+        broken,
+    };
+    let kernel = kernel.info().unwrap();
+    let mut launch = Launch {
+        kernel,
+        grid: [2, 1, 1],
+        cluster: 1,
+        shared_bytes: kernel.bounds.shared,
+        overlaps_previous: false,
+        params: (&raw const params).cast(),
+        regions: &regions,
+        arch: Arch::Sm90a,
+        seed: 0,
+    };
+    adjust(&mut launch);
+    // SAFETY: the parameters have the kernel's type, the buffers outlive the call, and in these
+    // kernels no two clusters write the same word.
+    unsafe { sim::launch(&launch) }.map(|()| output.0.to_vec())
+}
+
+/// The fault must be of this kind, mention `detail`, and name a line marked `// caught`.
+#[track_caller]
+fn assert_caught_with(
+    kernel: Kernel<Params>,
+    kind: FaultKind,
+    detail: &str,
+    adjust: impl Fn(&mut Launch<'_>),
+) {
+    for seed in 0..SEEDS {
+        let adjust = |launch: &mut Launch<'_>| {
+            launch.seed = seed;
+            adjust(launch);
+        };
+        if let Err(fault) = run(kernel, false, adjust) {
+            panic!("a false alarm with seed {seed}: {fault}");
+        }
+        let Err(fault) = run(kernel, true, adjust) else { panic!("not caught with seed {seed}") };
+        let (message, origin) = (fault.to_string(), fault.origin.unwrap());
+        assert!(fault.kind == kind && message.contains(detail), "seed {seed}: {message}");
+
+        let (name, location) = (kernel.info().unwrap().name, origin.location);
+        let (block, thread) = (origin.block, origin.thread);
+        let place = format!("kernel {name}, block {block:?}, thread {thread}, at {location}");
+        assert!(message.contains(&place), "{message}");
+        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(location.file());
+        let source = fs::read_to_string(file).unwrap();
+        let line = source.lines().nth(location.line() as usize - 1).unwrap();
+        assert!(line.ends_with("// caught"), "seed {seed} blames `{line}`: {message}");
+    }
+}
+
+#[track_caller]
+fn assert_caught(kernel: Kernel<Params>, kind: FaultKind, detail: &str) {
+    assert_caught_with(kernel, kind, detail, |_| {});
+}
+
+/// Makes the two blocks one cluster.
+fn clustered(launch: &mut Launch<'_>) {
+    launch.cluster = 2;
+}
