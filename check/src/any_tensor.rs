@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
-use warpsmith::{DType, Device, Element, Tensor, bf16, f16};
+use warpsmith::{DType, Device, DeviceKind, Element, Tensor, bf16, f16};
 
 use crate::array::element_count;
 use crate::{Array, View};
@@ -127,6 +127,16 @@ impl AnyTensor {
 
 fn upload<T: Element>(device: &Device, array: &Array, narrow: fn(f64) -> T) -> Result<AnyTensor> {
     let period: Vec<T> = array.period().iter().copied().map(narrow).collect();
-    let values = period.repeat(array.len().div_ceil(period.len().max(1)));
-    Ok(Tensor::from_slice(device, &values[..array.len()], array.shape())?.into())
+    if period.len() == array.len() {
+        return Ok(Tensor::from_slice(device, &period, array.shape())?.into());
+    }
+    // A GPU repeats the period far faster than the bus could bring it; a simulated one does not.
+    let maker = if device.info().kind == DeviceKind::Cuda { device } else { &Device::cpu() };
+    let (repeats, rest) = (array.len() / period.len(), array.len() % period.len());
+    let period = Tensor::from_slice(maker, &period, [period.len()])?;
+    let mut flat = Tensor::zeros(maker, [array.len()])?;
+    let whole = flat.narrow_mut(0, 0, repeats * period.len())?;
+    whole.reshape([repeats, period.len()])?.copy_from(&period)?;
+    flat.narrow_mut(0, repeats * period.len(), rest)?.copy_from(&period.narrow(0, 0, rest)?)?;
+    Ok(flat.to_device(device)?.reshape(array.shape())?.into())
 }

@@ -60,7 +60,7 @@ pub fn convert(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
     }
 }
 
-fn cast<T: Float>(x: &Tensor<T>, to: DType) -> Result<AnyTensor> {
+pub fn cast<T: Float>(x: &Tensor<T>, to: DType) -> Result<AnyTensor> {
     Ok(match to {
         DType::I32 => x.cast::<i32>()?.into(),
         DType::I64 => x.cast::<i64>()?.into(),

@@ -13,10 +13,10 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
-use warpsmith::{Device, Element, Tensor};
+use warpsmith::{DType, Device, Element, Tensor};
 
 use crate::operations::Family;
-use crate::{AnyTensor, Case};
+use crate::{AnyTensor, Array, Case, Reference};
 
 /// Evaluates `$body` with `$T` naming the floating-point type `$dtype`; other types are refused.
 #[macro_export]
@@ -76,9 +76,33 @@ impl Inputs {
 impl Case {
     /// Uploads the inputs and makes the call.
     pub fn run(&self, device: &Device) -> Result<AnyTensor> {
-        let result = self.call(&self.upload(device)?)?;
+        let result = match self.widened() {
+            Some(wide) => {
+                elementwise::cast::<f32>(wide.run(device)?.typed()?, self.output_dtype()?)?
+            }
+            None => self.call(&self.upload(device)?)?,
+        };
         device.synchronize()?;
         Ok(result)
+    }
+
+    /// For a valid call whose `out` its operation cannot give directly: the same call in f32.
+    /// Widening is exact, so a cast of that call's result is still rounded only once.
+    fn widened(&self) -> Option<Self> {
+        let (dtype, out) = (self.dtype().ok()?, self.output_dtype().ok()?);
+        let direct = match self.family().ok()? {
+            Family::Convert | Family::Fused | Family::Arrange => true,
+            Family::Matmul if out == DType::F32 => true,
+            _ => out == dtype || self.op().starts_with("arg"),
+        };
+        if direct || Reference::of(self).is_err() {
+            return None;
+        }
+        let mut wide = self.clone().arg("out", "f32");
+        for array in wide.inputs.values_mut() {
+            *array = Array::new(DType::F32, array.shape(), array.period().iter().copied());
+        }
+        Some(wide)
     }
 
     /// Copies the stored inputs to `device`, and takes their views.
