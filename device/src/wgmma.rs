@@ -110,7 +110,7 @@ impl<const N: usize> Accumulator<N> {
         b: Descriptor,
         keep: bool,
     ) {
-        const { assert!(size_of::<T>() == 2 || !(A_MN || B_MN)) };
+        assert!(size_of::<T>() == 2 || !(A_MN || B_MN));
         let d = &mut self.registers;
         primitive!(
             ptx = {

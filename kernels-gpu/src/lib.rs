@@ -22,6 +22,7 @@ macro_rules! families {
 }
 
 families! {
+    matmul = "matmul",
     conv = "conv",
     elementwise = "elementwise",
     conformance = "conformance",

@@ -70,12 +70,22 @@ impl<const M: usize, const N: usize> MmaOperands<M, N> {
         lhs: impl Fn(u32) -> Shared<u8>,
         rhs: impl Fn(u32) -> Shared<u8>,
     ) -> Self {
+        Self::read_majors([LHS_MN, RHS_MN], lhs, rhs)
+    }
+
+    /// As [`read`](Self::read), with majors that are constants but cannot be generic arguments.
+    #[inline(always)]
+    pub fn read_majors(mn_major: [bool; 2], lhs: impl Fn(u32) -> Shared<u8>, rhs: impl Fn(u32) -> Shared<u8>) -> Self {
+        let load = |transpose: bool, row| match transpose {
+            true => mma::load_matrices::<4, true>(row),
+            false => mma::load_matrices::<4, false>(row),
+        };
         let mut operands = MmaOperands { lhs: [[0; 4]; M], rhs: [[0; 4]; N] };
         for block in 0..M {
-            operands.lhs[block] = mma::load_matrices::<4, LHS_MN>(lhs(block as u32));
+            operands.lhs[block] = load(mn_major[0], lhs(block as u32));
         }
         for block in 0..N {
-            operands.rhs[block] = mma::load_matrices::<4, RHS_MN>(rhs(block as u32));
+            operands.rhs[block] = load(mn_major[1], rhs(block as u32));
         }
         operands
     }

@@ -1,0 +1,221 @@
+//! From f32 sums to the output, for any strides and alignment.
+
+use warpsmith_device::math::fma;
+use warpsmith_device::{DType, Float, Global, Shared, rolled, warp};
+
+use super::Matrices;
+use super::schedule::Work;
+use crate::math::Activation;
+
+/// Matrices shaped like the output, of f32 or of the operands' type. Absent ones are null.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Plane {
+    /// Where they are.
+    pub matrices: Matrices<u8>,
+    /// Whether they hold f32.
+    pub is_f32: bool,
+}
+
+/// `out = activation(scale * sum + bias) + residual`, rounded once.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Epilogue {
+    /// The result.
+    pub out: Plane,
+    /// Added before the activation.
+    pub bias: Plane,
+    /// Added after it.
+    pub residual: Plane,
+    /// Elements between the results of neighbouring slices of K.
+    pub slice_stride: u64,
+    /// M.
+    pub rows: u32,
+    /// N.
+    pub columns: u32,
+    /// Multiplies the sum.
+    pub scale: f32,
+    /// The function in the middle.
+    pub activation: Activation,
+    /// Whether a warp's lanes should go down the output's columns, as those are contiguous.
+    pub column_major: bool,
+}
+
+/// Evenly spaced elements of one output matrix.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub batch: [u32; 2],
+    pub row: u32,
+    pub column: u32,
+    /// Rows and columns from each element to the next.
+    pub step: (u32, u32),
+    /// How many of them lie inside the matrix.
+    pub len: u32,
+}
+
+impl Plane {
+    /// Stands for no bias or no residual.
+    pub const ABSENT: Plane = Plane {
+        matrices: Matrices { data: Global::NULL, batch_strides: [0; 2], row_stride: 0, column_stride: 0 },
+        is_f32: false,
+    };
+
+    /// Whether there are any matrices.
+    #[inline(always)]
+    pub fn is_present(&self) -> bool {
+        !self.matrices.data.is_null()
+    }
+
+    /// The first element of a run and the step to the next.
+    #[inline(always)]
+    fn locate<E>(&self, run: &Run) -> (Global<E>, u64) {
+        let first = self.matrices.offset(run.batch, run.row, run.column);
+        (self.matrices.data.cast().add(first), self.matrices.step(run.step.0, run.step.1))
+    }
+
+    #[inline(always)]
+    fn load<T: Float, const LEN: usize>(&self, run: &Run) -> [f32; LEN] {
+        if T::DTYPE == DType::F32 || self.is_f32 { self.load_as::<f32, LEN>(run) } else { self.load_as::<T, LEN>(run) }
+    }
+
+    #[inline(always)]
+    fn load_as<E: Float, const LEN: usize>(&self, run: &Run) -> [f32; LEN] {
+        let (mut at, step) = self.locate::<E>(run);
+        let mut values = [E::default(); LEN];
+        for i in 0..LEN {
+            if (i as u32) < run.len {
+                values[i] = at.load();
+            }
+            at = at.add(step);
+        }
+        core::array::from_fn(|i| values[i].to_f32())
+    }
+
+    #[inline(always)]
+    fn store_as<E: Float, const LEN: usize>(&self, run: &Run, offset: u64, values: &[f32; LEN]) {
+        let (first, step) = self.locate::<E>(run);
+        let (mut at, values) = (first.add(offset), E::narrow(*values));
+        for i in 0..LEN {
+            if (i as u32) < run.len {
+                at.store(values[i]);
+            }
+            at = at.add(step);
+        }
+    }
+}
+
+impl Epilogue {
+    /// Whether the sums are only rounded.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        let adds = self.bias.is_present() || self.residual.is_present();
+        !adds && self.scale == 1.0 && matches!(self.activation, Activation::Identity)
+    }
+
+    /// Finishes and stores one thread's run of sums.
+    #[inline(always)]
+    pub(super) fn finish<T: Float, const LEN: usize>(&self, run: &Run, slice: u32, mut sums: [f32; LEN]) {
+        if !self.is_plain() {
+            // Adding -0 changes nothing, not even the sign of a zero.
+            let load = |plane: &Plane| if plane.is_present() { plane.load::<T, LEN>(run) } else { [-0.0; LEN] };
+            let (bias, residual) = (load(&self.bias), load(&self.residual));
+            for i in 0..LEN {
+                sums[i] = fma(sums[i], self.scale, bias[i]);
+            }
+            self.activation.apply(&mut sums);
+            for i in 0..LEN {
+                sums[i] += residual[i];
+            }
+        }
+        let offset = u64::from(slice) * self.slice_stride;
+        if T::DTYPE == DType::F32 || self.out.is_f32 {
+            self.out.store_as::<f32, LEN>(run, offset, &sums);
+        } else {
+            self.out.store_as::<T, LEN>(run, offset, &sums);
+        }
+    }
+
+    /// Stores a warp's `DOWN` by `ACROSS` patches of sums, which start at `work`'s row and column.
+    ///
+    /// `spill(down, across)` writes one of them to `patch`. Passing through shared memory lets the
+    /// lanes follow the output's contiguous axis, and lets one copy of the code serve every patch.
+    #[inline(always)]
+    pub(super) fn store_patches<T: Float>(
+        &self,
+        work: &Work,
+        [down, across]: [usize; 2],
+        patch: Patch,
+        spill: impl Fn(usize, usize),
+    ) {
+        let inside = |start: u32, end: u32, size: u32| end.saturating_sub(start).div_ceil(size);
+        for i in rolled(0..inside(work.row, self.rows, Patch::ROWS).min(down as u32)) {
+            for j in rolled(0..inside(work.column, self.columns, Patch::COLUMNS).min(across as u32)) {
+                // Registers cannot be indexed at run time, so each patch has a branch of its own.
+                for index in 0..down * across {
+                    if index as u32 == i * across as u32 + j {
+                        spill(index / across, index % across);
+                    }
+                }
+                warp::sync();
+                self.store_patch::<T>(work, work.row + i * Patch::ROWS, work.column + j * Patch::COLUMNS, patch);
+                warp::sync();
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn store_patch<T: Float>(&self, work: &Work, top: u32, left: u32, patch: Patch) {
+        const LEN: usize = 8;
+        let lane = warp::lane();
+        for half in rolled(0..2) {
+            let (down, across, step) =
+                if self.column_major { (lane % 16, 16 * half + lane / 16, (0, 2)) } else { (8 * half, lane, (1, 0)) };
+            let (row, column) = (top + down, left + across);
+            let (rows, columns) = (self.rows.saturating_sub(row), self.columns.saturating_sub(column));
+            let len = match (rows.min(columns), self.column_major) {
+                (0, _) => 0,
+                (_, true) => columns.div_ceil(2),
+                (_, false) => rows,
+            };
+            let mut sums = [0.0; LEN];
+            for i in 0..LEN {
+                sums[i] = patch.at(down, across).add(i as u32 * (step.0 * Patch::PITCH + step.1)).load();
+            }
+            self.finish::<T, LEN>(&Run { batch: work.batch, row, column, step, len }, work.slice, sums);
+        }
+    }
+}
+
+/// A warp's 16x32 sums on their way out, in shared memory.
+#[derive(Clone, Copy)]
+pub(super) struct Patch(pub Shared<f32>);
+
+impl Patch {
+    pub const ROWS: u32 = 16;
+    pub const COLUMNS: u32 = 32;
+    pub const BYTES: u32 = Self::ROWS * Self::PITCH * 4;
+    /// Padded, so that reading down a column is nearly free of bank conflicts.
+    const PITCH: u32 = Self::COLUMNS + 4;
+
+    /// This warp's patch among one for each warp, at the base of shared memory.
+    #[inline(always)]
+    pub fn of_warp(warp: u32) -> Self {
+        Patch(Shared::<u8>::base().add(warp * Self::BYTES).cast())
+    }
+
+    #[inline(always)]
+    pub fn at(self, row: u32, column: u32) -> Shared<f32> {
+        self.0.add(row * Self::PITCH + column)
+    }
+
+    /// Writes four tensor-core fragments, side by side.
+    #[inline(always)]
+    pub fn write_fragments(self, fragments: &[[f32; 4]]) {
+        let first = self.at(warp::lane() / 4, warp::lane() % 4 * 2);
+        for i in 0..4 {
+            let [a, b, c, d] = fragments[i];
+            first.add(8 * i as u32).store_array([a, b]);
+            first.add(8 * i as u32 + 8 * Self::PITCH).store_array([c, d]);
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Matmul on the FMA units: true f32, with operands of any strides and alignment.
+//!
+//! A stage holds both operands as f32, MN-major, so that a thread reads four rows in one load.
+
+use warpsmith_device::{Float, Global, Shared, bf16, grid, kernel, thread, warp};
+
+use super::epilogue::Patch;
+use super::schedule::Work;
+use super::{Matrices, Params};
+use crate::gemm::multistage::{self, Loader, Product};
+use crate::gemm::{FmaOperands, FmaTile};
+
+const THREADS: u32 = 128;
+const STAGES: u32 = 2;
+/// No tile gives a thread more quads of an operand.
+const MAX_QUADS: usize = 8;
+
+/// Tiles of `M` by `N` in steps of `K`; each of four warps has `DOWN` by `ACROSS` patches.
+#[kernel(
+    threads = THREADS,
+    min_blocks = if M == 128 { 2 } else { 4 },
+    shared = STAGES * stage_bytes(M, N, K),
+    tiers = [Sm75, Sm90a],
+    for (M, N, K, DOWN, ACROSS) in [(128, 128, 8, 4, 2), (64, 64, 16, 2, 1), (16, 128, 16, 1, 1)],
+)]
+pub fn fma<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>(p: &Params<f32>) {
+    run::<f32, M, N, K, DOWN, ACROSS>(p);
+}
+
+/// As [`fma`], for bf16 on sm_75, whose tensor cores lack it.
+#[kernel(
+    threads = THREADS,
+    min_blocks = if M == 128 { 2 } else { 4 },
+    shared = STAGES * stage_bytes(M, N, K),
+    tiers = [Sm75],
+    for (M, N, K, DOWN, ACROSS) in [(128, 128, 8, 4, 2), (64, 64, 16, 2, 1), (16, 128, 16, 1, 1)],
+)]
+pub fn fma_bf16<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>(p: &Params<bf16>) {
+    run::<bf16, M, N, K, DOWN, ACROSS>(p);
+}
+
+/// Values from one element of depth to the next, padded so that transposing stores spread over
+/// the banks. The lhs comes first.
+const fn pitch(rows: u32, columns: u32) -> u32 {
+    (rows + columns).next_multiple_of(32) + 4
+}
+
+const fn stage_bytes(rows: u32, columns: u32, depth: u32) -> u32 {
+    4 * pitch(rows, columns) * depth
+}
+
+#[inline(always)]
+fn run<T: Float, const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>(p: &Params<T>) {
+    grid::release_next();
+    let work = p.schedule.work(thread::block_idx_x(), M, N);
+    let (warp, warps_across) = (thread::thread_idx() / warp::SIZE, N / (Patch::COLUMNS * ACROSS as u32));
+    let row = warp / warps_across * Patch::ROWS * DOWN as u32;
+    let column = warp % warps_across * Patch::COLUMNS * ACROSS as u32;
+    let mut product = WarpProduct::<M, N, K, DOWN, ACROSS> { tile: FmaTile::ZERO, row, column };
+    let mut loader = Quads::<T, M, N, K> {
+        lhs: Cursor::new(&p.lhs, p.mn_major[0], p.aligned[0], &work, work.row, p.epilogue.rows, p.depth),
+        rhs: Cursor::new(&p.rhs, p.mn_major[1], p.aligned[1], &work, work.column, p.epilogue.columns, p.depth),
+    };
+    grid::wait_for_previous();
+    multistage::run(&mut loader, &mut product, work.steps);
+
+    let (work, patch) = (Work { row: work.row + row, column: work.column + column, ..work }, Patch::of_warp(warp));
+    let (top, left) = FmaOperands::<DOWN, ACROSS>::corner();
+    p.epilogue.store_patches::<T>(&work, [DOWN, ACROSS], patch, |i, j| {
+        for line in 0..4 {
+            patch.at(top + line as u32, left).store_array(product.tile.0[i][j][line]);
+        }
+    });
+}
+
+struct WarpProduct<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize> {
+    tile: FmaTile<DOWN, ACROSS>,
+    row: u32,
+    column: u32,
+}
+
+impl<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize> Product for WarpProduct<M, N, K, DOWN, ACROSS> {
+    const SLICES: u32 = K;
+
+    type Operands = FmaOperands<DOWN, ACROSS>;
+
+    #[inline(always)]
+    fn read(&self, stage: Shared<u8>, slice: u32) -> Self::Operands {
+        let line = stage.cast::<f32>().add(slice * pitch(M, N));
+        FmaOperands::read(line.add(self.row), line.add(M + self.column))
+    }
+
+    #[inline(always)]
+    fn multiply(&mut self, operands: &Self::Operands) {
+        self.tile.multiply(operands);
+    }
+}
+
+struct Quads<T, const M: u32, const N: u32, const K: u32> {
+    lhs: Cursor<T, M, K>,
+    rhs: Cursor<T, N, K>,
+}
+
+impl<T: Float, const M: u32, const N: u32, const K: u32> Loader for Quads<T, M, N, K> {
+    const STAGES: u32 = STAGES;
+    const STAGE_BYTES: u32 = stage_bytes(M, N, K);
+    const ASYNCHRONOUS: bool = false;
+
+    type Held = [[[T; 4]; MAX_QUADS]; 2];
+
+    #[inline(always)]
+    fn fetch(&mut self, _: u32, _: Shared<u8>) -> Self::Held {
+        [self.lhs.load_step(), self.rhs.load_step()]
+    }
+
+    #[inline(always)]
+    fn deposit(&self, held: &Self::Held, stage: Shared<u8>) {
+        self.lhs.deposit(&held[0], stage.cast(), pitch(M, N));
+        self.rhs.deposit(&held[1], stage.cast().add(M), pitch(M, N));
+    }
+}
+
+/// One thread's quads of an operand, moving along K. A quad is four neighbours on a *line*, which
+/// runs along the operand's contiguous axis; a thread's quads lie on evenly spaced lines.
+struct Cursor<T, const ROWS: u32, const K: u32> {
+    mn_major: bool,
+    /// Whether quads are aligned vectors that lie wholly among the operand's rows.
+    whole: bool,
+    /// Where the first quad starts in the stage.
+    row: u32,
+    k: u32,
+    from: Global<T>,
+    element_stride: u64,
+    quad_stride: u64,
+    step_stride: u64,
+    /// What is left of the operand from `from` on.
+    rows_left: i32,
+    depth_left: i32,
+}
+
+impl<T: Float, const ROWS: u32, const K: u32> Cursor<T, ROWS, K> {
+    const QUADS: usize = (ROWS * K).div_ceil(4 * THREADS) as usize;
+    /// A small operand has quads for only some of the threads.
+    const LOADERS: u32 = ROWS * K / 4 / Self::QUADS as u32;
+    /// From one of a thread's quads to the next, in each major.
+    const DEPTH_APART: u32 = K / Self::QUADS as u32;
+    const ROWS_APART: u32 = ROWS / Self::QUADS as u32;
+
+    #[inline(always)]
+    fn new(operand: &Matrices<T>, mn_major: bool, aligned: bool, work: &Work, first_row: u32, rows: u32, depth: u32) -> Self {
+        let first = 4 * thread::thread_idx();
+        let (row, k) = if mn_major { (first % ROWS, first / ROWS) } else { (first / K, first % K) };
+        let (own_row, own_k) = (first_row + row, work.first_step * K + k);
+        let pick = |mn, k| if mn_major { mn } else { k };
+        Cursor {
+            mn_major,
+            whole: aligned && first_row + ROWS <= rows,
+            row,
+            k,
+            from: operand.at(work.batch, own_row, own_k),
+            element_stride: pick(operand.row_stride, operand.column_stride),
+            quad_stride: pick(operand.step(0, Self::DEPTH_APART), operand.step(Self::ROWS_APART, 0)),
+            step_stride: operand.step(0, K),
+            rows_left: rows as i32 - own_row as i32,
+            depth_left: depth as i32 - own_k as i32,
+        }
+    }
+
+    #[inline(always)]
+    fn is_idle() -> bool {
+        Self::LOADERS < THREADS && thread::thread_idx() >= Self::LOADERS
+    }
+
+    #[inline(always)]
+    fn load_step(&mut self) -> [[T; 4]; MAX_QUADS] {
+        let mut held = [[T::default(); 4]; MAX_QUADS];
+        let quad = |i: usize| self.from.add(i as u64 * self.quad_stride);
+        if Self::is_idle() {
+            return held;
+        }
+        if self.whole && self.depth_left + self.k as i32 >= K as i32 {
+            for i in 0..Self::QUADS {
+                held[i] = quad(i).load_array();
+            }
+        } else {
+            let (along, lines, apart) = match self.mn_major {
+                true => (self.rows_left, self.depth_left, Self::DEPTH_APART),
+                false => (self.depth_left, self.rows_left, Self::ROWS_APART),
+            };
+            for i in 0..Self::QUADS {
+                let valid = if ((i as u32 * apart) as i32) < lines { along } else { 0 };
+                for j in 0..4 {
+                    if (j as i32) < valid {
+                        held[i][j] = quad(i).add(j as u64 * self.element_stride).load();
+                    }
+                }
+            }
+        }
+        self.from = self.from.add(self.step_stride);
+        self.depth_left -= K as i32;
+        held
+    }
+
+    #[inline(always)]
+    fn deposit(&self, held: &[[T; 4]; MAX_QUADS], operand: Shared<f32>, pitch: u32) {
+        let first = operand.add(self.k * pitch + self.row);
+        if Self::is_idle() {
+            return;
+        }
+        if self.mn_major {
+            for i in 0..Self::QUADS {
+                first.add(i as u32 * Self::DEPTH_APART * pitch).store_array(T::widen(held[i]));
+            }
+        } else {
+            for i in 0..Self::QUADS {
+                for j in 0..4 {
+                    first.add(j as u32 * pitch + i as u32 * Self::ROWS_APART).store(held[i][j].to_f32());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Matmul: `out = activation(scale * lhs * rhs' + bias) + residual`, over two batch axes.
+//!
+//! Both operands count *rows* (M for the lhs, N for the rhs) and *depth* (K). One is *K-major* if
+//! its depth is contiguous and *MN-major* if its rows are.
+//!
+//! | Kernel | Unit | Operands |
+//! |---|---|---|
+//! | [`wgmma`] | tensor cores, sm_90a | aligned, through TMA |
+//! | [`wgmma_split`] | the same, three TF32 products for each f32 one | from [`repack_split`] |
+//! | [`mma_async`] | tensor cores, sm_80 | aligned, through `cp.async` |
+//! | [`mma_gather`] | tensor cores, every tier | any strides, through registers |
+//! | [`fma`] | FMA units | any strides, through registers |
+//!
+//! [`repack`] aligns operands for the first and third, and [`sum_slices`] ends a split of K.
+
+mod epilogue;
+mod fma_kernel;
+mod matrices;
+mod mma_async_kernel;
+mod mma_gather_kernel;
+mod mma_product;
+mod repack_kernel;
+mod schedule;
+mod slices;
+mod split_kernel;
+mod tile_store;
+mod tma_operands;
+mod wgmma_kernel;
+
+pub use epilogue::{Epilogue, Plane};
+pub use fma_kernel::{fma, fma_bf16};
+pub use matrices::{Matrices, Params};
+pub use mma_async_kernel::{mma_async, mma_async_tf32};
+pub use mma_gather_kernel::{mma_gather, mma_gather_turing};
+pub use repack_kernel::{Repack, RepackParams, repack, repack_split};
+pub use schedule::Schedule;
+pub use slices::{SliceParams, sum_slices};
+pub use split_kernel::wgmma_split;
+pub use tile_store::STORE_TILE;
+pub use tma_operands::{TmaOperand, TmaParams};
+pub use wgmma_kernel::wgmma;
