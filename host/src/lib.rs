@@ -42,5 +42,6 @@ pub use io::{Safetensors, SafetensorsWriter, StoredTensor};
 pub use launch::Launch;
 pub use ops::conv::{Conv1d, ConvTranspose, ConvWeight, PackedWeight, PerAxis, WeightPacker};
 pub use ops::fused::{Expr, ExprOperand, Fused, FusedInput};
+pub use ops::matmul::Matmul;
 pub use ops::precision::Precision;
 pub use tensor::{Destination, Tensor, TensorMut};

@@ -5,7 +5,7 @@ mod conv;
 mod elementwise;
 mod epilogue;
 mod fused;
-// mod matmul;
+mod matmul;
 // mod reduce;
 
 use std::any::Any;
@@ -132,8 +132,7 @@ impl Case {
             // Family::Reduce => with_float!(dtype, T => reduce::reduce::<T>(self, inputs)),
             // Family::Normalize => with_float!(dtype, T => reduce::normalize::<T>(self, inputs)),
             // Family::Arrange => reduce::arrange(self, inputs),
-
-            // Family::Matmul => matmul::run(self, inputs),
+            Family::Matmul => matmul::run(self, inputs),
             Family::Conv => conv::run(self, inputs),
 
             // Family::AllReduce => with_float!(dtype, T => all_reduce::run::<T>(self, inputs)),

@@ -3,4 +3,5 @@
 pub(crate) mod conv;
 mod elementwise;
 pub(crate) mod fused;
+pub(crate) mod matmul;
 pub(crate) mod precision;

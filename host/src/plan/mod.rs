@@ -2,3 +2,4 @@
 
 pub(crate) mod conv;
 pub(crate) mod elementwise;
+pub(crate) mod matmul;

@@ -75,7 +75,11 @@ impl<const M: usize, const N: usize> MmaOperands<M, N> {
 
     /// As [`read`](Self::read), with majors that are constants but cannot be generic arguments.
     #[inline(always)]
-    pub fn read_majors(mn_major: [bool; 2], lhs: impl Fn(u32) -> Shared<u8>, rhs: impl Fn(u32) -> Shared<u8>) -> Self {
+    pub fn read_majors(
+        mn_major: [bool; 2],
+        lhs: impl Fn(u32) -> Shared<u8>,
+        rhs: impl Fn(u32) -> Shared<u8>,
+    ) -> Self {
         let load = |transpose: bool, row| match transpose {
             true => mma::load_matrices::<4, true>(row),
             false => mma::load_matrices::<4, false>(row),

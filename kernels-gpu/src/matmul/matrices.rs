@@ -19,6 +19,17 @@ pub struct Matrices<T> {
 }
 
 impl<T> Matrices<T> {
+    /// The same elements, with rows for columns.
+    pub fn transposed(self) -> Self {
+        Matrices { row_stride: self.column_stride, column_stride: self.row_stride, ..self }
+    }
+
+    /// The same address and strides, for elements of type `U`.
+    pub fn cast<U>(self) -> Matrices<U> {
+        let Matrices { data, batch_strides, row_stride, column_stride } = self;
+        Matrices { data: data.cast(), batch_strides, row_stride, column_stride }
+    }
+
     /// How many elements lie between the first one and this one.
     #[inline(always)]
     pub(super) fn offset(&self, batch: [u32; 2], row: u32, column: u32) -> u64 {

@@ -1,0 +1,140 @@
+//! Matmul through the `gemm` crate, always in f32: its f16 would not keep f32 across K.
+
+use gemm::Parallelism;
+use rayon::prelude::*;
+
+use crate::ops::matmul::{Addend, Call, split_matrix};
+use crate::tensor::{Dims, Layout};
+use crate::{Activation, DType, Float, Result, Tensor, TensorMut};
+
+/// Multiply-adds in one matrix product that are worth every core, however long the batch.
+const PARALLEL_WORK: usize = 1 << 24;
+
+pub(crate) fn run<T: Float, U: Float>(call: &Call<T>, out: &mut TensorMut<'_, U>) -> Result<()> {
+    let (lhs, rhs) = (widen(&call.lhs)?, widen(&call.rhs)?);
+    let is_plain =
+        call.bias.is_none() && call.residual.is_none() && call.activation == Activation::Identity;
+    if is_plain && U::DTYPE == DType::F32 {
+        let layout = *out.layout();
+        multiply(&lhs, &rhs, call.scale, bytemuck::cast_slice_mut(out.host_mut()), &layout);
+        return Ok(());
+    }
+
+    let mut sums = Tensor::<f32>::zeros(out.device(), out.shape())?;
+    let layout = *sums.layout();
+    multiply(&lhs, &rhs, call.scale, sums.view_mut()?.host_mut(), &layout);
+    add(&mut sums, &call.bias)?;
+    activate(sums.view_mut()?.host_mut(), call.activation);
+    add(&mut sums, &call.residual)?;
+    sums.cast_into(out)
+}
+
+/// The tensor as f32, converting each element once however often it is broadcast.
+fn widen<T: Float>(tensor: &Tensor<T>) -> Result<Tensor<f32>> {
+    if let Some(wide) = (tensor as &dyn std::any::Any).downcast_ref::<Tensor<f32>>() {
+        return Ok(wide.clone());
+    }
+    let mut distinct = *tensor.layout();
+    for (axis, (size, stride)) in (0..).zip(tensor.layout().axes()) {
+        if stride == 0 && size > 1 {
+            distinct = distinct.narrow(axis, 0, 1)?;
+        }
+    }
+    tensor.with_layout(distinct).cast::<f32>()?.broadcast_to(tensor.shape())
+}
+
+fn add<T: Float>(sums: &mut Tensor<f32>, addend: &Option<Addend<T>>) -> Result<()> {
+    match addend {
+        None => Ok(()),
+        Some(Addend::Same(tensor)) => sums.add_in_place(&widen(tensor)?),
+        Some(Addend::F32(tensor)) => sums.add_in_place(tensor),
+    }
+}
+
+fn activate(sums: &mut [f32], activation: Activation) {
+    const LANES: usize = 64;
+    if activation == Activation::Identity {
+        return;
+    }
+    let (vectors, rest) = sums.as_chunks_mut::<LANES>();
+    vectors.par_chunks_mut(256).for_each(|vectors| {
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                vectors.iter_mut().for_each(
+                    #[inline(always)]
+                    |vector| activation.apply(vector),
+                )
+            },
+        );
+    });
+    rest.iter_mut().for_each(|sum| activation.apply(std::array::from_mut(sum)));
+}
+
+/// An output that several threads write, each to matrices of its own.
+struct SharedOutput(*mut f32);
+
+// SAFETY: `multiply` gives no two threads the same element.
+unsafe impl Sync for SharedOutput {}
+
+/// Writes `scale * lhs * rhs'` to the elements of `out` that `layout` names, which are distinct.
+fn multiply(lhs: &Tensor<f32>, rhs: &Tensor<f32>, scale: f32, out: &mut [f32], layout: &Layout) {
+    let ((batch, [m, n]), (_, [_, k])) = (split_matrix(layout), split_matrix(lhs.layout()));
+    let matrices: usize = batch.iter().product();
+    let one_by_one = matrices < rayon::current_num_threads()
+        || m.saturating_mul(n).saturating_mul(k) >= PARALLEL_WORK;
+    let parallelism = if one_by_one { Parallelism::Rayon(0) } else { Parallelism::None };
+    let out = &SharedOutput(out.as_mut_ptr());
+
+    let multiply_matrix = |matrix: usize| {
+        let index = unravel(matrix, batch);
+        let locate = |layout: &Layout| {
+            let first: usize =
+                index.iter().zip(layout.strides()).map(|(index, stride)| index * stride).sum();
+            let strides = &layout.strides()[batch.len()..];
+            (layout.offset() + first, strides[0] as isize, strides[1] as isize)
+        };
+        let (a, b, c) = (locate(lhs.layout()), locate(rhs.layout()), locate(layout));
+        let (lhs, rhs) =
+            (lhs.host().as_ptr().wrapping_add(a.0), rhs.host().as_ptr().wrapping_add(b.0));
+        // SAFETY: each layout lies inside its storage, and this matrix of the output is ours alone.
+        unsafe {
+            let out = out.0.add(c.0);
+            gemm::gemm(
+                m,
+                n,
+                k,
+                out,
+                c.2,
+                c.1,
+                false,
+                lhs,
+                a.2,
+                a.1,
+                rhs,
+                b.1,
+                b.2,
+                0.0,
+                scale,
+                false,
+                false,
+                false,
+                parallelism,
+            );
+        }
+    };
+    if one_by_one {
+        (0..matrices).for_each(multiply_matrix);
+    } else {
+        (0..matrices).into_par_iter().for_each(multiply_matrix);
+    }
+}
+
+/// The index along each axis of the element at a row-major position.
+fn unravel(mut position: usize, shape: &[usize]) -> Dims {
+    let mut index = Dims::from_slice(shape);
+    for size in index.iter_mut().rev() {
+        (position, *size) = (position / *size, position % *size);
+    }
+    index
+}

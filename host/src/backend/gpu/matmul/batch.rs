@@ -1,0 +1,119 @@
+//! From any batch axes to launches of two.
+
+use smallvec::SmallVec;
+use warpsmith_device::Global;
+use warpsmith_kernels::index::merged_axes;
+use warpsmith_kernels::matmul::{Epilogue, Matrices, Plane};
+
+use crate::ops::matmul::{MAX_SIZE, split_matrix};
+use crate::plan::matmul::{Operand, Problem};
+use crate::tensor::{Layout, MAX_RANK};
+use crate::{Activation, DType, Precision};
+
+/// The lhs, the rhs, the output, the bias and the residual.
+const TENSORS: usize = 5;
+const RHS: usize = 1;
+const OUT: usize = 2;
+
+/// A size, and each tensor's stride.
+type Axis = (usize, [usize; TENSORS]);
+
+/// A matmul with its batch axes merged as far as they go.
+pub(super) struct Batched {
+    /// Each tensor's first element, null if it is absent, and its type.
+    tensors: [(Global<u8>, DType); TENSORS],
+    /// Each tensor's steps to its next row and its next column.
+    strides: [[usize; 2]; TENSORS],
+    /// M, N and K.
+    sizes: [usize; 3],
+    /// The longest first. A launch takes two, and the host counts through the rest.
+    axes: SmallVec<[Axis; MAX_RANK]>,
+}
+
+impl Batched {
+    /// The layouts all have the same batch axes, and the first three are present.
+    pub fn new(
+        tensors: [(Global<u8>, DType); TENSORS],
+        layouts: [Option<&Layout>; TENSORS],
+    ) -> Self {
+        let [lhs, rhs] =
+            [layouts[0], layouts[RHS]].map(|layout| layout.expect("operands are present"));
+        let ((batch, [m, k]), (_, [n, _])) = (split_matrix(lhs), split_matrix(rhs));
+        let all_strides = layouts.map(|layout| layout.map_or(&[0; MAX_RANK][..], Layout::strides));
+        let strides = all_strides.map(|strides| [strides[batch.len()], strides[batch.len() + 1]]);
+        let axes = merged_axes(batch, all_strides).collect();
+        let mut batched = Batched { tensors, strides, sizes: [m, n, k], axes };
+        batched.fold_into_rows();
+        batched.axes.sort_by_key(|&(size, _)| std::cmp::Reverse(size));
+        batched.axes.resize(batched.axes.len().max(2), (1, [0; TENSORS]));
+        batched
+    }
+
+    /// Matrices that meet the same rhs and lie end to end are one tall matrix, with fuller tiles.
+    fn fold_into_rows(&mut self) {
+        let (m, stacked) = (self.sizes[0], || (0..TENSORS).filter(|&tensor| tensor != RHS));
+        let Some(&(size, strides)) = self.axes.first() else { return };
+        let follow_on =
+            m == 1 || stacked().all(|tensor| strides[tensor] == m * self.strides[tensor][0]);
+        if strides[RHS] == 0 && follow_on && m * size <= MAX_SIZE {
+            stacked().for_each(|tensor| self.strides[tensor][0] = strides[tensor] / m);
+            self.sizes[0] *= size;
+            self.axes.remove(0);
+        }
+    }
+
+    pub fn problems(
+        &self,
+        scale: f32,
+        activation: Activation,
+        precision: Precision,
+    ) -> impl Iterator<Item = Problem> {
+        let [m, n, k] = self.sizes.map(|size| size as u32);
+        let dtype = self.tensors[0].1;
+        let [out_row, out_column] = self.strides[OUT];
+        let column_major = n == 1 || (m > 1 && out_row < out_column);
+        // A size that does not fit has too many tiles, and is refused for that.
+        let batch = [1, 0].map(|axis| u32::try_from(self.axes[axis].0).unwrap_or(u32::MAX));
+        let launches: usize = self.axes[2..].iter().map(|&(size, _)| size).product();
+        (0..launches).map(move |launch| {
+            let [lhs, rhs, out, bias, residual] =
+                std::array::from_fn(|tensor| self.plane(tensor, launch));
+            Problem {
+                dtype,
+                precision,
+                operands: [
+                    Operand::new(lhs.matrices, m, k, dtype.size()),
+                    Operand::new(rhs.matrices, n, k, dtype.size()),
+                ],
+                epilogue: Epilogue {
+                    out,
+                    bias,
+                    residual,
+                    slice_stride: 0,
+                    rows: m,
+                    columns: n,
+                    scale,
+                    activation,
+                    column_major,
+                },
+                depth: k,
+                batch,
+            }
+        })
+    }
+
+    /// One tensor's matrices in one launch.
+    fn plane(&self, tensor: usize, mut launch: usize) -> Plane {
+        let (mut data, dtype) = self.tensors[tensor];
+        for (size, strides) in &self.axes[2..] {
+            data = data.add(launch % size * strides[tensor] * dtype.size());
+            launch /= size;
+        }
+        let [row_stride, column_stride] = self.strides[tensor].map(|stride| stride as u64);
+        let batch_strides = [1, 0].map(|axis| self.axes[axis].1[tensor] as u64);
+        Plane {
+            matrices: Matrices { data, batch_strides, row_stride, column_stride },
+            is_f32: dtype == DType::F32,
+        }
+    }
+}

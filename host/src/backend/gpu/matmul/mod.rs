@@ -1,0 +1,115 @@
+//! Matmul on a GPU: repack if need be, multiply, and add the slices of K if it was split.
+
+mod batch;
+mod product;
+mod repack;
+
+use warpsmith_device::Global;
+use warpsmith_kernels::index::Divisor;
+use warpsmith_kernels::matmul::{Epilogue, Matrices, Plane, SliceParams, sum_slices};
+
+use self::batch::Batched;
+use crate::backend::GpuLimits;
+use crate::ops::matmul::{Addend, Call, OP};
+use crate::plan::matmul::{Plan, Problem, plan};
+use crate::{Activation, DType, Error, Float, Grid, Launch, Result, TensorMut, bf16, f16};
+
+pub(crate) fn run<T: Float, U: Float>(
+    call: &Call<T>,
+    out: &mut TensorMut<'_, U>,
+    gpu: &GpuLimits,
+) -> Result<()> {
+    let mut launch = call.lhs.device().launch();
+    let mut read_addend = |addend: &Option<Addend<T>>| match addend {
+        None => Ok((Global::NULL, T::DTYPE)),
+        Some(Addend::Same(tensor)) => launch.read(tensor).map(|first| (first.cast(), T::DTYPE)),
+        Some(Addend::F32(tensor)) => launch.read(tensor).map(|first| (first.cast(), DType::F32)),
+    };
+    let (bias, residual) = (read_addend(&call.bias)?, read_addend(&call.residual)?);
+    let tensors = [
+        (launch.read(&call.lhs)?.cast(), T::DTYPE),
+        (launch.read(&call.rhs)?.cast(), T::DTYPE),
+        (launch.write(out)?.cast(), U::DTYPE),
+        bias,
+        residual,
+    ];
+    let [bias, residual] =
+        [&call.bias, &call.residual].map(|addend| addend.as_ref().map(Addend::layout));
+    let layouts =
+        [Some(call.lhs.layout()), Some(call.rhs.layout()), Some(out.layout()), bias, residual];
+    let batched = Batched::new(tensors, layouts);
+    batched
+        .problems(call.scale, call.activation, call.precision)
+        .try_for_each(|problem| solve(&mut launch, &problem, gpu))
+}
+
+/// Runs a problem whose pointers all come from `launch`.
+fn solve(launch: &mut Launch<'_>, problem: &Problem, gpu: &GpuLimits) -> Result<()> {
+    let plan = plan(problem, gpu);
+    let problem = if plan.transposed { problem.transposed() } else { *problem };
+    match problem.dtype {
+        DType::F16 => solve_as::<f16>(launch, problem, &plan, gpu),
+        DType::BF16 => solve_as::<bf16>(launch, problem, &plan, gpu),
+        _ => solve_as::<f32>(launch, problem, &plan, gpu),
+    }
+}
+
+fn solve_as<T: Float>(
+    launch: &mut Launch<'_>,
+    mut problem: Problem,
+    plan: &Plan,
+    gpu: &GpuLimits,
+) -> Result<()> {
+    let schedule = plan.schedule(&problem).ok_or_else(too_many_tiles)?;
+    repack::run(launch, &mut problem, plan.packing)?;
+    if plan.slices() == 1 {
+        return product::run::<T>(launch, &problem, plan, schedule, gpu);
+    }
+
+    let (partial, totals) = slice_buffers(launch, &problem, plan.slices())?;
+    product::run::<T>(launch, &Problem { epilogue: partial, ..problem }, plan, schedule, gpu)?;
+    let grid = Grid::new(totals.quads.div_ceil(SliceParams::THREADS)).overlap_previous();
+    // SAFETY: it reads the scratch that the product has just filled, and writes each output once.
+    unsafe { launch.run(sum_slices::<T>(), grid, &totals) }
+}
+
+fn too_many_tiles() -> Error {
+    Error::invalid(OP, "the result has 2^31 tiles or more; split the batch")
+}
+
+/// An epilogue that writes each slice's sums to scratch, and the kernel parameters to total them.
+fn slice_buffers(
+    launch: &mut Launch<'_>,
+    problem: &Problem,
+    slices: u32,
+) -> Result<(Epilogue, SliceParams)> {
+    let [m, n] = problem.rows();
+    let row_stride = u64::from(n.next_multiple_of(4));
+    let matrix = u64::from(m) * row_stride;
+    let slice_stride = matrix * problem.matrices();
+    // The plan keeps the partial sums to a few megabytes.
+    let quads = (slice_stride / 4) as u32;
+    let partial = launch.scratch::<[f32; 4]>(quads as usize * slices as usize)?;
+    let batch_strides = [matrix * u64::from(problem.batch[1]), matrix];
+    let matrices = Matrices { data: partial.cast(), batch_strides, row_stride, column_stride: 1 };
+    let epilogue = Epilogue {
+        out: Plane { matrices, is_f32: true },
+        bias: Plane::ABSENT,
+        residual: Plane::ABSENT,
+        slice_stride,
+        scale: 1.0,
+        activation: Activation::Identity,
+        column_major: false,
+        ..problem.epilogue
+    };
+    let totals = SliceParams {
+        partial,
+        epilogue: problem.epilogue,
+        slices,
+        quads,
+        row_quads: Divisor::new(n.div_ceil(4)),
+        rows: Divisor::new(m),
+        inner_batch: Divisor::new(problem.batch[1]),
+    };
+    Ok((epilogue, totals))
+}

@@ -1,0 +1,274 @@
+//! Matrix products.
+
+use std::any::Any;
+use std::marker::PhantomData;
+
+use crate::backend::{cpu, gpu};
+use crate::tensor::{Dims, Layout};
+use crate::{Activation, DType, Destination, Error, Float, Precision, Result, Tensor, TensorMut};
+
+pub(crate) const OP: &str = "matmul";
+
+/// The largest M, N or K: tile coordinates are 32-bit and signed, and reach a little past the end.
+pub(crate) const MAX_SIZE: usize = (1 << 31) - 1024;
+
+impl<T: Float> Tensor<T> {
+    /// The matrix product, under NumPy's rules. [`Matmul`] has the details and the options.
+    ///
+    /// ```
+    /// use warpsmith::{Device, Tensor};
+    ///
+    /// let a = Tensor::from_slice(&Device::best()?, &[1.0f32, 2.0, 3.0, 4.0], [2, 2])?;
+    /// assert_eq!(a.matmul(&a.t()?)?.to_vec()?, [5.0, 11.0, 11.0, 25.0]);
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    pub fn matmul(&self, rhs: &Tensor<T>) -> Result<Tensor<T>> {
+        Matmul::new(self, rhs).run()
+    }
+}
+
+/// `activation(scale * lhs @ rhs + bias) + residual`, summed in f32 and rounded once to `U`.
+///
+/// The last two axes of each operand are its matrices, and the others broadcast. An operand of one
+/// axis is a row on the left or a column on the right, and the result lacks that axis. Operands may
+/// be any view. M, N and K are each at most 2^31 - 1024.
+///
+/// ```
+/// use warpsmith::{Activation, Device, Matmul, Tensor, bf16};
+///
+/// let device = Device::best()?;
+/// let x = Tensor::<bf16>::randn(&device, [2, 16, 64], 1)?;
+/// let weight = Tensor::<bf16>::randn(&device, [32, 64], 2)?;
+/// let bias = Tensor::<bf16>::zeros(&device, [32])?;
+/// let linear = Matmul::new(&x, &weight.t()?).bias(&bias).activation(Activation::Gelu);
+/// let y: Tensor<f32> = linear.output().run()?;
+/// assert_eq!(y.shape(), [2, 16, 32]);
+/// # Ok::<(), warpsmith::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "nothing is computed until `run` or `run_into`"]
+pub struct Matmul<T, U = T> {
+    lhs: Tensor<T>,
+    rhs: Tensor<T>,
+    scale: f32,
+    bias: Option<Result<Addend<T>, DType>>,
+    activation: Activation,
+    residual: Option<Result<Addend<T>, DType>>,
+    precision: Precision,
+    output: PhantomData<U>,
+}
+
+/// A bias or a residual.
+#[derive(Clone)]
+pub(crate) enum Addend<T> {
+    Same(Tensor<T>),
+    F32(Tensor<f32>),
+}
+
+/// A checked call, with everything broadcast to the batch axes of the output.
+pub(crate) struct Call<T> {
+    /// The batch, M and K.
+    pub lhs: Tensor<T>,
+    /// The batch, N and K.
+    pub rhs: Tensor<T>,
+    pub scale: f32,
+    /// The batch, M and N, as is the residual.
+    pub bias: Option<Addend<T>>,
+    pub activation: Activation,
+    pub residual: Option<Addend<T>>,
+    pub precision: Precision,
+}
+
+impl<T: Float> Matmul<T> {
+    /// The product of `lhs` and `rhs`, in their type.
+    pub fn new(lhs: &Tensor<T>, rhs: &Tensor<T>) -> Self {
+        Matmul {
+            lhs: lhs.clone(),
+            rhs: rhs.clone(),
+            scale: 1.0,
+            bias: None,
+            activation: Activation::Identity,
+            residual: None,
+            precision: Precision::Full,
+            output: PhantomData,
+        }
+    }
+}
+
+impl<T: Float, U: Float> Matmul<T, U> {
+    /// Multiplies the product, before the bias is added.
+    pub fn scale(self, scale: f32) -> Self {
+        Self { scale, ..self }
+    }
+
+    /// Adds `bias` before the activation. It broadcasts to the result, and is f32 or `T`.
+    pub fn bias<B: Float>(self, bias: &Tensor<B>) -> Self {
+        Self { bias: Some(Addend::new(bias)), ..self }
+    }
+
+    /// Applies a function to each element, after the bias.
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    /// Adds `residual` after the activation. It broadcasts to the result, and is f32 or `T`.
+    pub fn residual<R: Float>(self, residual: &Tensor<R>) -> Self {
+        Self { residual: Some(Addend::new(residual)), ..self }
+    }
+
+    /// How f32 operands are multiplied. Halves are always multiplied exactly.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// The type of the result: f32 or `T`.
+    pub fn output<V: Float>(self) -> Matmul<T, V> {
+        let Self { lhs, rhs, scale, bias, activation, residual, precision, .. } = self;
+        Matmul { lhs, rhs, scale, bias, activation, residual, precision, output: PhantomData }
+    }
+
+    /// Computes the result into a new, contiguous tensor.
+    pub fn run(&self) -> Result<Tensor<U>> {
+        let (call, shape) = self.check()?;
+        // SAFETY: `execute` writes every element, or fails and the tensor is dropped.
+        let mut out = unsafe { Tensor::uninit(self.lhs.device(), shape)? };
+        self.execute(&call, out.view_mut()?)?;
+        Ok(out)
+    }
+
+    /// Computes the result into `out`, which has its shape and may have any strides.
+    pub fn run_into(&self, out: &mut impl Destination<U>) -> Result<()> {
+        let (call, shape) = self.check()?;
+        self.lhs.device().ensure_same(OP, out.device())?;
+        if out.shape() != &shape[..] {
+            return Err(self
+                .refuse(format!("the result is {shape:?} and the destination {:?}", out.shape())));
+        }
+        self.execute(&call, out.view_mut()?)
+    }
+
+    /// The call in full, and the shape of its result.
+    fn check(&self) -> Result<(Call<T>, Dims)> {
+        let (lhs, rhs) = (self.lhs.layout(), self.rhs.layout());
+        self.lhs.device().ensure_same(OP, self.rhs.device())?;
+        if U::DTYPE != T::DTYPE && U::DTYPE != DType::F32 {
+            return Err(self.refuse(Self::wrong_type("output", U::DTYPE)));
+        }
+        if lhs.rank() == 0 || rhs.rank() == 0 {
+            return Err(self.refuse("an operand needs at least one axis".into()));
+        }
+        let lhs = if lhs.rank() == 1 { lhs.unsqueeze(0)? } else { *lhs };
+        let rhs = if rhs.rank() == 1 { rhs.unsqueeze(0)? } else { rhs.transpose(-2, -1)? };
+        let ((lhs_batch, [m, k]), (rhs_batch, [n, rhs_k])) =
+            (split_matrix(&lhs), split_matrix(&rhs));
+        if k != rhs_k {
+            return Err(self.refuse(format!("the inner sizes differ: {k} and {rhs_k}")));
+        }
+        if m.max(n).max(k) > MAX_SIZE {
+            return Err(self.refuse(format!("M, N and K are at most {MAX_SIZE}")));
+        }
+        let batch = Layout::broadcast_shapes(OP, lhs_batch, rhs_batch).map_err(|_| {
+            self.refuse(format!("the batch axes {lhs_batch:?} and {rhs_batch:?} do not broadcast"))
+        })?;
+        let batched = |sizes: &[usize]| batch.iter().chain(sizes).copied().collect::<Dims>();
+
+        let mut shape = batched(&[]);
+        shape.extend((self.lhs.rank() > 1).then_some(m));
+        shape.extend((self.rhs.rank() > 1).then_some(n));
+        let call = Call {
+            lhs: self.lhs.with_layout(lhs.broadcast_to(OP, &batched(&[m, k]))?),
+            rhs: self.rhs.with_layout(rhs.broadcast_to(OP, &batched(&[n, k]))?),
+            scale: self.scale,
+            bias: self.spread("bias", &self.bias, &shape)?,
+            activation: self.activation,
+            residual: self.spread("residual", &self.residual, &shape)?,
+            precision: self.precision,
+        };
+        Ok((call, shape))
+    }
+
+    fn spread(
+        &self,
+        name: &str,
+        addend: &Option<Result<Addend<T>, DType>>,
+        shape: &[usize],
+    ) -> Result<Option<Addend<T>>> {
+        Ok(match addend {
+            None => None,
+            Some(Err(dtype)) => return Err(self.refuse(Self::wrong_type(name, *dtype))),
+            Some(Ok(Addend::Same(tensor))) => {
+                Some(Addend::Same(self.spread_tensor(name, tensor, shape)?))
+            }
+            Some(Ok(Addend::F32(tensor))) => {
+                Some(Addend::F32(self.spread_tensor(name, tensor, shape)?))
+            }
+        })
+    }
+
+    /// Broadcasts `tensor` to the result's `shape`, and gives it both matrix axes.
+    fn spread_tensor<A: Float>(
+        &self,
+        name: &str,
+        tensor: &Tensor<A>,
+        shape: &[usize],
+    ) -> Result<Tensor<A>> {
+        self.lhs.device().ensure_same(OP, tensor.device())?;
+        let mut layout = tensor.layout().broadcast_to(OP, shape).map_err(|_| {
+            self.refuse(format!(
+                "the {name} {:?} does not broadcast to the result {shape:?}",
+                tensor.shape()
+            ))
+        })?;
+        for axis in self.missing_axes() {
+            layout = layout.unsqueeze(axis)?;
+        }
+        Ok(tensor.with_layout(layout))
+    }
+
+    /// The axes to insert, in order, for those that vector operands take from the result.
+    fn missing_axes(&self) -> impl Iterator<Item = isize> {
+        [(self.rhs.rank(), -1), (self.lhs.rank(), -2)]
+            .into_iter()
+            .filter(|&(rank, _)| rank == 1)
+            .map(|(_, axis)| axis)
+    }
+
+    fn execute(&self, call: &Call<T>, out: TensorMut<'_, U>) -> Result<()> {
+        let mut out = self.missing_axes().try_fold(out, TensorMut::unsqueeze)?;
+        match self.lhs.device().gpu() {
+            _ if out.layout().is_empty() => Ok(()),
+            Some(limits) => gpu::matmul::run(call, &mut out, limits),
+            None => cpu::matmul::run(call, &mut out),
+        }
+    }
+
+    fn wrong_type(name: &str, found: DType) -> String {
+        format!("the {name} is {found}, which is neither f32 nor the operands' type, {}", T::DTYPE)
+    }
+
+    fn refuse(&self, cause: String) -> Error {
+        Error::invalid(OP, format!("{:?} by {:?}: {cause}", self.lhs.shape(), self.rhs.shape()))
+    }
+}
+
+impl<T: Float> Addend<T> {
+    /// The tensor, or its type if that is not allowed.
+    fn new<A: Float>(tensor: &Tensor<A>) -> Result<Self, DType> {
+        let tensor: &dyn Any = tensor;
+        let wide = || tensor.downcast_ref().cloned().map(Addend::F32);
+        wide().or_else(|| tensor.downcast_ref().cloned().map(Addend::Same)).ok_or(A::DTYPE)
+    }
+
+    pub fn layout(&self) -> &Layout {
+        match self {
+            Addend::Same(tensor) => tensor.layout(),
+            Addend::F32(tensor) => tensor.layout(),
+        }
+    }
+}
+
+/// The batch axes and the last two of a layout of at least two axes.
+pub(crate) fn split_matrix(layout: &Layout) -> (&[usize], [usize; 2]) {
+    let (batch, matrix) = layout.shape().split_at(layout.rank() - 2);
+    (batch, [matrix[0], matrix[1]])
+}

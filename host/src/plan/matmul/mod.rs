@@ -1,0 +1,131 @@
+//! Chooses a matmul's kernel, orientation and split of K by estimating the time of each.
+
+mod cost;
+mod kernels;
+mod problem;
+
+pub(crate) use kernels::{Kernel, Packing, Unit};
+pub(crate) use problem::{Operand, Problem};
+use warpsmith_kernels::matmul::Schedule;
+
+use crate::backend::GpuLimits;
+
+/// Rows of the output in a band of the schedule: about the side of what the GPU works on at once.
+const BAND_ROWS: u32 = 2048;
+
+/// More slices than this would make their sum the slow part.
+const MAX_SLICES: u64 = 132;
+
+/// Bytes of partial sums that a split of K may take.
+const MAX_PARTIAL_BYTES: u64 = 64 << 20;
+
+/// Elements that one launch can repack of an operand.
+const MAX_REPACKED: u64 = 1 << 31;
+
+/// How to run one [`Problem`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Plan {
+    pub kernel: Kernel,
+    /// Whether the rest is about [`Problem::transposed`].
+    pub transposed: bool,
+    pub packing: [Packing; 2],
+    /// Blocks that share the loading of an rhs tile.
+    pub cluster: u32,
+    /// Tiles down and across a matrix; a cluster's tiles count as one.
+    pub tiles: [u32; 2],
+    pub steps: u32,
+    /// Steps in each slice of K.
+    pub slice_steps: u32,
+}
+
+/// The plan that should be quickest.
+pub(crate) fn plan(problem: &Problem, gpu: &GpuLimits) -> Plan {
+    let mut best: Option<(f32, Plan)> = None;
+    for_each_plan(problem, gpu, |problem, plan| {
+        let cycles = cost::cycles(problem, &plan, gpu);
+        if best.is_none_or(|(fewest, _)| cycles < fewest) {
+            best = Some((cycles, plan));
+        }
+    });
+    best.expect("every tier has a kernel that takes any operands").1
+}
+
+fn for_each_plan(problem: &Problem, gpu: &GpuLimits, mut visit: impl FnMut(&Problem, Plan)) {
+    for (problem, transposed) in [(problem, false), (&problem.transposed(), true)] {
+        for kernel in kernels::for_problem(problem, gpu.arch) {
+            let Some(plan) = Plan::unsplit(problem, *kernel, transposed) else { continue };
+            visit(problem, plan);
+            for slices in plan.useful_splits(problem, gpu) {
+                visit(problem, Plan { slice_steps: plan.steps.div_ceil(slices), ..plan });
+            }
+        }
+    }
+}
+
+impl Plan {
+    fn unsplit(problem: &Problem, kernel: Kernel, transposed: bool) -> Option<Self> {
+        let packing = kernel.packing(problem)?;
+        if (0..2)
+            .any(|side| packing[side] != Packing::InPlace && problem.elements(side) >= MAX_REPACKED)
+        {
+            return None;
+        }
+        let [down, across] = [0, 1].map(|side| problem.rows()[side].div_ceil(kernel.tile[side]));
+        let steps = problem.depth.div_ceil(kernel.step(problem.dtype)).max(1);
+        // Sharing saves a third of the traffic from L2, unless a block would have no tile.
+        let shares = kernel.is_persistent() && kernel.tile[0] == 128 && down.is_multiple_of(2);
+        let cluster = if shares { 2 } else { 1 };
+        Some(Plan {
+            kernel,
+            transposed,
+            packing,
+            cluster,
+            tiles: [down / cluster, across],
+            steps,
+            slice_steps: steps,
+        })
+    }
+
+    /// Numbers of slices that fill the GPU once, twice and so on, where the tiles alone do not.
+    fn useful_splits(&self, problem: &Problem, gpu: &GpuLimits) -> impl Iterator<Item = u32> {
+        let (blocks, multiprocessors) = (self.blocks(problem), u64::from(gpu.multiprocessors));
+        let [m, n] = problem.rows().map(u64::from);
+        let slice_bytes =
+            (m * n.next_multiple_of(4)).saturating_mul(4).saturating_mul(problem.matrices());
+        let most = MAX_SLICES.min(self.steps.into()).min(MAX_PARTIAL_BYTES / slice_bytes);
+        let mut previous = 1;
+        let rounds = if most > 1 { &[1, 2, 4, 8][..] } else { &[] };
+        rounds.iter().filter_map(move |rounds| {
+            let slices = (rounds * multiprocessors / blocks).min(most);
+            (slices > previous).then(|| {
+                previous = slices;
+                slices as u32
+            })
+        })
+    }
+
+    pub fn slices(&self) -> u32 {
+        self.steps.div_ceil(self.slice_steps)
+    }
+
+    /// Tiles in all, counting each slice.
+    fn blocks(&self, problem: &Problem) -> u64 {
+        let tiles = u64::from(self.tiles[0] * self.cluster) * u64::from(self.tiles[1]);
+        tiles.saturating_mul(problem.matrices()).saturating_mul(self.slices().into())
+    }
+
+    /// `None` if there are more tiles than a launch can number.
+    pub fn schedule(&self, problem: &Problem) -> Option<Schedule> {
+        let band = BAND_ROWS / (self.kernel.tile[0] * self.cluster);
+        Schedule::new(self.tiles, band, problem.batch, self.steps, self.slice_steps)
+    }
+
+    /// The blocks to launch for a schedule.
+    pub fn grid(&self, schedule: &Schedule, gpu: &GpuLimits) -> u32 {
+        if !self.kernel.is_persistent() {
+            return schedule.units();
+        }
+        let clusters = (gpu.multiprocessors * self.kernel.resident / self.cluster).max(1);
+        clusters.min(schedule.units()) * self.cluster
+    }
+}

@@ -1,0 +1,101 @@
+//! A matmul as one launch sees it.
+
+use warpsmith_kernels::matmul::{Epilogue, Matrices};
+
+use crate::{DType, Precision};
+
+/// One operand: `rows` by `depth`, in each matrix of a batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Operand {
+    /// Its strides count elements.
+    pub matrices: Matrices<u8>,
+    /// Whether its rows lie closer together than the elements of a row.
+    pub mn_major: bool,
+    /// Whether its lines are contiguous, do not overlap, and all start on 16 bytes.
+    pub aligned: bool,
+}
+
+impl Operand {
+    pub fn new(mut matrices: Matrices<u8>, rows: u32, depth: u32, element_bytes: usize) -> Self {
+        let (rows, depth) = (u64::from(rows), u64::from(depth));
+        // An axis of one element has no stride to speak of, so it may as well have a useful one.
+        let past = |len: u64, stride: u64| (len * stride).max(1).next_multiple_of(8);
+        if depth <= 1 {
+            matrices.column_stride = if rows == 1 { 1 } else { past(rows, matrices.row_stride) };
+        }
+        if rows == 1 {
+            matrices.row_stride = past(depth, matrices.column_stride);
+        }
+        let Matrices { data, batch_strides, row_stride, column_stride } = matrices;
+        let mn_major = row_stride != 0 && (column_stride == 0 || row_stride < column_stride);
+        let (step, pitch, line) = if mn_major {
+            (row_stride, column_stride, rows)
+        } else {
+            (column_stride, row_stride, depth)
+        };
+        let starts =
+            data.address() | ((pitch | batch_strides[0] | batch_strides[1]) * element_bytes as u64);
+        Operand {
+            matrices,
+            mn_major,
+            aligned: step == 1 && pitch >= line && starts.is_multiple_of(16),
+        }
+    }
+
+    /// The matrices that it really has along each axis of `batch`: one where it is broadcast.
+    pub fn batch(&self, batch: [u32; 2]) -> [u32; 2] {
+        [0, 1].map(|axis| if self.matrices.batch_strides[axis] == 0 { 1 } else { batch[axis] })
+    }
+}
+
+/// Everything about one launch's worth of matmul.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Problem {
+    pub dtype: DType,
+    pub precision: Precision,
+    /// The lhs and the rhs.
+    pub operands: [Operand; 2],
+    /// The output, with M and N.
+    pub epilogue: Epilogue,
+    /// K.
+    pub depth: u32,
+    /// The sizes of the outer and the inner batch axis.
+    pub batch: [u32; 2],
+}
+
+impl Problem {
+    /// M and N: the rows of each operand.
+    pub fn rows(&self) -> [u32; 2] {
+        [self.epilogue.rows, self.epilogue.columns]
+    }
+
+    pub fn matrices(&self) -> u64 {
+        u64::from(self.batch[0]) * u64::from(self.batch[1])
+    }
+
+    /// The distinct elements of the lhs (side 0) or the rhs.
+    pub fn elements(&self, side: usize) -> u64 {
+        let [outer, inner] = self.operands[side].batch(self.batch).map(u64::from);
+        (u64::from(self.rows()[side]) * u64::from(self.depth)).saturating_mul(outer * inner)
+    }
+
+    /// The same work with the operands' roles exchanged: `out' = rhs * lhs'`.
+    pub fn transposed(&self) -> Self {
+        let mut epilogue = self.epilogue;
+        for plane in [&mut epilogue.out, &mut epilogue.bias, &mut epilogue.residual] {
+            plane.matrices = plane.matrices.transposed();
+        }
+        (epilogue.rows, epilogue.columns) = (epilogue.columns, epilogue.rows);
+        epilogue.column_major = !epilogue.column_major;
+        Problem { operands: [self.operands[1], self.operands[0]], epilogue, ..*self }
+    }
+
+    /// The output as TMA would see it, if it is plain halves that TMA can store. Its rows must end
+    /// on 16 bytes too, since a store clips no finer.
+    pub fn tiled_output(&self) -> Option<Operand> {
+        let Epilogue { out, rows, columns, .. } = self.epilogue;
+        let operand = Operand::new(out.matrices, rows, columns, self.dtype.size());
+        let is_dense = operand.aligned && !operand.mn_major && columns.is_multiple_of(8);
+        (is_dense && !out.is_f32 && self.epilogue.is_plain()).then_some(operand)
+    }
+}
