@@ -12,6 +12,7 @@ use warpsmith_device as _;
 pub mod gemm;
 pub mod index;
 pub mod math;
+pub mod tile;
 
 /// Declares folders of kernels, of which a build for the GPU sees one.
 macro_rules! families {
@@ -26,4 +27,8 @@ families! {
     conv = "conv",
     elementwise = "elementwise",
     conformance = "conformance",
+    gather = "gather",
+    normalize = "normalize",
+    reduce = "reduce",
+    transpose = "transpose",
 }

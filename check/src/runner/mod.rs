@@ -6,7 +6,7 @@ mod elementwise;
 mod epilogue;
 mod fused;
 mod matmul;
-// mod reduce;
+mod reduce;
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -129,10 +129,11 @@ impl Case {
 
             Family::Fused => with_float!(self.output_dtype()?, T => fused::run::<T>(self, inputs)),
 
-            // Family::Reduce => with_float!(dtype, T => reduce::reduce::<T>(self, inputs)),
-            // Family::Normalize => with_float!(dtype, T => reduce::normalize::<T>(self, inputs)),
-            // Family::Arrange => reduce::arrange(self, inputs),
             Family::Matmul => matmul::run(self, inputs),
+            Family::Reduce => with_float!(dtype, T => reduce::reduce::<T>(self, inputs)),
+            Family::Normalize => with_float!(dtype, T => reduce::normalize::<T>(self, inputs)),
+            Family::Arrange => reduce::arrange(self, inputs),
+
             Family::Conv => conv::run(self, inputs),
 
             // Family::AllReduce => with_float!(dtype, T => all_reduce::run::<T>(self, inputs)),

@@ -1,5 +1,11 @@
 //! Pure functions from a problem and the limits of a GPU to a kernel, a grid and scratch sizes.
 
+pub(crate) mod axes;
 pub(crate) mod conv;
 pub(crate) mod elementwise;
+pub(crate) mod gather;
 pub(crate) mod matmul;
+pub(crate) mod normalize;
+pub(crate) mod reduce;
+pub(crate) mod tiles;
+pub(crate) mod transpose;

@@ -93,8 +93,8 @@ impl<const N: usize> Strided<N> {
         self.walk(position, |axis, rest| axis.narrow_size.div_rem(rest))
     }
 
-    /// The loop has a constant bound so that it unrolls: an index known only at run time would copy
-    /// the kernel's parameters to local memory.
+    /// The loop has a constant bound and no `break`, so that it unrolls: an index known only at run
+    /// time would copy the kernel's parameters to local memory.
     #[inline(always)]
     fn walk<I: Copy + Into<u64>>(
         &self,
@@ -107,13 +107,14 @@ impl<const N: usize> Strided<N> {
                 offsets[n] += coordinate.into() * strides[n];
             }
         };
-        for index in 0..MAX_RANK - 1 {
-            if index as u32 == self.divisions {
-                break;
+        if self.divisions != 0 {
+            for index in 0..MAX_RANK - 1 {
+                if (index as u32) < self.divisions {
+                    let (quotient, coordinate) = div_rem(&self.inner[index], rest);
+                    advance(coordinate, &self.inner[index].strides);
+                    rest = quotient;
+                }
             }
-            let (quotient, coordinate) = div_rem(&self.inner[index], rest);
-            advance(coordinate, &self.inner[index].strides);
-            rest = quotient;
         }
         advance(rest, &self.outermost_strides);
         offsets

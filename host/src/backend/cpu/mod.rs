@@ -2,4 +2,9 @@
 
 pub(crate) mod conv;
 pub(crate) mod elementwise;
+pub(crate) mod gather;
+mod line;
 pub(crate) mod matmul;
+pub(crate) mod normalize;
+pub(crate) mod reduce;
+pub(crate) mod transpose;

@@ -2,4 +2,8 @@
 
 pub(crate) mod conv;
 pub(crate) mod elementwise;
+pub(crate) mod gather;
 pub(crate) mod matmul;
+pub(crate) mod normalize;
+pub(crate) mod reduce;
+pub(crate) mod transpose;

@@ -75,6 +75,9 @@ fn copy<T: Element>(target: &mut impl Destination<T>, source: &Tensor<T>) -> Res
     target.device().ensure_same(OP, source.device())?;
     let source = source.with_layout(source.layout().broadcast_to(OP, target.shape())?);
     let mut target = target.view_mut()?;
+    if crate::ops::transpose::try_copy(&source, &mut target)? {
+        return Ok(());
+    }
     Call { name: OP, operation: Operation::Convert, inputs: &[&source] }.overwrite(&mut target)
 }
 

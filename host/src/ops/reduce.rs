@@ -1,0 +1,255 @@
+//! Sums, means, extrema and their positions.
+
+use smallvec::SmallVec;
+
+use crate::backend::{cpu, gpu};
+use crate::plan::axes::Lines;
+use crate::plan::reduce::{Fold, Passes, memory_order, tiles};
+use crate::plan::tiles::{Placement, Tiles};
+use crate::tensor::{Dims, Layout, MAX_RANK};
+use crate::{Element, Error, Float, Result, Tensor};
+
+/// Reductions.
+///
+/// Negative axes count from the end, and an empty list means every axis, as in PyTorch. The
+/// `_keepdim` forms leave the reduced axes in the shape, with size 1.
+///
+/// ```
+/// use warpsmith::{Device, Tensor};
+///
+/// let x = Tensor::from_slice(&Device::best()?, &[1.0f32, 5.0, 3.0, 4.0, 2.0, 6.0], [2, 3])?;
+/// assert_eq!(x.sum([0])?.to_vec()?, [5.0, 7.0, 9.0]);
+/// assert_eq!(x.mean([])?.item()?, 3.5);
+/// assert_eq!(x.max_keepdim([-1])?.shape(), [2, 1]);
+/// assert_eq!(x.argmax(1)?.to_vec()?, [1, 2]);
+/// # Ok::<(), warpsmith::Error>(())
+/// ```
+impl<T: Float> Tensor<T> {
+    /// The sum over `axes`, accumulated in f32 and rounded once. A sum of nothing is 0.
+    pub fn sum(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("sum", self, axes.as_ref(), false)?.sum()
+    }
+
+    /// As [`sum`](Self::sum), keeping the axes.
+    pub fn sum_keepdim(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("sum", self, axes.as_ref(), true)?.sum()
+    }
+
+    /// The mean over `axes`, rounded once, after the division. A mean of nothing is NaN.
+    pub fn mean(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("mean", self, axes.as_ref(), false)?.mean()
+    }
+
+    /// As [`mean`](Self::mean), keeping the axes.
+    pub fn mean_keepdim(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("mean", self, axes.as_ref(), true)?.mean()
+    }
+
+    /// The largest value over `axes`, or NaN where there is one. An empty axis is an error.
+    pub fn max(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("max", self, axes.as_ref(), false)?.extreme(Fold::Max)
+    }
+
+    /// As [`max`](Self::max), keeping the axes.
+    pub fn max_keepdim(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("max", self, axes.as_ref(), true)?.extreme(Fold::Max)
+    }
+
+    /// The smallest value over `axes`, or NaN where there is one. An empty axis is an error.
+    pub fn min(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("min", self, axes.as_ref(), false)?.extreme(Fold::Min)
+    }
+
+    /// As [`min`](Self::min), keeping the axes.
+    pub fn min_keepdim(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("min", self, axes.as_ref(), true)?.extreme(Fold::Min)
+    }
+
+    /// The index along `axis` of the first NaN, else of the first largest value. An empty axis is an
+    /// error.
+    pub fn argmax(&self, axis: isize) -> Result<Tensor<i64>> {
+        Reduction::new("argmax", self, &[axis], false)?.position(Fold::Max)
+    }
+
+    /// As [`argmax`](Self::argmax), keeping the axis.
+    pub fn argmax_keepdim(&self, axis: isize) -> Result<Tensor<i64>> {
+        Reduction::new("argmax", self, &[axis], true)?.position(Fold::Max)
+    }
+
+    /// The index along `axis` of the first NaN, else of the first smallest value. An empty axis is
+    /// an error.
+    pub fn argmin(&self, axis: isize) -> Result<Tensor<i64>> {
+        Reduction::new("argmin", self, &[axis], false)?.position(Fold::Min)
+    }
+
+    /// As [`argmin`](Self::argmin), keeping the axis.
+    pub fn argmin_keepdim(&self, axis: isize) -> Result<Tensor<i64>> {
+        Reduction::new("argmin", self, &[axis], true)?.position(Fold::Min)
+    }
+}
+
+/// `layout`, with a scalar taken as one element along axis 0, as PyTorch does.
+pub(super) fn with_an_axis(layout: &Layout) -> Result<Layout> {
+    if layout.rank() == 0 { layout.unsqueeze(0) } else { Ok(*layout) }
+}
+
+/// A reduction whose axes have been checked.
+struct Reduction<'a, T> {
+    op: &'static str,
+    x: &'a Tensor<T>,
+    reduced: SmallVec<[bool; MAX_RANK]>,
+    shape: Dims,
+}
+
+impl<'a, T: Float> Reduction<'a, T> {
+    fn new(op: &'static str, x: &'a Tensor<T>, axes: &[isize], keepdim: bool) -> Result<Self> {
+        let layout = with_an_axis(x.layout())?;
+        let mut reduced = SmallVec::from_elem(axes.is_empty(), layout.rank());
+        for &axis in axes {
+            if std::mem::replace(&mut reduced[layout.axis(op, axis)?], true) {
+                let cause = format!("axes {axes:?} name an axis of shape {:?} twice", x.shape());
+                return Err(Error::invalid(op, cause));
+            }
+        }
+        let size = |(&size, &reduced): (&usize, &bool)| {
+            if reduced { keepdim.then_some(1) } else { Some(size) }
+        };
+        let shape = x.shape().iter().zip(&reduced).filter_map(size).collect();
+        Ok(Self { op, x, reduced, shape })
+    }
+
+    fn sum(&self) -> Result<Tensor<T>> {
+        if self.x.is_empty() {
+            return Tensor::zeros(self.x.device(), &self.shape);
+        }
+        self.values(Fold::Sum, 1.0)
+    }
+
+    fn mean(&self) -> Result<Tensor<T>> {
+        if self.x.is_empty() {
+            return Tensor::full(self.x.device(), &self.shape, T::from_f32(f32::NAN));
+        }
+        self.values(Fold::Sum, self.terms() as f32)
+    }
+
+    fn extreme(&self, fold: Fold) -> Result<Tensor<T>> {
+        self.ensure_terms()?;
+        if self.x.is_empty() {
+            return Tensor::zeros(self.x.device(), &self.shape);
+        }
+        self.values(fold, 1.0)
+    }
+
+    fn position(&self, fold: Fold) -> Result<Tensor<i64>> {
+        self.ensure_terms()?;
+        if self.x.is_empty() {
+            return Tensor::zeros(self.x.device(), &self.shape);
+        }
+        let indices = self.run(Goal { fold, divisor: 1.0, indexed: true })?.indices;
+        self.arrange(&indices.expect("the goal asked for indices"))
+    }
+
+    fn values(&self, fold: Fold, divisor: f32) -> Result<Tensor<T>> {
+        self.arrange(&self.run(Goal { fold, divisor, indexed: false })?.values)
+    }
+
+    fn run(&self, goal: Goal) -> Result<Partial<T>> {
+        let input = Partial { values: self.x.clone(), indices: None };
+        finish(&input, &Passes::new(self.x.layout(), &self.reduced), goal)
+    }
+
+    /// The elements behind each result.
+    fn terms(&self) -> usize {
+        self.x
+            .shape()
+            .iter()
+            .zip(&self.reduced)
+            .filter(|(_, reduced)| **reduced)
+            .map(|(size, _)| size)
+            .product()
+    }
+
+    fn ensure_terms(&self) -> Result<()> {
+        if self.terms() == 0 {
+            let cause = format!(
+                "a reduced axis of shape {:?} is empty, so there is no value",
+                self.x.shape()
+            );
+            return Err(Error::invalid(self.op, cause));
+        }
+        Ok(())
+    }
+
+    /// Puts the results, which come in the input's memory order, in row-major order.
+    fn arrange<U: Element>(&self, results: &Tensor<U>) -> Result<Tensor<U>> {
+        let mut shape = Dims::from_slice(self.x.shape());
+        let mut strides = Dims::from_elem(0, shape.len());
+        let mut stride = 1;
+        for &axis in memory_order(self.x.layout()).iter().rev() {
+            if self.reduced[axis] {
+                shape[axis] = 1;
+            }
+            strides[axis] = stride;
+            stride *= shape[axis];
+        }
+        results.as_strided(shape, strides, 0)?.contiguous()?.reshape(&self.shape)
+    }
+}
+
+/// What the passes compute.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Goal {
+    pub fold: Fold,
+    /// Divides each result.
+    pub divisor: f32,
+    /// Whether the position of each result is wanted too.
+    pub indexed: bool,
+}
+
+/// The input or output of a pass: values, and where in the original line each came from.
+pub(crate) struct Partial<T> {
+    pub values: Tensor<T>,
+    pub indices: Option<Tensor<i64>>,
+}
+
+/// Runs the `passes` that are left.
+fn finish<T: Float, U: Float>(
+    input: &Partial<T>,
+    passes: &Passes,
+    goal: Goal,
+) -> Result<Partial<U>> {
+    let lines = passes.lines();
+    let gpu = input.values.device().gpu();
+    let tiles = gpu.map(|gpu| tiles(&lines, Placement::of(&input.values), gpu));
+    let pieces = tiles.as_ref().map_or_else(|| cpu::reduce::pieces(&lines), |tiles| tiles.pieces());
+
+    let pass = Pass { input, lines, tiles, pieces };
+    match passes.after(pieces) {
+        Some(rest) => finish::<f32, U>(&pass.run(Goal { divisor: 1.0, ..goal })?, &rest, goal),
+        None => pass.run(goal),
+    }
+}
+
+struct Pass<'a, T> {
+    input: &'a Partial<T>,
+    lines: Lines,
+    /// None on the CPU.
+    tiles: Option<Tiles>,
+    pieces: usize,
+}
+
+impl<T: Float> Pass<'_, T> {
+    fn run<U: Float>(&self, goal: Goal) -> Result<Partial<U>> {
+        let (device, len) = (self.input.values.device(), [self.lines.count() * self.pieces]);
+        // SAFETY: the pass writes every value, and every index if there are any.
+        let (values, indices) = unsafe {
+            (Tensor::uninit(device, len)?, goal.indexed.then(|| Tensor::uninit(device, len)))
+        };
+        let mut output = Partial { values, indices: indices.transpose()? };
+        match &self.tiles {
+            Some(tiles) => gpu::reduce::pass(self.input, tiles, goal, &mut output)?,
+            None => cpu::reduce::pass(self.input, &self.lines, goal, &mut output)?,
+        }
+        Ok(output)
+    }
+}

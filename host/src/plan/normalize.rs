@@ -1,0 +1,54 @@
+//! How softmax and the norms hold a line on the chip between reading and writing it.
+
+use warpsmith_device::Arch;
+use warpsmith_kernels::tile::{THREADS, Teams};
+
+use super::axes::Lines;
+use super::tiles::{Budget, Placement, Tiles};
+use crate::backend::GpuLimits;
+
+/// The most blocks that a cluster can have on every GPU that has clusters.
+const CLUSTER_BLOCKS: usize = 8;
+
+/// Where a whole line is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Residence {
+    /// In one block.
+    Block,
+    /// In the blocks of a cluster.
+    Cluster,
+    /// Nowhere: it is read twice.
+    Memory,
+}
+
+/// Best first. Small tiles let more blocks overlap their reads, arithmetic and writes.
+const CHOICES: [(Residence, Budget); 10] = [
+    (Residence::Block, Budget::sharing(6, 256)),
+    (Residence::Block, Budget::sharing(6, 128)),
+    (Residence::Block, Budget::sharing(6, 64)),
+    (Residence::Block, Budget::sharing(4, 64)),
+    (Residence::Cluster, Budget::sharing(6, 128)),
+    (Residence::Cluster, Budget::sharing(6, 64)),
+    (Residence::Cluster, Budget::sharing(3, 64)),
+    (Residence::Cluster, Budget::sharing(2, 64)),
+    (Residence::Block, Budget::sharing(3, 64)),
+    (Residence::Block, Budget::sharing(2, 64)),
+];
+
+pub(crate) fn plan(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> (Residence, Tiles) {
+    let tiles = |budget| Tiles::new(lines, placement, budget, gpu);
+    CHOICES
+        .into_iter()
+        .filter(|(residence, _)| *residence == Residence::Block || gpu.arch == Arch::Sm90a)
+        .map(|(residence, budget)| (residence, tiles(budget)))
+        .find(|(residence, tiles)| match residence {
+            Residence::Cluster => tiles.pieces() <= CLUSTER_BLOCKS,
+            _ => tiles.pieces() == 1,
+        })
+        .unwrap_or_else(|| (Residence::Memory, tiles(Budget::sharing(6, 256))))
+}
+
+/// The teams that merge the summaries of `pieces` pieces, a few to a thread.
+pub(crate) fn merge_teams(pieces: usize) -> Teams {
+    Teams::new(pieces.div_ceil(4).next_power_of_two().min(THREADS as usize) as u32, 1)
+}

@@ -1,0 +1,117 @@
+//! A reduction over any set of axes, as passes over one axis at a time.
+//!
+//! A pass cuts each line into pieces and writes one f32 per piece, contiguously. What is left of
+//! the axis is reduced by a later pass. The order of the additions thus follows from the shape
+//! alone, and no accumulator sees more than a few dozen terms.
+
+use std::cmp::Reverse;
+
+use smallvec::SmallVec;
+
+use super::axes::{Axis, Lines, merge};
+use super::tiles::{Budget, Placement, Tiles};
+use crate::backend::GpuLimits;
+use crate::tensor::{Dims, Layout, MAX_RANK};
+
+/// What a reduction computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fold {
+    Sum,
+    Max,
+    Min,
+}
+
+/// An axis, and whether it is to be reduced.
+#[derive(Clone, Copy, Debug)]
+struct Marked {
+    axis: Axis,
+    reduced: bool,
+}
+
+/// The work that is left of a reduction of a non-empty view.
+#[derive(Clone, Debug)]
+pub(crate) struct Passes {
+    /// Outermost in memory first.
+    axes: SmallVec<[Marked; MAX_RANK]>,
+}
+
+impl Passes {
+    /// `reduced` has a flag for each axis of `layout`.
+    pub fn new(layout: &Layout, reduced: &[bool]) -> Self {
+        let axes: SmallVec<[Axis; MAX_RANK]> = Axis::all(layout).collect();
+        let order = memory_order(layout);
+        Self::merged(order.iter().map(|&i| Marked { axis: axes[i], reduced: reduced[i] }))
+    }
+
+    fn merged(axes: impl IntoIterator<Item = Marked>) -> Self {
+        let mut merged = SmallVec::<[Marked; MAX_RANK]>::new();
+        for next in axes.into_iter().filter(|marked| marked.axis.len != 1) {
+            let last = merged.last_mut().filter(|last| last.reduced == next.reduced);
+            match last.and_then(|last| Some((last.axis.join(next.axis)?, last))) {
+                Some((joined, last)) => last.axis = joined,
+                None => merged.push(next),
+            }
+        }
+        Self { axes: merged }
+    }
+
+    /// The longest reduced axis goes first, as it leaves the least for the later passes.
+    fn next_axis(&self) -> Option<usize> {
+        (0..self.axes.len())
+            .filter(|&i| self.axes[i].reduced)
+            .max_by_key(|&i| self.axes[i].axis.len)
+    }
+
+    /// The lines of the next pass.
+    pub fn lines(&self) -> Lines {
+        let axes = |range: &[Marked]| merge(range.iter().map(|marked| marked.axis));
+        let Some(at) = self.next_axis() else {
+            return Lines { outer: axes(&self.axes), along: Axis::UNIT, inner: Axis::UNIT };
+        };
+        let (mut outer, mut after) = (axes(&self.axes[..at]), axes(&self.axes[at + 1..]));
+        let inner = after.pop().unwrap_or(Axis::UNIT);
+        outer.extend(after);
+        Lines { outer, along: self.axes[at].axis, inner }
+    }
+
+    /// What is left once the next pass has written `[outer.., pieces, inner]`, if anything.
+    pub fn after(&self, pieces: usize) -> Option<Self> {
+        let inner = self.lines().inner.len;
+        let mut axes = self.axes.clone();
+        axes.remove(self.next_axis()?);
+
+        let (mut at, mut behind) = (axes.len(), 1);
+        while behind < inner {
+            at -= 1;
+            behind *= axes[at].axis.len;
+        }
+        axes.insert(at, Marked { axis: Axis { len: pieces, stride: 0 }, reduced: true });
+
+        let mut stride = 1;
+        for Marked { axis, .. } in axes.iter_mut().rev() {
+            axis.stride = stride;
+            stride *= axis.len;
+        }
+        Some(Self::merged(axes)).filter(|rest| rest.next_axis().is_some())
+    }
+}
+
+/// The axes of `layout`, outermost in memory first. The passes leave the kept axes in this order.
+pub(crate) fn memory_order(layout: &Layout) -> Dims {
+    let axes: SmallVec<[Axis; MAX_RANK]> = Axis::all(layout).collect();
+    let mut order: Dims = (0..axes.len()).collect();
+    order.sort_by_key(|&i| Reverse(axes[i].distance()));
+    order
+}
+
+/// The tiles of one pass on a GPU: the first that spare a further pass, else those that read best.
+pub(crate) fn tiles(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> Tiles {
+    const BUDGETS: [Budget; 3] =
+        [Budget::sharing(6, 256), Budget::sharing(6, 128), Budget::sharing(4, 128)];
+    let tiles = |budget| Tiles::new(lines, placement, budget, gpu);
+    BUDGETS
+        .into_iter()
+        .map(tiles)
+        .find(|tiles| tiles.pieces() == 1)
+        .unwrap_or_else(|| tiles(BUDGETS[0]))
+}

@@ -1,0 +1,100 @@
+//! The threads that share a line, and how they combine their values.
+
+use bytemuck::Pod;
+use warpsmith_device::{Shared, thread, warp};
+
+use super::THREADS;
+
+/// How a block splits into teams.
+///
+/// The members of a team are `spacing` threads apart, so that a warp reads neighbouring addresses
+/// whether the lines lie along memory (a spacing of 1) or across it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Teams {
+    size_bits: u32,
+    spacing_bits: u32,
+}
+
+impl Teams {
+    /// Teams of `size`. Both arguments are powers of two, with a product of at most [`THREADS`].
+    pub fn new(size: u32, spacing: u32) -> Self {
+        Self { size_bits: size.ilog2(), spacing_bits: spacing.ilog2() }
+    }
+
+    /// How many teams a block has.
+    #[inline(always)]
+    pub fn count(&self) -> u32 {
+        THREADS >> self.size_bits
+    }
+
+    /// The calling thread's team.
+    #[inline(always)]
+    pub fn mine(&self) -> Team {
+        let (size, spacing) = (1 << self.size_bits, 1 << self.spacing_bits);
+        let thread = thread::thread_idx();
+        let group = thread >> self.spacing_bits >> self.size_bits;
+        Team {
+            index: group * spacing + (thread & (spacing - 1)),
+            member: (thread >> self.spacing_bits) & (size - 1),
+            size,
+            spacing,
+        }
+    }
+}
+
+/// One thread's view of its team.
+#[derive(Clone, Copy, Debug)]
+pub struct Team {
+    /// The team's number in the block.
+    pub index: u32,
+    /// The thread's number in the team.
+    pub member: u32,
+    /// The number of members.
+    pub size: u32,
+    spacing: u32,
+}
+
+impl Team {
+    /// Combines every member's `words` of four bytes, and gives each the same result, to the bit.
+    ///
+    /// The whole block calls it together. `combine` must be commutative.
+    #[inline(always)]
+    pub fn reduce<W: Pod, const N: usize>(
+        &self,
+        mut words: [W; N],
+        combine: impl Fn([W; N], [W; N]) -> [W; N],
+    ) -> [W; N] {
+        let reach = self.size * self.spacing;
+        let mut distance = self.spacing;
+        while distance < reach.min(warp::SIZE) {
+            let mut theirs = words;
+            for i in 0..N {
+                theirs[i] = warp::shuffle_xor(words[i], distance);
+            }
+            words = combine(words, theirs);
+            distance *= 2;
+        }
+
+        if distance < reach {
+            let (slots, thread) = (Shared::<[W; N]>::base(), thread::thread_idx());
+            slots.add(thread).store(words);
+            thread::sync_threads();
+            let first = thread & !(reach - distance);
+            words = slots.add(first).load();
+            let mut offset = distance;
+            while offset < reach {
+                words = combine(words, slots.add(first + offset).load());
+                offset += distance;
+            }
+            thread::sync_threads();
+        }
+        words
+    }
+
+    /// [`reduce`](Self::reduce) for a single word.
+    #[inline(always)]
+    pub fn reduce_one<W: Pod>(&self, word: W, combine: impl Fn(W, W) -> W) -> W {
+        self.reduce([word], |[a], [b]| [combine(a, b)])[0]
+    }
+}
