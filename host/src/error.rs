@@ -37,7 +37,7 @@ pub enum Error {
         cause: std::io::Error,
     },
 
-    /// The GPU that was asked for cannot be used.
+    /// The GPU or the library that was asked for cannot be used.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
 
@@ -68,7 +68,7 @@ impl Error {
     }
 }
 
-/// Why a GPU cannot be used.
+/// Why a GPU, or NCCL, cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Unavailable {
@@ -99,6 +99,13 @@ pub enum Unavailable {
         ordinal: usize,
         /// How many there are.
         count: usize,
+    },
+
+    /// NCCL is not installed.
+    #[error("NCCL could not be loaded: {cause}")]
+    NoNccl {
+        /// The loader's own words.
+        cause: String,
     },
 
     /// The GPU is older than Turing.

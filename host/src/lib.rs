@@ -13,11 +13,13 @@
 //! ```
 
 mod backend;
+mod collective;
 mod device;
 mod error;
 mod event;
 mod graph;
 mod grid;
+mod interop;
 mod io;
 mod launch;
 mod ops;
@@ -25,6 +27,8 @@ mod plan;
 mod tensor;
 
 pub use cudarc;
+#[cfg(feature = "cust")]
+pub use cust;
 #[cfg(feature = "sim")]
 pub use warpsmith_device::sim::{Fault, FaultKind};
 pub use warpsmith_device::{Arch, DType, Element, Float, Ptx, bf16, f16};
@@ -33,11 +37,14 @@ pub use warpsmith_kernels::math::Activation;
 pub use backend::MemoryStats;
 #[cfg(feature = "sim")]
 pub use backend::sim::SimOptions;
+pub use collective::{Communicator, CommunicatorId, all_reduce};
 pub use device::{Device, DeviceInfo, DeviceKind};
 pub use error::{Error, Result, Unavailable};
 pub use event::Event;
 pub use graph::{Graph, Tensors};
 pub use grid::Grid;
+#[cfg(feature = "cust")]
+pub use interop::CustElement;
 pub use io::{Safetensors, SafetensorsWriter, StoredTensor};
 pub use launch::Launch;
 pub use ops::assemble::Index;
@@ -46,4 +53,4 @@ pub use ops::fused::{Expr, ExprOperand, Fused, FusedInput};
 pub use ops::matmul::Matmul;
 pub use ops::normalize::Norm;
 pub use ops::precision::Precision;
-pub use tensor::{Destination, Tensor, TensorMut};
+pub use tensor::{Destination, PinnedBuffer, Tensor, TensorMut};

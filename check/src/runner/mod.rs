@@ -1,6 +1,6 @@
 //! Runs a case through the library's public API.
 
-// mod all_reduce;
+mod all_reduce;
 mod conv;
 mod elementwise;
 mod epilogue;
@@ -136,7 +136,7 @@ impl Case {
 
             Family::Conv => conv::run(self, inputs),
 
-            // Family::AllReduce => with_float!(dtype, T => all_reduce::run::<T>(self, inputs)),
+            Family::AllReduce => with_float!(dtype, T => all_reduce::run::<T>(self, inputs)),
             _ => bail!("{} is not in the runner yet", self.op()),
         }
     }

@@ -4,6 +4,7 @@ mod create;
 mod destination;
 mod display;
 mod layout;
+mod pinned;
 mod random;
 mod storage;
 mod transfer;
@@ -15,9 +16,10 @@ use std::sync::Arc;
 use warpsmith_device::{DType, Element};
 
 use crate::Device;
-use crate::backend::{Access, Operand};
+use crate::backend::{Access, Buffer, Operand};
 pub use destination::{Destination, TensorMut};
 pub(crate) use layout::{Dims, Layout, MAX_RANK};
+pub use pinned::PinnedBuffer;
 use storage::Storage;
 
 /// An array of up to eight axes on a [`Device`].
@@ -122,6 +124,12 @@ impl<T: Element> Tensor<T> {
     pub(crate) fn host(&self) -> &[T] {
         // SAFETY: a writer needs the only handle on the storage, and this one is borrowed.
         unsafe { &*self.storage.host() }
+    }
+
+    /// The buffer, if no other tensor shares it and this one is all of it, in order.
+    pub(crate) fn whole_buffer_mut(&mut self) -> Option<&mut Buffer> {
+        let is_whole = self.is_contiguous() && self.len() == self.storage.len::<T>();
+        Arc::get_mut(&mut self.storage).filter(|_| is_whole).map(|storage| &mut storage.buffer)
     }
 
     /// The storage from the first element to the last.

@@ -30,19 +30,11 @@ impl<T: Element> Tensor<T> {
     /// As [`to_vec`](Self::to_vec), into the caller's memory.
     pub fn download(&self, elements: &mut [T]) -> Result<()> {
         ensure_fills("download", elements.len(), &self.layout)?;
-        let (offset, span) = (self.offset(), self.layout.span());
-        match self.device.stream() {
-            None => gather(elements, &self.host()[offset..][..span], &self.layout),
-            Some(stream) if self.is_contiguous() => {
-                stream.download(cast_slice_mut(elements), &self.operand(Access::Read))?;
-            }
-            Some(stream) => {
-                let mut spanned = try_zeroed_vec(span)?;
-                stream.download(cast_slice_mut(&mut spanned), &self.operand(Access::Read))?;
-                gather(elements, &spanned, &self.layout);
-            }
-        }
-        Ok(())
+        let Some(stream) = self.device.stream() else {
+            gather(elements, self.host(), &self.layout);
+            return Ok(());
+        };
+        stream.download(cast_slice_mut(elements), &self.contiguous()?.operand(Access::Read))
     }
 
     /// Replaces the elements with `data`, which is in row-major order.
@@ -81,14 +73,23 @@ impl<T: Element> Tensor<T> {
     pub(crate) unsafe fn overwrite(&self, source: &Self) -> Result<()> {
         // SAFETY: the caller's promise; a GPU orders the accesses to a buffer.
         let mut to = unsafe { self.view_mut_unchecked() };
-        match self.device.stream() {
-            None => source.download(&mut to.host_mut()[self.offset()..][..self.len()]),
-            Some(stream)
-                if source.is_contiguous() && self.device.shares_memory_with(&source.device) =>
-            {
-                stream.copy(&to.operand(), &source.operand(Access::Read))
+        let is_local = self.device.shares_memory_with(&source.device);
+        if is_local && !source.is_contiguous() {
+            return to.copy_from(source);
+        }
+        match (self.device.stream(), source.device.stream()) {
+            (None, _) => source.download(&mut to.host_mut()[self.offset()..][..self.len()]),
+            (Some(_), None) if source.is_contiguous() => {
+                to.upload(&source.host()[source.offset()..][..source.len()])
             }
-            Some(_) => to.upload(&source.to_vec()?),
+            (Some(_), None) => to.upload(&source.to_vec()?),
+            (Some(ours), Some(theirs)) => {
+                let from = source.contiguous()?.operand(Access::Read);
+                match is_local {
+                    true => ours.copy(&to.operand(), &from),
+                    false => ours.copy_from_peer(&to.operand(), &from, theirs),
+                }
+            }
         }
     }
 }
@@ -97,18 +98,34 @@ impl<T: Element> TensorMut<'_, T> {
     /// Replaces the elements with `data`, which is in row-major order.
     pub fn upload(&mut self, data: &[T]) -> Result<()> {
         ensure_fills("upload", data.len(), self.layout())?;
-        let (device, layout) = (self.device().clone(), *self.layout());
-        match device.stream() {
-            _ if !layout.is_contiguous() => return Err(Error::invalid("upload", "strided")),
-            Some(stream) => stream.upload(&self.operand(), cast_slice(data))?,
-            None => self.host_mut()[layout.offset()..][..data.len()].copy_from_slice(data),
+        let device = self.device().clone();
+        self.write_in_order(|to| match device.stream() {
+            Some(stream) => stream.upload(&to.operand(), cast_slice(data)),
+            None => {
+                let offset = to.layout().offset();
+                to.host_mut()[offset..][..data.len()].copy_from_slice(data);
+                Ok(())
+            }
+        })
+    }
+
+    /// Lets `write` set all the elements through a contiguous view: this one, or a stand-in.
+    pub(super) fn write_in_order(
+        &mut self,
+        write: impl FnOnce(&mut TensorMut<'_, T>) -> Result<()>,
+    ) -> Result<()> {
+        if self.layout().is_contiguous() {
+            return write(self);
         }
-        Ok(())
+        // SAFETY: `write` sets every element.
+        let mut staged = unsafe { Tensor::uninit(self.device(), self.shape()) }?;
+        write(&mut staged.view_mut()?)?;
+        self.copy_from(&staged)
     }
 }
 
-/// Copies a view's elements in row-major order. `spanned` starts at its first element.
-fn gather<T: Copy>(elements: &mut [T], spanned: &[T], layout: &Layout) {
+/// Copies a view's elements out of its storage, in row-major order.
+fn gather<T: Copy>(elements: &mut [T], storage: &[T], layout: &Layout) {
     fn walk<T: Copy>(to: &mut [T], from: &[T], shape: &[usize], strides: &[usize]) {
         match (shape, strides) {
             ([], _) | ([_], [1]) => to.copy_from_slice(&from[..to.len()]),
@@ -122,6 +139,6 @@ fn gather<T: Copy>(elements: &mut [T], spanned: &[T], layout: &Layout) {
     }
     if !layout.is_empty() {
         let merged = layout.merged();
-        walk(elements, spanned, merged.shape(), merged.strides());
+        walk(elements, &storage[layout.offset()..], merged.shape(), merged.strides());
     }
 }

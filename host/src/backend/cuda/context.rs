@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use cudarc::driver::CudaContext;
 use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::{CudaContext, sys};
 use parking_lot::{Mutex, RwLock};
 use warpsmith_device::{Arch, KernelInfo, Ptx};
 
 use super::driver::{self, During};
 use super::function::{Function, Module};
 use super::pool::Pool;
+use super::queue::Queue;
 use crate::backend::{GpuLimits, Meter};
 use crate::{DeviceInfo, DeviceKind, Error, Result, Unavailable};
 
@@ -24,6 +25,7 @@ pub(crate) struct Context {
     /// By the address of the kernel's `KernelInfo`, and the tier.
     modules: RwLock<HashMap<(usize, Arch), Module>>,
     pools: Mutex<Vec<Weak<Pool>>>,
+    peers: Mutex<Vec<Weak<Context>>>,
     meter: Meter,
 }
 
@@ -46,6 +48,24 @@ impl Context {
         unsafe { raw.disable_event_tracking() };
         let context = Self::new(raw)?;
         open.push(context.clone());
+        Ok(context)
+    }
+
+    /// Ours for a context that the caller made.
+    pub(super) fn of(raw: &Arc<CudaContext>) -> Result<Arc<Self>> {
+        static ADOPTED: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
+
+        if raw.is_primary() {
+            return Self::primary(raw.ordinal());
+        }
+        let mut adopted = ADOPTED.lock();
+        adopted.retain(|context| context.strong_count() > 0);
+        let mut contexts = adopted.iter().filter_map(Weak::upgrade);
+        if let Some(context) = contexts.find(|context| context.raw.cu_ctx() == raw.cu_ctx()) {
+            return Ok(context);
+        }
+        let context = Self::new(raw.clone())?;
+        adopted.push(Arc::downgrade(&context));
         Ok(context)
     }
 
@@ -74,8 +94,8 @@ impl Context {
             driver_version: Some(driver::start()?.version),
             compute_capability: Some((major, minor)),
         };
-        let (modules, pools, meter) = Default::default();
-        Ok(Arc::new(Self { raw, info, limits, modules, pools, meter }))
+        let (modules, pools, peers, meter) = Default::default();
+        Ok(Arc::new(Self { raw, info, limits, modules, pools, peers, meter }))
     }
 
     pub fn raw(&self) -> &Arc<CudaContext> {
@@ -95,12 +115,13 @@ impl Context {
         &self.meter
     }
 
-    pub(super) fn highest_tier(&self) -> Arch {
-        self.limits.arch
+    pub(super) fn new_queue(&self) -> Result<Arc<Queue>> {
+        Queue::new(self.raw.new_stream().during("creating a stream")?, None)
     }
 
-    /// The limits of this GPU when it runs tier `arch`.
-    pub(super) fn limits_at(&self, arch: Arch) -> Result<GpuLimits> {
+    /// The limits of this GPU when it runs tier `arch`, or else its highest.
+    pub(super) fn limits_at(&self, arch: Option<Arch>) -> Result<GpuLimits> {
+        let arch = arch.unwrap_or(self.limits.arch);
         if arch > self.limits.arch {
             let cause = format!("{} runs up to {}, not {arch}", self.info.name, self.limits.arch);
             return Err(Error::invalid("device", cause));
@@ -132,6 +153,27 @@ impl Context {
         Ok(self.modules.write().entry(key).or_insert(module).function())
     }
 
+    /// Lets this GPU reach `other`'s memory directly, where the hardware can. Elsewhere the driver
+    /// stages copies through the host, so a refusal is no error.
+    pub(super) fn befriend(&self, other: &Arc<Self>) -> Result<()> {
+        let mut peers = self.peers.lock();
+        if peers.iter().any(|peer| peer.as_ptr() == Arc::as_ptr(other)) {
+            return Ok(());
+        }
+        peers.push(Arc::downgrade(other));
+        self.bind()?;
+        let mut is_linked = 0;
+        // SAFETY: both contexts are alive, and ours is current.
+        unsafe {
+            sys::cuDeviceCanAccessPeer(&mut is_linked, self.raw.cu_device(), other.raw.cu_device())
+                .during("querying the GPU")?;
+            if is_linked != 0 {
+                sys::cuCtxEnablePeerAccess(other.raw.cu_ctx(), 0);
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn add_pool(&self, pool: &Arc<Pool>) {
         let mut pools = self.pools.lock();
         pools.retain(|pool| pool.strong_count() > 0);
@@ -147,7 +189,8 @@ impl Context {
 
 impl fmt::Display for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cuda:{}", self.raw.ordinal())
+        let note = if self.raw.is_primary() { "" } else { " (in a separate context)" };
+        write!(f, "cuda:{}{note}", self.raw.ordinal())
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::slice::from_ref;
 
-use cudarc::driver::sys;
+use cudarc::driver::sys::{self, CUpointer_attribute};
 
-use super::driver::During;
+use super::driver::{During, pointer_attribute};
 use super::{Stream, capture};
 use crate::Result;
 use crate::backend::{Access, Buffer, Operand};
@@ -43,17 +43,20 @@ impl Stream {
             return Ok(());
         }
         let send = |address, raw| {
-            // SAFETY: the lengths agree, and the driver stages pageable memory before it returns.
+            // SAFETY: the lengths agree, and `data` is read by the time that `upload` returns.
             unsafe { sys::cuMemcpyHtoDAsync_v2(address, data.as_ptr().cast(), data.len(), raw) }
                 .during("copying to the GPU")
         };
         if capture::current(self).is_none() {
-            return self.submit(from_ref(to), |raw| send(to.address, raw));
+            self.submit(from_ref(to), |raw| send(to.address, raw))?;
+        } else {
+            // A replay must not read host memory that is long gone: the graph keeps a constant.
+            let constant = self.pool().allocate(data.len())?;
+            self.submit_now(&[(&constant, Access::Write)], |raw| send(constant.address(), raw))?;
+            self.copy(to, &Buffer::Cuda(constant).operand(0..data.len(), Access::Read))?;
         }
-        // A replay must not read host memory that is long gone: the graph keeps a constant.
-        let constant = self.pool().allocate(data.len())?;
-        self.submit_now(&[(&constant, Access::Write)], |raw| send(constant.address(), raw))?;
-        self.copy(to, &Buffer::Cuda(constant).operand(0..data.len(), Access::Read))
+        // The driver stages pageable memory at once, but reads pinned memory only later.
+        if is_pinned(data)? { self.queue().synchronize() } else { Ok(()) }
     }
 
     /// Copies `from` to `data`, which is as long, and waits for it.
@@ -87,4 +90,27 @@ impl Stream {
                 .during("copying on the GPU")
         })
     }
+
+    /// As [`copy`](Self::copy), from the memory of the GPU that `source` belongs to.
+    pub fn copy_from_peer(&self, to: &Operand, from: &Operand, source: &Self) -> Result<()> {
+        assert_eq!(to.bytes, from.bytes);
+        capture::forbid(self, "copying between GPUs")?;
+        capture::forbid(source, "copying between GPUs")?;
+        if to.bytes == 0 {
+            return Ok(());
+        }
+        self.context().befriend(source.context())?;
+        let [ours, theirs] = [self, source].map(|stream| stream.context().raw().cu_ctx());
+        self.submit(&[to.clone(), from.clone()], |raw| {
+            // SAFETY: the ranges are the operands', each in its own context.
+            unsafe { sys::cuMemcpyPeerAsync(to.address, ours, from.address, theirs, to.bytes, raw) }
+                .during("copying between GPUs")
+        })
+    }
+}
+
+fn is_pinned(data: &[u8]) -> Result<bool> {
+    let kind = CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    // SAFETY: this attribute is a 32-bit number.
+    Ok(unsafe { pointer_attribute::<u32>(data.as_ptr() as u64, kind) }? != 0)
 }

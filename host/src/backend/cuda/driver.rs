@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
+use bytemuck::Pod;
 use cudarc::driver::DriverError;
-use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::sys::{self, CUpointer_attribute, CUresult};
 
 use crate::{Error, Result, Unavailable};
 
@@ -48,6 +49,22 @@ fn probe() -> Result<Driver, Unavailable> {
         Err(error) => return Err(broken(error)),
     };
     Ok(Driver { version: (major, minor), gpus })
+}
+
+/// What the driver knows of an address: zero, if it is none of the driver's.
+///
+/// # Safety
+/// `T` has the size of the attribute.
+pub(super) unsafe fn pointer_attribute<T: Pod>(
+    address: u64,
+    mut which: CUpointer_attribute,
+) -> Result<T> {
+    let mut value = T::zeroed();
+    let mut slot = (&raw mut value).cast();
+    // SAFETY: the caller's promise.
+    unsafe { sys::cuPointerGetAttributes(1, &mut which, &mut slot, address) }
+        .during("querying an address")?;
+    Ok(value)
 }
 
 pub(super) fn describe(error: DriverError) -> String {

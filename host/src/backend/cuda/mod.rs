@@ -4,19 +4,23 @@
 //! queue of work and a pool of memory. All work reaches the GPU through [`Stream::submit`], which
 //! orders it after other streams' use of the same buffers, or records it into a graph.
 
+mod buffer;
 mod capture;
 mod context;
 mod copy;
 pub(crate) mod driver;
 mod event;
+mod foreign;
 mod function;
+mod pinned;
 mod pool;
 mod queue;
 mod stream;
 mod tensor_map;
 
+pub(crate) use buffer::Buffer;
 pub(crate) use capture::Recording;
 use context::Context;
 pub(crate) use event::Event;
-pub(crate) use pool::Buffer;
+pub(crate) use pinned::Pinned;
 pub(crate) use stream::Stream;

@@ -9,9 +9,10 @@ use std::sync::{Arc, LazyLock};
 
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{DriverError, result};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::Context;
+use super::buffer::{Buffer, Origin};
 use super::driver::During;
 use super::queue::Usage;
 use crate::{Error, Result};
@@ -32,14 +33,6 @@ pub(super) struct Pool {
 struct Block {
     address: u64,
     usage: Usage,
-}
-
-/// Device memory in use.
-pub(crate) struct Buffer {
-    address: u64,
-    capacity: usize,
-    usage: Mutex<Usage>,
-    pool: Arc<Pool>,
 }
 
 impl Pool {
@@ -66,8 +59,19 @@ impl Pool {
             },
         };
         self.context.meter().start_using(capacity);
-        let Block { address, usage } = block;
-        Ok(Arc::new(Buffer { address, capacity, usage: Mutex::new(usage), pool: self.clone() }))
+        Ok(Buffer::new(block.address, capacity, block.usage, Origin::Pool(self.clone())))
+    }
+
+    /// Takes back the block of a buffer that is being dropped.
+    pub fn recycle(&self, address: u64, capacity: usize, usage: Usage) {
+        let block = Block { address, usage };
+        self.context.meter().stop_using(capacity);
+        if *CACHING && capacity == size_class(capacity) {
+            self.idle.lock().entry(capacity).or_default().push(block);
+        } else {
+            // This fails only in a context that a fault has destroyed, with all its memory.
+            _ = self.release(block, capacity);
+        }
     }
 
     /// A new block from the driver; `None` if there is no room.
@@ -104,35 +108,8 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        // This fails only in a context that a fault has destroyed, with all its memory.
+        // As in `recycle`.
         _ = self.trim();
-    }
-}
-
-impl Buffer {
-    pub fn address(&self) -> u64 {
-        self.address
-    }
-
-    pub(super) fn capacity(&self) -> usize {
-        self.capacity
-    }
-
-    pub(super) fn usage(&self) -> MutexGuard<'_, Usage> {
-        self.usage.lock()
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        let block = Block { address: self.address, usage: std::mem::take(self.usage.get_mut()) };
-        self.pool.context.meter().stop_using(self.capacity);
-        if *CACHING && self.capacity == block_size(self.capacity) {
-            self.pool.idle.lock().entry(self.capacity).or_default().push(block);
-        } else {
-            // As in `Pool::drop`.
-            _ = self.pool.release(block, self.capacity);
-        }
     }
 }
 

@@ -4,6 +4,7 @@
 //! costs no event at all. Work that crosses over waits for everything that the other stream has
 //! been given so far, which may be more than it needs.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUstream};
@@ -19,12 +20,17 @@ pub(super) struct Queue {
     stream: Arc<CudaStream>,
     /// Recorded anew for each wait. A race only moves it later, which is harmless.
     tail: CudaEvent,
+    /// The other library's handle, where the stream is borrowed.
+    _owner: Option<Owner>,
 }
 
+/// Another library's handle, which frees something when it is dropped.
+pub(super) type Owner = Box<dyn Any + Send + Sync>;
+
 impl Queue {
-    pub fn new(stream: Arc<CudaStream>) -> Result<Arc<Self>> {
+    pub fn new(stream: Arc<CudaStream>, owner: Option<Owner>) -> Result<Arc<Self>> {
         let tail = stream.context().new_event(None).during("creating a stream")?;
-        Ok(Arc::new(Self { stream, tail }))
+        Ok(Arc::new(Self { stream, tail, _owner: owner }))
     }
 
     pub fn stream(&self) -> &Arc<CudaStream> {
@@ -41,7 +47,7 @@ impl Queue {
 
     /// Holds back this queue's later work until what `other` has now is done. Leaves this queue's
     /// context current.
-    fn follow(&self, other: &Self) -> Result<()> {
+    pub fn follow(&self, other: &Self) -> Result<()> {
         const CALL: &str = "ordering two streams";
         other.tail.record(&other.stream).during(CALL)?;
         self.stream.context().bind_to_thread().during(CALL)?;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::CudaStream;
 use cudarc::driver::sys::{self, CUstream};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -35,25 +34,23 @@ impl Stream {
     pub fn open(ordinal: usize) -> Result<Self> {
         let forced = forced_tier()?;
         let context = Context::primary(ordinal)?;
-        let raw = context.raw().new_stream().during("creating a stream")?;
-        let arch = forced.unwrap_or(context.highest_tier());
-        Self::new(context, raw, arch)
+        Self::new(context.new_queue()?, context, forced)
     }
 
     /// Another stream of the same GPU.
     pub fn sibling(&self, arch: Arch) -> Result<Self> {
-        let raw = self.context.raw().new_stream().during("creating a stream")?;
-        Self::new(self.context.clone(), raw, arch)
+        Self::new(self.context.new_queue()?, self.context.clone(), Some(arch))
     }
 
-    fn new(context: Arc<Context>, raw: Arc<CudaStream>, arch: Arch) -> Result<Self> {
-        Ok(Self {
-            limits: context.limits_at(arch)?,
-            queue: Queue::new(raw)?,
-            pool: Pool::new(context.clone()),
-            counters: Counters::default(),
-            context,
-        })
+    /// Runs tier `arch`, or else the GPU's highest.
+    pub(super) fn new(
+        queue: Arc<Queue>,
+        context: Arc<Context>,
+        arch: Option<Arch>,
+    ) -> Result<Self> {
+        let limits = context.limits_at(arch)?;
+        let pool = Pool::new(context.clone());
+        Ok(Self { context, limits, queue, pool, counters: Counters::default() })
     }
 
     pub fn context(&self) -> &Arc<Context> {
@@ -157,7 +154,7 @@ fn distinct(operands: &[Operand]) -> SmallVec<[(&Arc<Buffer>, Access); 6]> {
     accesses
 }
 
-fn forced_tier() -> Result<Option<Arch>> {
+pub(super) fn forced_tier() -> Result<Option<Arch>> {
     let Some(name) = std::env::var_os(ARCH_VARIABLE).filter(|name| !name.is_empty()) else {
         return Ok(None);
     };

@@ -1,0 +1,66 @@
+//! Device memory in use.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::Context;
+use super::pool::Pool;
+use super::queue::{Owner, Usage};
+
+/// May be dropped while the GPU is still working on it.
+pub(crate) struct Buffer {
+    address: u64,
+    capacity: usize,
+    usage: Mutex<Usage>,
+    origin: Origin,
+}
+
+pub(super) enum Origin {
+    Pool(Arc<Pool>),
+    /// Another library's allocation, until `owner` is handed back.
+    Foreign {
+        owner: Option<Owner>,
+        context: Arc<Context>,
+    },
+}
+
+impl Buffer {
+    pub(super) fn new(address: u64, capacity: usize, usage: Usage, origin: Origin) -> Arc<Self> {
+        Arc::new(Self { address, capacity, usage: Mutex::new(usage), origin })
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub(super) fn usage(&self) -> MutexGuard<'_, Usage> {
+        self.usage.lock()
+    }
+
+    /// The usage and the owner of another library's allocation.
+    pub(super) fn foreign_mut(&mut self) -> Option<(&mut Usage, &mut Option<Owner>)> {
+        match &mut self.origin {
+            Origin::Pool(_) => None,
+            Origin::Foreign { owner, .. } => Some((self.usage.get_mut(), owner)),
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let usage = std::mem::take(self.usage.get_mut());
+        match &self.origin {
+            Origin::Pool(pool) => pool.recycle(self.address, self.capacity, usage),
+            // The owner frees the memory next, and knows nothing of our streams.
+            Origin::Foreign { owner: Some(_), context } => {
+                _ = usage.synchronize().and_then(|()| context.bind());
+            }
+            Origin::Foreign { owner: None, .. } => {}
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Summing one tensor per rank, within a process or across processes.
+
+mod communicator;
+mod local;
+mod nccl;
+
+pub use communicator::{Communicator, CommunicatorId};
+pub use local::all_reduce;
