@@ -1,0 +1,3 @@
+fn main() -> Result<(), warpsmith_builder::Error> {
+    warpsmith_builder::Builder::new("kernels").build()
+}
