@@ -7,7 +7,6 @@ use warpsmith_check::{Case, case_files, on_every_backend};
 
 fn cases() -> Vec<(PathBuf, Case)> {
     let files = case_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")).unwrap();
-    assert!(!files.is_empty());
     files.into_iter().map(|path| (path.clone(), Case::load(&path).unwrap())).collect()
 }
 

@@ -13,21 +13,16 @@ use warpsmith::DType;
 use super::Case;
 use crate::Array;
 
-/// `path` itself, or for a folder the `.safetensors` files in it and under it, sorted.
+/// `path` itself, or for a folder the `.safetensors` files in it, sorted.
 pub fn case_files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let mut files = Vec::new();
-    for entry in fs::read_dir(path).with_context(|| format!("cannot list {}", path.display()))? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            files.extend(case_files(&entry.path())?);
-        } else if entry.path().extension().is_some_and(|extension| extension == "safetensors") {
-            files.push(entry.path());
-        }
-    }
+    let entries = fs::read_dir(path).with_context(|| format!("cannot list {}", path.display()))?;
+    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "safetensors"));
     files.sort();
+    ensure!(!files.is_empty(), "there are no .safetensors files in {}", path.display());
     Ok(files)
 }
 
