@@ -90,9 +90,8 @@ pub fn conv(case: &Case) -> Result<Reference> {
     }
     let result_shape = shape[usize::from(!batched)..].to_vec();
     let epilogue = Epilogue::new(case, &result_shape, axes.len())?;
-    let kernel = &weight.shape[2..];
-    let taps: Vec<_> = (0..element_count(kernel)).map(|tap| coordinates(tap, kernel)).collect();
-    let cost = taps.len() * group_inputs;
+    let taps = element_count(&weight.shape[2..]);
+    let cost = taps.saturating_mul(group_inputs);
     let (input_slope, dtype) = (case.option::<f32>("input_slope")?, x.dtype());
     // As a separate leaky ReLU would: an f32 product, rounded to the input's type.
     let activated = move |value: f64| match input_slope {
@@ -111,7 +110,10 @@ pub fn conv(case: &Case) -> Result<Reference> {
             (at[1] * weight.strides[0], weight.strides[1])
         };
         let mut dot = Dot::default();
-        for tap in &taps {
+        for tap in 0..taps {
+            // There are at most two spatial axes, and the first is the slower.
+            let width = weight.shape.get(3).unwrap_or(&1);
+            let tap = [tap / width, tap % width];
             let starts = (0..axes.len()).try_fold((x_start, weight_start), |(from, by), a| {
                 let source = axes[a].source(at[2 + a], tap[a])?;
                 Some((from + source * x.strides[2 + a], by + tap[a] * weight.strides[2 + a]))

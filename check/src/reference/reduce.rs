@@ -12,6 +12,9 @@ use super::scalar::{Estimate, TINY, maximum, minimum, pow2};
 use crate::Case;
 use crate::array::element_count;
 
+/// With more rows than this, they are short or the result is only sampled.
+const MAX_CACHED_ROWS: usize = 1 << 22;
+
 /// An input split into rows: the elements that one reduction visits.
 struct Rows {
     /// The first element of each row.
@@ -60,11 +63,12 @@ impl Rows {
         self,
         compute: F,
     ) -> impl Fn(usize) -> S + Sync {
-        let rows = if self.row.len() == 0 { 0 } else { self.starts.len() };
+        let rows = self.starts.len().min(MAX_CACHED_ROWS);
         let cache: Vec<OnceLock<S>> = (0..rows).map(|_| OnceLock::new()).collect();
         move |position| {
             let row = position / self.inner / self.row.len() * self.inner + position % self.inner;
-            *cache[row].get_or_init(|| compute(&self, row))
+            let compute = || compute(&self, row);
+            cache.get(row).map_or_else(compute, |cached| *cached.get_or_init(compute))
         }
     }
 }
