@@ -12,7 +12,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use warpsmith::{DType, Device, Element, Tensor};
 
 use crate::operations::Family;
@@ -126,18 +126,13 @@ impl Case {
             Family::Binary => with_float!(dtype, T => elementwise::binary::<T>(self, inputs)),
             Family::Convert => elementwise::convert(self, inputs),
             Family::Snake => with_float!(dtype, T => elementwise::snake::<T>(inputs)),
-
             Family::Fused => with_float!(self.output_dtype()?, T => fused::run::<T>(self, inputs)),
-
             Family::Matmul => matmul::run(self, inputs),
             Family::Reduce => with_float!(dtype, T => reduce::reduce::<T>(self, inputs)),
             Family::Normalize => with_float!(dtype, T => reduce::normalize::<T>(self, inputs)),
             Family::Arrange => reduce::arrange(self, inputs),
-
             Family::Conv => conv::run(self, inputs),
-
             Family::AllReduce => with_float!(dtype, T => all_reduce::run::<T>(self, inputs)),
-            _ => bail!("{} is not in the runner yet", self.op()),
         }
     }
 }
