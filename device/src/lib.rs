@@ -71,12 +71,12 @@ mod element;
 mod global;
 pub mod grid;
 mod handle;
+mod hint;
 pub mod math;
 mod mbarrier;
 pub mod mma;
 pub mod packed;
 mod param;
-mod rolled;
 mod shared;
 #[cfg(feature = "sim")]
 pub mod sim;
@@ -92,9 +92,9 @@ pub use half::{bf16, f16};
 #[doc(hidden)]
 pub use handle::declare_bounds;
 pub use handle::{Bounds, Kernel, KernelInfo, MissingKernel, Ptx};
+pub use hint::{opaque, rolled};
 pub use mbarrier::Mbarrier;
 pub use param::Param;
-pub use rolled::rolled;
 pub use shared::Shared;
 pub use warpsmith_macros::kernel;
 

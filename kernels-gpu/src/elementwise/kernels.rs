@@ -3,7 +3,8 @@
 use bytemuck::Pod;
 use warpsmith_device::{DType, Element, Float, Param, Shared, bf16, f16, kernel, packed, thread};
 
-use super::{Binary, Locator, Machine, Operand, Program, Tile, Unary, Walk, convert, snake_each};
+use super::{Binary, Locator, Machine, Operand, Program, Tile, Unary, Walk, convert};
+use crate::math::sin_up_to_sign_each;
 
 /// The threads of a block, for all the kernels here.
 pub const THREADS: u32 = 128;
@@ -91,17 +92,20 @@ pub fn binary<T: Float, const WIDTH: usize, const LANES: usize>(p: &Map<Binary, 
     tile.store(&p.output(), results);
 }
 
-/// Snake of `x`, `alpha` and `inv_beta`, the last two of type `P`.
+/// Snake of `x`, `alpha` and `inv_beta`, the last two of type `P`: [`Program::SNAKE`], compiled.
 #[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75, Sm80], for (T, P, WIDTH, LANES) in [
     (f32, f32, 4, 8), (f16, f16, 8, 16), (f16, f32, 8, 16), (bf16, bf16, 8, 16), (bf16, f32, 8, 16),
 ])]
 pub fn snake<T: Float, P: Float, const WIDTH: usize, const LANES: usize>(p: &Map<(), 3>) {
     let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
     let x = tile.load::<T>(&p.input(0));
-    let (alpha, inv_beta) = (tile.load::<P>(&p.input(1)), tile.load::<P>(&p.input(2)));
-    let mut values = x.widen();
-    snake_each(&mut values, &alpha.widen(), &inv_beta.widen());
-    tile.store(&p.output(), T::narrow(values));
+    let mut y = tile.load::<P>(&p.input(1)).widen();
+    Binary::Mul.apply(&mut y, &x.widen());
+    sin_up_to_sign_each(&mut y);
+    Unary::Sqr {}.apply(&mut y);
+    Binary::Mul.apply(&mut y, &tile.load::<P>(&p.input(2)).widen());
+    Binary::Add.apply(&mut y, &x.widen());
+    tile.store(&p.output(), T::narrow(y));
 }
 
 /// The width of a pack in [`fused`]: 16 bytes of f32, the widest type that it may meet.
@@ -111,9 +115,13 @@ pub const FUSED_LANES: usize = 16;
 /// The shared memory that [`fused`] needs for each slot of its program.
 pub const SLOT_BYTES: u32 = THREADS * size_of::<[f32; FUSED_LANES]>() as u32;
 
+/// The parameters of [`fused`].
+pub type FusedMap = Map<Program, { Program::MAX_INPUTS }>;
+const _: () = assert!(size_of::<FusedMap>() <= 4096, "the limit on a kernel's parameters");
+
 /// Interprets a [`Program`]. All threads take the same steps, so no branch diverges.
 #[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75, Sm80])]
-pub fn fused(p: &Map<Program, { Program::MAX_INPUTS }>) {
+pub fn fused(p: &FusedMap) {
     let Some(tile) = Tile::of_thread(&p.walk) else { return };
     let slots = Shared::base().add(thread::thread_idx());
     let values = Thread { p, tile: &tile, slots }.run(p.op.steps_among(p));
@@ -133,7 +141,7 @@ const QUADS: usize = FUSED_LANES / 4;
 
 /// One thread of [`fused`]. Its slots are private columns of shared memory, so it needs no barrier.
 struct Thread<'a> {
-    p: &'a Map<Program, { Program::MAX_INPUTS }>,
+    p: &'a FusedMap,
     tile: &'a Tile<FUSED_WIDTH, FUSED_LANES>,
     slots: Shared<[f32; 4]>,
 }

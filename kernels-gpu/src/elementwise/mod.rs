@@ -12,6 +12,6 @@ mod tile;
 
 pub use kernels::*;
 pub use operand::{Locator, Operand};
-pub use operations::{Binary, Unary, convert, snake_each};
+pub use operations::{Binary, Unary, convert};
 pub use program::{Combine, Machine, Program, Source, Step};
 pub use tile::{Tile, Walk};

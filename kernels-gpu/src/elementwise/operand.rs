@@ -6,32 +6,41 @@ use warpsmith_device::{DType, Global, Param, rolled};
 
 use crate::index::{Divisor, MAX_RANK, merged_axes};
 
+/// What happens to the offset each time an axis wraps around.
 #[repr(C, align(16))]
 #[derive(Clone, Copy, Debug)]
-struct Axis {
-    size: Divisor,
-    stride: u32,
+struct Carry {
+    /// The positions from one wrap to the next.
+    period: Divisor,
+    /// The next axis's stride, less the distance that this one has gone. It may wrap below zero.
+    jump: u32,
 }
+
+type Carries = [Carry; MAX_RANK - 1];
 
 #[repr(C, align(16))]
 #[derive(Clone, Copy, Debug)]
 struct Header {
     base: Global<u8>,
-    rank: u32,
+    /// The distance between neighbours in a row.
+    step: u32,
+    carries: u16,
     dtype: DType,
 }
 
 /// A tensor, as a function from a position in row-major order to an address.
 ///
-/// Each operand merges its own axes, whatever the others look like: a contiguous tensor has one, and
-/// a per-channel bias two. The innermost is its *row*. All arithmetic is in 32 bits; the host cuts a
-/// larger problem into pieces.
+/// The offset is `position * step + Σ (position / period) * jump`, with a term for each axis but the
+/// outermost. Each operand merges its own axes, whatever the others look like, so a contiguous one
+/// has no term at all. The innermost axis is its *row*.
+///
+/// All arithmetic is in 32 bits; the host cuts a larger problem into pieces.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Operand {
     header: Header,
-    /// Innermost first.
-    axes: [Axis; MAX_RANK],
+    /// Innermost first. Those past the header's count never wrap.
+    carries: Carries,
 }
 
 impl Operand {
@@ -40,47 +49,48 @@ impl Operand {
 
     /// Describes the view at `base`, which is not empty and within [`Self::MAX_EXTENT`].
     pub fn new(base: Global<u8>, dtype: DType, shape: &[usize], strides: &[usize]) -> Self {
-        let endless = const { Divisor::new(Divisor::LIMIT) };
-        let mut axes = [Axis { size: endless, stride: 0 }; MAX_RANK];
-        let mut rank = 1;
-        for (index, (size, [stride])) in merged_axes(shape, [strides]).enumerate() {
-            axes[index] = Axis { size: Divisor::new(size as u32), stride: stride as u32 };
-            // Broadcasting along the outermost axes needs no arithmetic: the rest wraps around.
-            if stride != 0 {
-                rank = index as u32 + 1;
-            }
+        const NEVER: Carry = Carry { period: Divisor::new(Divisor::LIMIT), jump: 0 };
+        let mut axes = merged_axes(shape, [strides]).map(|(size, [stride])| (size as u32, stride as u32));
+        let (mut size, mut stride) = axes.next().unwrap_or((1, 1));
+        let mut header = Header { base, step: stride, carries: 0, dtype };
+        let (mut carries, mut period) = ([NEVER; MAX_RANK - 1], 1);
+        for (carry, outer) in carries.iter_mut().zip(axes) {
+            period *= size;
+            *carry = Carry { period: Divisor::new(period), jump: outer.1.wrapping_sub(size * stride) };
+            header.carries += 1;
+            (size, stride) = outer;
         }
-        Operand { header: Header { base, rank, dtype }, axes }
+        Operand { header, carries }
     }
 
-    /// The number of elements in a row.
+    /// The number of elements in a row; with only one row, more than any launch covers.
     pub fn row_len(&self) -> u32 {
-        self.axes[0].size.get()
+        self.carries[0].period.get()
     }
 
     /// If its elements are neighbours in memory, how many would fit before it in its cache line.
     pub fn dense_lead(&self) -> Option<u32> {
         const CACHE_LINE: u64 = 128;
-        let Header { base, rank, dtype } = self.header;
+        let Header { base, step, carries, dtype } = self.header;
         let lead = base.address() % CACHE_LINE / dtype.size() as u64;
-        (rank == 1 && self.axes[0].stride == 1).then_some(lead as u32)
+        (carries == 0 && step == 1).then_some(lead as u32)
     }
 
-    /// Whether it is made of aligned packs of `width` neighbours.
+    /// Whether it is made of aligned packs of `width` neighbours, a power of two.
     pub fn is_made_of_packs(&self, width: u32) -> bool {
-        let Header { base, rank, dtype } = self.header;
-        self.axes[0].stride == 1
+        let Header { base, step, dtype, .. } = self.header;
+        step == 1
             && self.row_len().is_multiple_of(width)
             && base.address().is_multiple_of(u64::from(width) * dtype.size() as u64)
-            && self.axes[1..rank as usize].iter().all(|axis| axis.stride.is_multiple_of(width))
+            && self.carries.iter().all(|carry| carry.jump.is_multiple_of(width))
     }
 }
 
 /// An [`Operand`] as a kernel uses it. The outer axes stay among the parameters until they are needed.
 pub struct Locator<'a> {
     header: Header,
-    row: Axis,
-    axes: Param<'a, [Axis; MAX_RANK]>,
+    row: Carry,
+    carries: Param<'a, Carries>,
 }
 
 /// The part of a row that starts at some position.
@@ -94,9 +104,9 @@ impl<'a> Locator<'a> {
     /// Reads what every access needs.
     #[inline(always)]
     pub fn new(operand: Param<'a, Operand>) -> Self {
-        let axes = operand.field::<[Axis; MAX_RANK]>(offset_of!(Operand, axes));
         let header = operand.field(offset_of!(Operand, header)).load();
-        Locator { header, row: axes.at(0).load(), axes }
+        let carries = operand.field::<Carries>(offset_of!(Operand, carries));
+        Locator { header, row: carries.at(0).load(), carries }
     }
 
     #[inline(always)]
@@ -112,36 +122,35 @@ impl<'a> Locator<'a> {
     /// The distance between neighbours in a row.
     #[inline(always)]
     pub(super) fn step(&self) -> u32 {
-        self.row.stride
-    }
-
-    #[inline(always)]
-    pub(super) fn is_one_row(&self) -> bool {
-        self.header.rank == 1
+        self.header.step
     }
 
     /// The rest of the row that holds `position`.
     #[inline(always)]
     pub(super) fn run_from(&self, position: u32) -> Run {
-        let (outer, column) = self.row.size.div_rem(position);
-        let [offset] = self.add_axes(1, [outer], [column * self.row.stride]);
-        Run { offset, len: self.row.size.get() - column }
+        let Carry { period, jump } = self.row;
+        let (row, column) = period.div_rem(position);
+        let inner = position.wrapping_mul(self.step()).wrapping_add(row.wrapping_mul(jump));
+        let [offset] = self.add_carries(1, &[position], [inner]);
+        Run { offset, len: period.get() - column }
     }
 
     /// The offset of each position.
     #[inline(always)]
-    pub(super) fn offsets<const N: usize>(&self, positions: [u32; N]) -> [u32; N] {
-        self.add_axes(0, positions, [0; N])
+    pub(super) fn offsets<const N: usize>(&self, positions: &[u32; N]) -> [u32; N] {
+        let mut offsets = [0; N];
+        for i in 0..N {
+            offsets[i] = positions[i].wrapping_mul(self.step());
+        }
+        self.add_carries(0, positions, offsets)
     }
 
     #[inline(always)]
-    fn add_axes<const N: usize>(&self, first: u32, mut rest: [u32; N], mut offsets: [u32; N]) -> [u32; N] {
-        for index in rolled(first..self.header.rank) {
-            let axis = self.axes.at(index).load();
+    fn add_carries<const N: usize>(&self, first: u32, positions: &[u32; N], mut offsets: [u32; N]) -> [u32; N] {
+        for index in rolled(first..self.header.carries.into()) {
+            let Carry { period, jump } = self.carries.at(index).load();
             for i in 0..N {
-                let (quotient, coordinate) = axis.size.div_rem(rest[i]);
-                rest[i] = quotient;
-                offsets[i] += coordinate * axis.stride;
+                offsets[i] = offsets[i].wrapping_add(period.quotient(positions[i]).wrapping_mul(jump));
             }
         }
         offsets

@@ -122,7 +122,7 @@ unary_operations!(declare_unary);
 macro_rules! declare_binary {
     ($($(#[$doc:meta])* $variant:ident: $name:ident, $into:ident, $in_place:ident = $function:expr;)*) => {
         /// An operation on two values.
-        #[repr(u32)]
+        #[repr(u8)]
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Binary {
             $($(#[$doc])* $variant,)*
@@ -149,20 +149,10 @@ macro_rules! declare_binary {
 binary_operations!(declare_binary);
 
 #[inline(always)]
-fn each_pair<T: Copy, const N: usize>(lhs: &mut [T; N], rhs: &[T; N], f: impl Fn(T, T) -> T) {
+fn each_pair<const N: usize>(lhs: &mut [f32; N], rhs: &[f32; N], f: impl Fn(f32, f32) -> f32) {
     for i in 0..N {
         lhs[i] = f(lhs[i], rhs[i]);
     }
-}
-
-/// Snake of each `x`, with the very bits that its five operations give when run one by one.
-#[inline(always)]
-pub fn snake_each<const N: usize>(x: &mut [f32; N], alpha: &[f32; N], inv_beta: &[f32; N]) {
-    let mut wave = *alpha;
-    each_pair(&mut wave, x, |alpha, x| alpha * x);
-    math::sin_up_to_sign_each(&mut wave);
-    each_pair(&mut wave, inv_beta, |sine, inv_beta| sine * sine * inv_beta);
-    each_pair(x, &wave, |x, wave| x + wave);
 }
 
 /// Converts to any element type: to floats by rounding to nearest even, to integers as `as` does.

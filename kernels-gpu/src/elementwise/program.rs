@@ -31,7 +31,7 @@ pub enum Step {
 }
 
 /// What becomes of a fetched operand.
-#[repr(C)]
+#[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Combine {
     /// `accumulator = operand`.

@@ -9,7 +9,7 @@
 use core::marker::PhantomData;
 
 use bytemuck::Pod;
-use warpsmith_device::{Float, Global, thread};
+use warpsmith_device::{Float, Global, opaque, thread};
 
 use super::Locator;
 
@@ -42,7 +42,7 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
     /// From a thread's first position to just after its last.
     const SPAN: u32 = (Self::PACKS as u32 - 1) * Self::PACK_DISTANCE + WIDTH as u32;
 
-    /// The calling thread's tile, unless its warp is past the end.
+    /// The calling thread's tile, unless it has no position.
     #[inline(always)]
     pub fn of_thread(walk: &Walk) -> Option<Self> {
         let thread = thread::block_idx_x() * thread::block_dim() + thread::thread_idx();
@@ -52,7 +52,7 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
         let end = ((warp + 1) * per_warp - walk.lead).min(walk.len);
         let packed = walk.packed && start + per_warp == end;
         let first = start + if packed { lane * WIDTH as u32 } else { lane };
-        (start < end).then_some(Tile { first, end, packed })
+        (first < end).then_some(Tile { first, end, packed })
     }
 
     /// Starts reading the tile of `input`.
@@ -60,11 +60,9 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
     pub fn load<T: Pod>(&self, input: &Locator) -> Loaded<T, LANES> {
         let mut loaded = Loaded { words: [0; 16], element: PhantomData };
         if !self.packed {
-            for pack in 0..Self::PACKS {
-                let mut values = [T::zeroed(); WIDTH];
-                self.for_stripes(input, pack, |i, at: Global<T>| values[i] = at.load());
-                loaded.put(pack, values);
-            }
+            let mut values = [T::zeroed(); LANES];
+            self.for_each_stripe(input, |lane, at: Global<T>| values[lane] = at.load());
+            loaded.put(0, values);
             return loaded;
         }
 
@@ -115,31 +113,36 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
     #[inline(always)]
     pub fn store<T: Pod>(&self, output: &Locator, values: [T; LANES]) {
         if !self.packed {
-            for pack in 0..Self::PACKS {
-                self.for_stripes(output, pack, |i, at: Global<T>| at.store(values[pack * WIDTH + i]));
-            }
-            return;
+            return self.for_each_stripe(output, |lane, at: Global<T>| at.store(values[lane]));
         }
+        // Sized for the most packs that a tile can have; the spare entries are never computed.
+        let mut positions = [0; LANES];
         for pack in 0..Self::PACKS {
-            let position = self.first + pack as u32 * Self::PACK_DISTANCE;
-            let offset = if output.is_one_row() { position } else { output.offsets([position])[0] };
-            let mut packed = [T::zeroed(); WIDTH];
-            packed.copy_from_slice(&values[pack * WIDTH..][..WIDTH]);
-            output.base::<T>().add(offset).store_array(packed);
+            positions[pack] = self.first + pack as u32 * Self::PACK_DISTANCE;
+        }
+        let offsets = output.offsets(&positions);
+        for pack in 0..Self::PACKS {
+            let mut neighbours = [T::zeroed(); WIDTH];
+            neighbours.copy_from_slice(&values[pack * WIDTH..][..WIDTH]);
+            output.base::<T>().add(offsets[pack]).store_array(neighbours);
         }
     }
 
-    /// Visits those of `WIDTH` striped positions that exist.
+    /// Visits each striped lane. Lanes past the end repeat the last position: they load, compute and
+    /// store the same value once more, which is cheaper than a test on every access.
     #[inline(always)]
-    fn for_stripes<T>(&self, operand: &Locator, pack: usize, mut visit: impl FnMut(usize, Global<T>)) {
-        let mut positions = [0; WIDTH];
-        for i in 0..WIDTH {
-            positions[i] = self.first + (pack * WIDTH + i) as u32 * WARP;
-        }
-        let offsets = operand.offsets(positions);
-        for i in 0..WIDTH {
-            if positions[i] < self.end {
-                visit(i, operand.base::<T>().add(offsets[i]));
+    fn for_each_stripe<T>(&self, operand: &Locator, mut visit: impl FnMut(usize, Global<T>)) {
+        // Positions are cheaper to compute again for each operand than to keep.
+        let first = opaque(self.first);
+        let last = first + (self.end - 1 - first) / WARP * WARP;
+        for pack in 0..Self::PACKS {
+            let mut positions = [0; WIDTH];
+            for i in 0..WIDTH {
+                positions[i] = last.min(first + (pack * WIDTH + i) as u32 * WARP);
+            }
+            let offsets = operand.offsets(&positions);
+            for i in 0..WIDTH {
+                visit(pack * WIDTH + i, operand.base::<T>().add(offsets[i]));
             }
         }
     }
@@ -172,7 +175,14 @@ impl<T: Pod, const LANES: usize> Loaded<T, LANES> {
     /// The elements.
     #[inline(always)]
     pub fn values(&self) -> [T; LANES] {
-        bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&self.words)[..size_of::<[T; LANES]>()])
+        let mut words = self.words;
+        // Else the optimiser would take the words apart where they are loaded.
+        if size_of::<T>() == 2 {
+            for word in &mut words[..LANES / 2] {
+                *word = opaque(*word);
+            }
+        }
+        bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&words)[..size_of::<[T; LANES]>()])
     }
 
     /// The elements, as f32.

@@ -1,6 +1,6 @@
 //! Scalar functions in f32, shared by the GPU kernels and the CPU backend.
 //!
-//! They are free of branches and tables, so that a warp never diverges and a CPU loop vectorises.
+//! They are free of branches, so that a warp never diverges and a CPU loop vectorises.
 //! Only the sine and cosine of a very large angle take another path. Each polynomial is a minimax
 //! fit on the interval stated beside it; `docs/numerics.md` has the measured errors.
 

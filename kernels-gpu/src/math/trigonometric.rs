@@ -93,15 +93,7 @@ impl Wave {
         let mantissa = u64::from(x.to_bits() & 0x007f_ffff | 0x0080_0000);
         // |x| = mantissa * 2^(exponent - 150); the window starts at the bit worth one half turn.
         let first_bit = ((x.to_bits() >> 23) & 0xff) - (150 - 31);
-        // Selects stand in for a table, which would have to live in memory.
-        let word = |n: usize| {
-            let mut word = INVERSE_PI[n];
-            for skipped in 1..5 {
-                word =
-                    if first_bit >= 32 * skipped as u32 { INVERSE_PI[n + skipped] } else { word };
-            }
-            u64::from(word)
-        };
+        let word = |n: usize| u64::from(INVERSE_PI[(first_bit as usize / 32).min(4) + n]);
         let window = |n: usize| ((word(n) << 32 | word(n + 1)) << (first_bit % 32)) >> 32;
         let turn = ((mantissa * window(0)) << 32)
             .wrapping_add(mantissa * window(1))

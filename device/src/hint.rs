@@ -1,6 +1,15 @@
-//! Loops that stay loops.
+//! Hints that keep the optimiser from making a kernel larger or slower. They change no result.
 
 use core::ops::Range;
+
+/// Gives `word` back, at no cost, as a new value that the optimiser knows nothing of.
+///
+/// What is computed from it is not moved earlier or shared with other uses, which would hold
+/// registers for longer.
+#[inline(always)]
+pub fn opaque(word: u32) -> u32 {
+    portable!(ptx = ptx_value!(reg32: u32, "mov.b32 {}, {};", in(reg32) word), host = word)
+}
 
 /// Iterates over `range` in a loop that neither compiler will unroll.
 ///
