@@ -56,7 +56,7 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
     }
 
     /// Starts reading the tile of `input`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn load<T: Pod>(&self, input: &Locator) -> Loaded<T, LANES> {
         let mut loaded = Loaded { words: [0; 16], element: PhantomData };
         if !self.packed {
@@ -87,7 +87,7 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
     }
 
     /// Reads one pack, which may be misaligned, strided, or divided between two rows.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn load_pack<T: Pod>(&self, input: &Locator, pack: usize, loaded: &mut Loaded<T, LANES>) {
         let position = self.first + pack as u32 * Self::PACK_DISTANCE;
         let (base, step) = (input.base::<T>(), input.step());
@@ -110,7 +110,7 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
     }
 
     /// Writes the tile of `output`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn store<T: Pod>(&self, output: &Locator, values: [T; LANES]) {
         if !self.packed {
             return self.for_each_stripe(output, |lane, at: Global<T>| at.store(values[lane]));
@@ -130,7 +130,7 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
 
     /// Visits each striped lane. Lanes past the end repeat the last position: they load, compute and
     /// store the same value once more, which is cheaper than a test on every access.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn for_each_stripe<T>(&self, operand: &Locator, mut visit: impl FnMut(usize, Global<T>)) {
         // Positions are cheaper to compute again for each operand than to keep.
         let first = opaque(self.first);

@@ -237,3 +237,64 @@ impl<'a> Emitter<'a> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Expr, Fused};
+
+    fn compile<const N: usize>(
+        expression: impl for<'g> FnOnce([Expr<'g>; N]) -> Expr<'g>,
+    ) -> Compiled {
+        Fused::new(expression).unwrap().0
+    }
+
+    fn program(compiled: Compiled) -> Program {
+        let Compiled::General(program) = compiled else { panic!("taken for Snake") };
+        *program
+    }
+
+    #[test]
+    fn snake_is_found_in_every_order() {
+        for order in 0..8 {
+            let compiled = compile(|[inv_beta, x, alpha]| {
+                let square = if order & 1 == 0 { alpha * x } else { x * alpha }.sin().sqr();
+                let wave = if order & 2 == 0 { square * inv_beta } else { inv_beta * square };
+                if order & 4 == 0 { x + wave } else { wave + x }
+            });
+            assert!(matches!(compiled, Compiled::Snake([1, 2, 0])), "{order}: {compiled:?}");
+        }
+    }
+
+    #[test]
+    fn lookalikes_are_not_snake() {
+        program(compile(|[x, a, b, other]| other + (a * x).sin().sqr() * b));
+        program(compile(|[x, a, b]| b + (a * x).sin().sqr() * b));
+        program(compile(|[x, a, b]| x + (a * x).sin().sqr() * (a * x) * b));
+        program(compile(|[x, a, b]| x + (a * x).sin().sqr() * b + (a * x).sin()));
+        program(compile(|[x, a, b]| x + (a * x).cos().sqr() * b));
+        program(compile(|[x, a, b]| x - (a * x).sin().sqr() * b));
+        program(compile(|[x, a, b, _unused]| x + (a * x).sin().sqr() * b));
+    }
+
+    #[test]
+    fn a_chain_needs_no_slot() {
+        let program = program(compile(|[x, bias, residual]| residual - (x + bias).gelu() * 0.5));
+        assert_eq!((program.steps().len(), program.slots()), (5, 0));
+    }
+
+    #[test]
+    fn equal_subexpressions_and_inputs_are_evaluated_once() {
+        let program = program(compile(|[a, b]| (a * b).exp() / ((b * a).exp() + a)));
+        let count =
+            |wanted: fn(&Step) -> bool| program.steps().iter().filter(|step| wanted(step)).count();
+        assert_eq!(count(|step| matches!(step, Step::Unary(_))), 1);
+        assert_eq!(count(|step| matches!(step, Step::Fetch(Source::Input(_), _))), 2);
+    }
+
+    #[test]
+    fn constants_that_differ_in_the_sign_of_zero_are_not_merged() {
+        let program = program(compile(|[x]| x * 0.0 + x * -0.0));
+        assert_eq!(program.steps().iter().filter(|step| matches!(step, Step::Unary(_))).count(), 2);
+    }
+}
