@@ -40,3 +40,12 @@ impl Iterator for Rolled {
         Some(index)
     }
 }
+
+/// Returns `value`, but keeps what is computed from it inside the enclosing loop.
+///
+/// The compiler hoists every invariant, such as each multiple of a stride, whatever it costs in
+/// registers.
+#[inline(always)]
+pub fn unhoisted(value: u64) -> u64 {
+    portable!(ptx = ptx_value!(reg64: u64, "mov.u64 {}, {};", in(reg64) value), host = value)
+}

@@ -92,7 +92,7 @@ pub use half::{bf16, f16};
 #[doc(hidden)]
 pub use handle::declare_bounds;
 pub use handle::{Bounds, Kernel, KernelInfo, MissingKernel, Ptx};
-pub use hint::{opaque, rolled};
+pub use hint::{opaque, rolled, unhoisted};
 pub use mbarrier::Mbarrier;
 pub use param::Param;
 pub use shared::Shared;

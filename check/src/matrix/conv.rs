@@ -1,8 +1,122 @@
 //! The matrix's cases for convolutions.
 
+use warpsmith::DType::{self, BF16, F16, F32};
+
 use crate::Case;
+
+/// The input's type and the precision: each way to multiply.
+const ARITHMETIC: [(DType, &str); 4] =
+    [(F32, "full"), (F32, "tf32"), (F16, "full"), (BF16, "full")];
+
+/// A convolution with a bias, of random values.
+pub fn layer(
+    op: &str,
+    dtype: DType,
+    x: &[usize],
+    outputs: usize,
+    kernel: &[usize],
+    groups: usize,
+) -> Case {
+    let inputs = x[x.len() - kernel.len() - 1];
+    let channels =
+        if op == "conv1d" { [outputs, inputs / groups] } else { [inputs, outputs / groups] };
+    Case::new(op)
+        .random("x", dtype, x)
+        .random("weight", dtype, [&channels, kernel].concat())
+        .random("bias", dtype, [outputs])
+        .arg("groups", groups)
+}
 
 /// Cases that launch every kernel of the family.
 pub fn cases() -> Vec<Case> {
-    Vec::new()
+    let each = ARITHMETIC.into_iter().flat_map(|(dtype, precision)| {
+        let cases = [direct(dtype), gemm(dtype), fused(dtype)].concat();
+        cases.into_iter().map(move |case| case.arg("precision", precision).sampled(2048))
+    });
+    each.chain(mixed()).collect()
+}
+
+fn direct(dtype: DType) -> Vec<Case> {
+    let transposed = |x: &[usize], outputs, kernel: &[usize], groups| {
+        layer("conv_transpose", dtype, x, outputs, kernel, groups)
+    };
+    vec![
+        transposed(&[2, 3, 601], 3, &[12], 3).arg("stride", 2).label("depthwise"),
+        layer("conv1d", dtype, &[1, 10, 700], 2, &[7], 2).arg("padding", 3).label("one output"),
+        transposed(&[2, 2, 5, 7], 6, &[3, 2], 2)
+            .arg("stride", [2, 3])
+            .arg("dilation", [3, 2])
+            .arg("output_padding", [1, 2])
+            .label("few channels"),
+    ]
+}
+
+fn gemm(dtype: DType) -> Vec<Case> {
+    let transposed = |x: &[usize], outputs, kernel: &[usize], groups| {
+        layer("conv_transpose", dtype, x, outputs, kernel, groups)
+    };
+    let forward = |x: &[usize], outputs, taps| layer("conv1d", dtype, x, outputs, &[taps], 1);
+    vec![
+        transposed(&[2, 40, 61], 16, &[16], 1).arg("stride", 8).arg("padding", 4).label("vocoder"),
+        transposed(&[1, 32, 90], 14, &[11], 2)
+            .arg("stride", 5)
+            .arg("padding", 3)
+            .label("two bands"),
+        transposed(&[1, 16, 150], 16, &[2], 1).arg("stride", 3).label("bare phases"),
+        transposed(&[2, 24, 9, 11], 20, &[3, 3], 1)
+            .arg("stride", 2)
+            .arg("padding", 1)
+            .arg("output_padding", 1)
+            .label("four bands"),
+        transposed(&[1, 16, 12, 12], 16, &[3, 3], 1)
+            .arg("stride", 3)
+            .arg("dilation", 2)
+            .label("nine bands"),
+        transposed(&[3, 32, 8, 8], 32, &[4, 4], 1)
+            .arg("stride", 2)
+            .arg("padding", 1)
+            .arg("packed", true)
+            .label("packed"),
+        forward(&[2, 32, 1001], 32, 7).arg("padding", 36).arg("dilation", 12).label("dilated"),
+        forward(&[1, 20, 803], 24, 7).arg("stride", 3).arg("padding", 2).label("planes"),
+        forward(&[1, 16, 700], 16, 70).label("long filter"),
+        forward(&[1, 136, 4], 200, 3).arg("padding", 1).label("split"),
+    ]
+}
+
+/// Each path with every fused operation, and with its channels last.
+fn fused(dtype: DType) -> Vec<Case> {
+    let paths = [(32, 1), (6, 6)].map(|(channels, groups)| {
+        let shape = [2, channels, 150];
+        let plain = layer("conv1d", dtype, &shape, channels, &[3], groups).arg("padding", 1);
+        let residual = plain.clone().random("residual", dtype, shape).random(
+            "second_residual",
+            dtype,
+            [channels, 1],
+        );
+        let snake = plain
+            .random("alpha", F32, [channels])
+            .random("inv_beta", F32, [channels])
+            .arg("activation", "snake");
+        [
+            residual
+                .arg("input_slope", 0.1)
+                .arg("activation", "gelu")
+                .arg("output_scale", 0.3)
+                .label("residuals"),
+            snake
+                .permuted("x", dtype, [2, 150, channels], [0, 2, 1])
+                .arg("channels_last", true)
+                .label("snake"),
+        ]
+    });
+    paths.concat()
+}
+
+fn mixed() -> Vec<Case> {
+    let case = |weight: DType, channels: usize| {
+        let case = Case::new("conv_transpose").random("x", F32, [1, channels, 70]);
+        case.random("weight", weight, [channels, channels, 4]).arg("stride", 2).label("mixed")
+    };
+    vec![case(F16, 2), case(BF16, 2), case(F16, 24), case(BF16, 24)]
 }

@@ -5,7 +5,7 @@
 //! loads and stores coalesce, and the L1 cache serves the taps that overlap.
 
 use warpsmith_device::math::fma;
-use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread};
+use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread, unhoisted};
 
 use super::output::{Along, Output};
 use super::view::{Images, Point, Weight};
@@ -53,7 +53,8 @@ impl Axis {
     /// The first tap that `output` meets; one past the filter's end if there is none.
     #[inline(always)]
     fn first_tap(&self, output: u64) -> Tap {
-        let (input, phase) = self.phases.div_rem(output * u64::from(self.stride) + u64::from(self.lead));
+        let (input, phase) =
+            self.phases.div_rem(output * u64::from(self.stride) + u64::from(self.lead));
         let (phase, phases) = (phase as u32, self.phases.get() as u32);
         let mut tap = Tap { index: 0, input: input as i64 - i64::from(self.trail) };
         if self.spread == [0, 1] {
@@ -64,7 +65,8 @@ impl Axis {
             reached += self.spread[1];
             let carry = u32::from(reached >= phases);
             reached -= carry * phases;
-            tap = Tap { index: tap.index + 1, input: tap.input - i64::from(self.spread[0] + carry) };
+            tap =
+                Tap { index: tap.index + 1, input: tap.input - i64::from(self.spread[0] + carry) };
         }
         tap
     }
@@ -74,7 +76,10 @@ impl Axis {
         let mut tap = first;
         while tap.index < self.taps {
             visit(tap);
-            tap = Tap { index: tap.index + self.tap_step, input: tap.input + i64::from(self.input_step) };
+            tap = Tap {
+                index: tap.index + self.tap_step,
+                input: tap.input + i64::from(self.input_step),
+            };
         }
     }
 }
@@ -110,10 +115,12 @@ pub struct Params<T> {
 
 /// Each thread sums `OUTPUTS` channels at `RUN` positions, loading `DEPTH` input channels at once.
 #[kernel(
-    threads = THREADS, min_blocks = if DEPTH == 1 { 8 } else { 4 }, tiers = [Sm75, Sm80],
+    threads = THREADS, min_blocks = if DEPTH == 1 { 5 } else { 4 }, tiers = [Sm75],
     for T in [f32, f16, bf16], for (OUTPUTS, DEPTH, RUN) in [(1, 1, 8), (1, 4, 8), (4, 4, 4)]
 )]
-pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(p: &Params<T>) {
+pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(
+    p: &Params<T>,
+) {
     let mut image = thread::index_1d();
     if image >= p.threads {
         return;
@@ -148,7 +155,12 @@ pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN
             let channel = group * p.outputs + first_output + output;
             let bias = p.output.bias(channel);
             each(&mut sums[0], |sum| sum + bias);
-            p.output.store(Point { image, channel, y, x }, Along::Row(lanes * phases), count, sums[0]);
+            p.output.store(
+                Point { image, channel, y, x },
+                Along::Row(lanes * phases),
+                count,
+                sums[0],
+            );
             for i in 1..OUTPUTS {
                 sums[i - 1] = sums[i];
             }
@@ -174,50 +186,83 @@ struct Task<T> {
 
 impl<T: Float> Task<T> {
     #[inline(always)]
-    fn sum<const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(&self, p: &Params<T>) -> [[f32; RUN]; OUTPUTS] {
+    fn sum<const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(
+        &self,
+        p: &Params<T>,
+    ) -> [[f32; RUN]; OUTPUTS] {
         let [_, by_channel, by_y, by_x] = p.x.strides;
         let [_, weight_by_output, weight_by_input, weight_by_y, weight_by_x] = p.weight.strides;
         let mut sums = [[0.0; RUN]; OUTPUTS];
         for input in rolled(0..p.inputs.div_ceil(DEPTH as u32)) {
             let input = input * DEPTH as u32;
             let depth = if DEPTH == 1 { 1 } else { p.inputs - input };
-            p.axes[0].for_each_tap(self.taps[0], #[inline(always)] |down| {
-                if down.input as u64 >= p.axes[0].inputs {
-                    return;
-                }
-                let row = self.plane.add(u64::from(input) * by_channel + down.input as u64 * by_y);
-                let row_weights = self.weights + u64::from(input) * weight_by_input + u64::from(down.index) * weight_by_y;
-                p.axes[1].for_each_tap(self.taps[1], #[inline(always)] |across| {
-                    let first = row.add((across.input as u64).wrapping_mul(by_x));
-                    let values = self.load::<DEPTH, RUN>(p, first, across.input, depth);
-                    for o in 0..OUTPUTS {
-                        let tap = row_weights + u64::from(across.index) * weight_by_x + o as u64 * weight_by_output;
-                        let count = if o == 0 || (o as u32) < self.outputs { depth } else { 0 };
-                        let weights = p.weight.values.weights::<T, DEPTH>(count, |d| tap + d * weight_by_input);
-                        for d in 0..DEPTH {
-                            for i in 0..RUN {
-                                sums[o][i] = fma(weights[d], values[d][i], sums[o][i]);
-                            }
-                        }
+            p.axes[0].for_each_tap(
+                self.taps[0],
+                #[inline(always)]
+                |down| {
+                    if down.input as u64 >= p.axes[0].inputs {
+                        return;
                     }
-                });
-            });
+                    let row =
+                        self.plane.add(u64::from(input) * by_channel + down.input as u64 * by_y);
+                    let row_weights = self.weights
+                        + u64::from(input) * weight_by_input
+                        + u64::from(down.index) * weight_by_y;
+                    p.axes[1].for_each_tap(
+                        self.taps[1],
+                        #[inline(always)]
+                        |across| {
+                            let (weight_by_output, weight_by_input) =
+                                (unhoisted(weight_by_output), unhoisted(weight_by_input));
+                            let first = row.add((across.input as u64).wrapping_mul(by_x));
+                            let values = self.load::<DEPTH, RUN>(p, first, across.input, depth);
+                            for o in 0..OUTPUTS {
+                                let tap = row_weights
+                                    + u64::from(across.index) * weight_by_x
+                                    + o as u64 * weight_by_output;
+                                let count =
+                                    if o == 0 || (o as u32) < self.outputs { depth } else { 0 };
+                                let weights = p
+                                    .weight
+                                    .values
+                                    .weights::<T, DEPTH>(count, |d| tap + d * weight_by_input);
+                                for d in 0..DEPTH {
+                                    for i in 0..RUN {
+                                        sums[o][i] = fma(weights[d], values[d][i], sums[o][i]);
+                                    }
+                                }
+                            }
+                        },
+                    );
+                },
+            );
         }
         sums
     }
 
     /// What one tap reads of `depth` channels, from column `x` on; zeros outside the row.
     #[inline(always)]
-    fn load<const DEPTH: usize, const RUN: usize>(&self, p: &Params<T>, first: Global<T>, x: i64, depth: u32) -> [[f32; RUN]; DEPTH] {
+    fn load<const DEPTH: usize, const RUN: usize>(
+        &self,
+        p: &Params<T>,
+        first: Global<T>,
+        x: i64,
+        depth: u32,
+    ) -> [[f32; RUN]; DEPTH] {
         let [_, by_channel, _, by_x] = p.x.strides;
-        let inside = |i: usize| (x as u64).wrapping_add(i as u64 * self.spacing) < p.axes[1].inputs;
-        let step = self.spacing.wrapping_mul(by_x);
+        let (spacing, by_channel) = (unhoisted(self.spacing), unhoisted(by_channel));
+        let inside = |i: usize| (x as u64).wrapping_add(i as u64 * spacing) < p.axes[1].inputs;
+        let step = spacing.wrapping_mul(by_x);
         let mut values = [[0.0; RUN]; DEPTH];
         // Inside a contiguous row, the offsets are constants and no load needs a test.
         if step == u64::from(MAX_LANES) && depth >= DEPTH as u32 && inside(0) && inside(RUN - 1) {
             for d in 0..DEPTH {
                 for i in 0..RUN {
-                    values[d][i] = first.add(d as u64 * by_channel).add(i as u32 * MAX_LANES).load_readonly().to_f32();
+                    values[d][i] = first
+                        .add(d as u64 * by_channel)
+                        .add(i as u32 * MAX_LANES)
+                        .load_readonly()
+                        .to_f32();
                 }
             }
         } else {
@@ -225,7 +270,10 @@ impl<T: Float> Task<T> {
             for i in 0..RUN {
                 for d in 0..DEPTH {
                     if inside(i) && (d as u32) < depth {
-                        raw[d][i] = first.add(d as u64 * by_channel).add(step.wrapping_mul(i as u64)).load_readonly();
+                        raw[d][i] = first
+                            .add(d as u64 * by_channel)
+                            .add(step.wrapping_mul(i as u64))
+                            .load_readonly();
                     }
                 }
             }

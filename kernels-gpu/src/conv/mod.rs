@@ -1,8 +1,37 @@
-//! Convolutions.
+//! Convolutions: an implicit GEMM, and a [`direct`] kernel for layers with few channels.
+//!
+//! The outputs of a transposed convolution that are a stride apart, a *phase*, meet the same taps.
+//! Phases whose taps read the same inputs form a [`Band`], and each band is one dense GEMM: its
+//! rows are pairs of an output channel and a phase, its columns are the points of a [`Lattice`],
+//! and its depth runs over taps and input channels. A forward convolution has one phase.
+//!
+//! Both operands lie in [`Chunk`]s of neighbouring input channels, one for each row or column. A tap
+//! then only shifts the address of the input, by whole chunks, so one *window* of it in shared
+//! memory serves many taps, whatever the alignment of the tensor's rows.
 
 pub mod direct;
+mod drain;
+pub mod hopper;
+mod input;
 mod output;
+pub mod pack;
+mod product;
+pub mod tiled;
 mod view;
+mod warp_tile;
 
+pub use input::{Input, Lattice};
 pub use output::Output;
+pub use product::{Band, MAX_BANDS, Product};
 pub use view::{Floats, Images, Weight};
+pub use warp_tile::{Fma, Mma};
+
+/// Sixteen bytes of neighbouring input channels. Two make a *slab*: the depth of one tensor-core
+/// instruction.
+pub type Chunk = [u32; 4];
+
+/// The channels in a [`Chunk`] of `T`.
+#[inline(always)]
+pub const fn chunk_channels<T>() -> u32 {
+    (size_of::<Chunk>() / size_of::<T>()) as u32
+}

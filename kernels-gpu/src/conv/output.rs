@@ -1,6 +1,6 @@
 //! What happens to a sum on its way to memory: activation, residuals, scale and one rounding.
 
-use warpsmith_device::{Float, Global};
+use warpsmith_device::{Float, Global, unhoisted};
 
 use super::view::{Floats, Images, Point, is_vector, load_run, widen_each};
 use crate::math::{Activation, each, snake};
@@ -39,8 +39,8 @@ impl Along {
     #[inline(always)]
     fn step<T>(self, images: &Images<T>) -> u64 {
         match self {
-            Self::Channels => images.strides[1],
-            Self::Row(columns) => images.strides[3].wrapping_mul(columns),
+            Self::Channels => unhoisted(images.strides[1]),
+            Self::Row(columns) => unhoisted(images.strides[3]).wrapping_mul(columns),
         }
     }
 }
@@ -57,7 +57,13 @@ impl<T: Float> Output<T> {
 
     /// Finishes and writes the first `count` of `values`, which already hold their bias.
     #[inline(always)]
-    pub(super) fn store<const N: usize>(&self, first: Point, along: Along, count: u32, mut values: [f32; N]) {
+    pub(super) fn store<const N: usize>(
+        &self,
+        first: Point,
+        along: Along,
+        count: u32,
+        mut values: [f32; N],
+    ) {
         // The residuals are on their way while the activation computes.
         let mut added = [[T::default(); N]; 2];
         for (added, residual) in added.iter_mut().zip(&self.residuals) {
@@ -93,10 +99,17 @@ impl<T: Float> Output<T> {
     }
 
     #[inline(always)]
-    fn apply_snake<const N: usize>(&self, channel: u32, along: Along, count: u32, values: &mut [f32; N]) {
+    fn apply_snake<const N: usize>(
+        &self,
+        channel: u32,
+        along: Along,
+        count: u32,
+        values: &mut [f32; N],
+    ) {
         let mut parameters = [[0.0; N]; 2];
         for which in 0..2 {
-            let offset = |i: u64| (u64::from(channel) + i) * self.snake_strides[which];
+            let stride = unhoisted(self.snake_strides[which]);
+            let offset = |i: u64| u64::from(channel) * stride + i * stride;
             parameters[which] = match along {
                 Along::Channels => self.snake[which].parameters::<T, N>(count, offset),
                 Along::Row(_) => [self.snake[which].parameters::<T, 1>(1, offset)[0]; N],

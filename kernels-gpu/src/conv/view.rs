@@ -29,7 +29,10 @@ impl<T> Images<T> {
     #[inline(always)]
     pub(super) fn at(&self, point: Point) -> Global<T> {
         let [image, channel, y, x] = self.strides;
-        let plane = self.first.add(point.image.wrapping_mul(image)).add(u64::from(point.channel).wrapping_mul(channel));
+        let plane = self
+            .first
+            .add(point.image.wrapping_mul(image))
+            .add(u64::from(point.channel).wrapping_mul(channel));
         plane.add(point.y.wrapping_mul(y)).add(point.x.wrapping_mul(x))
     }
 }
@@ -63,7 +66,11 @@ impl Floats {
 
     /// [`read`](Self::read) for parameters, which are `T` or f32.
     #[inline(always)]
-    pub(super) fn parameters<T: Float, const N: usize>(&self, count: u32, offset: impl Fn(u64) -> u64) -> [f32; N] {
+    pub(super) fn parameters<T: Float, const N: usize>(
+        &self,
+        count: u32,
+        offset: impl Fn(u64) -> u64,
+    ) -> [f32; N] {
         match self.dtype {
             DType::F32 => self.read::<f32, N>(count, offset),
             _ if size_of::<T>() == 4 => self.read::<f32, N>(count, offset),
@@ -73,7 +80,11 @@ impl Floats {
 
     /// [`read`](Self::read) for weights, which are `T` unless that is f32.
     #[inline(always)]
-    pub(super) fn weights<T: Float, const N: usize>(&self, count: u32, offset: impl Fn(u64) -> u64) -> [f32; N] {
+    pub(super) fn weights<T: Float, const N: usize>(
+        &self,
+        count: u32,
+        offset: impl Fn(u64) -> u64,
+    ) -> [f32; N] {
         match self.dtype {
             DType::F16 if size_of::<T>() == 4 => self.read::<f16, N>(count, offset),
             DType::BF16 if size_of::<T>() == 4 => self.read::<bf16, N>(count, offset),
@@ -117,7 +128,11 @@ pub(super) fn widen_each<T: Float, const N: usize>(values: &[T; N]) -> [f32; N] 
 
 /// The first `count` of the elements `step` apart from `first` on, then zeros.
 #[inline(always)]
-pub(super) fn load_run<T: Float, const N: usize>(first: Global<T>, step: u64, count: u32) -> [T; N] {
+pub(super) fn load_run<T: Float, const N: usize>(
+    first: Global<T>,
+    step: u64,
+    count: u32,
+) -> [T; N] {
     let mut values = [T::default(); N];
     let mut from = first;
     for i in 0..N {

@@ -18,6 +18,12 @@ pub trait Loader {
     /// What a thread keeps in registers on the way.
     type Held: Copy;
 
+    /// Bytes between the stages, for a loader that learns its size at run time.
+    #[inline(always)]
+    fn stage_pitch(&self) -> u32 {
+        Self::STAGE_BYTES
+    }
+
     /// Starts loading a step for `stage`. Steps come in order, from 0.
     fn fetch(&mut self, step: u32, stage: Shared<u8>) -> Self::Held;
 
@@ -30,7 +36,8 @@ pub trait Product {
     /// Slices in a step, an even number.
     const SLICES: u32;
 
-    /// A thread's operands for one slice.
+    /// A thread's operands for one slice. Only the last slice's must be copies: for the others, a
+    /// place in the stage will do.
     type Operands;
 
     /// Reads the operands of one slice.
@@ -43,7 +50,8 @@ pub trait Product {
 /// Adds `steps` steps, at least 1, to `product`. Shared memory is free for reuse afterwards.
 #[inline(always)]
 pub fn run<L: Loader, P: Product>(loader: &mut L, product: &mut P, steps: u32) {
-    let stage = |index: u32| Shared::<u8>::base().add(index * L::STAGE_BYTES);
+    let pitch = loader.stage_pitch();
+    let stage = |index: u32| Shared::<u8>::base().add(index * pitch);
     let ahead = L::STAGES - 1;
 
     // `held` needs a value even in the steps that fetch nothing.

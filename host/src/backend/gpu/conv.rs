@@ -1,14 +1,33 @@
 //! Launches the convolution kernels.
 
-use warpsmith_kernels::conv::{Floats, Images, Output, Weight, direct};
+use warpsmith_device::{Global, Kernel};
+use warpsmith_kernels::conv::{
+    Chunk, Floats, Images, Output, Product, Weight, direct, hopper, pack, tiled,
+};
 
 use crate::backend::GpuLimits;
 use crate::ops::conv::{Call, Filter, Mixed, Problem};
-use crate::plan::conv::{Blocking, Direct};
-use crate::{Float, Grid, Launch, Precision, Result, Tensor, TensorMut};
+use crate::plan::conv::{Blocking, Direct, Gemm, Loop, Operands, Packing, Plan, Tiling, Units};
+use crate::{Arch, Float, Grid, Launch, Precision, Result, Tensor, TensorMut};
 
-pub(crate) fn pack<T: Float>(_: &Filter, _: &Mixed, _: Precision) -> Result<Option<Tensor<T>>> {
-    Ok(None)
+/// The packed form of a weight, if a kernel on its device would read one.
+pub(crate) fn pack<T: Float>(
+    filter: &Filter,
+    tensor: &Mixed,
+    precision: Precision,
+) -> Result<Option<Tensor<T>>> {
+    let device = tensor.device();
+    let Some(packing) =
+        device.gpu().and_then(|gpu| Packing::new(filter, T::DTYPE, precision, gpu.arch))
+    else {
+        return Ok(None);
+    };
+    // SAFETY: the launches below write every chunk, or fail and drop the tensor.
+    let mut image = unsafe { Tensor::<T>::uninit(device, [packing.bytes() / size_of::<T>()]) }?;
+    let mut launch = device.launch();
+    let (from, to) = (weight(&mut launch, filter, tensor)?, launch.write(&mut image)?.cast());
+    run_packs::<T>(&mut launch, &packing.launches(from, to), None)?;
+    Ok(Some(image))
 }
 
 pub(crate) fn run<T: Float>(
@@ -17,17 +36,55 @@ pub(crate) fn run<T: Float>(
     gpu: &GpuLimits,
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
+    // A broadcast view is as small as the memory behind it.
+    let size = |layout: &crate::tensor::Layout| layout.len().min(layout.span());
+    let room = (size(call.x.layout()) + size(out.layout())) * size_of::<T>()
+        + size(call.weight.layout()) * call.weight.dtype().size();
+    run_within(call, problem, gpu, room, out)
+}
+
+/// Runs with at most `room` bytes of scratch.
+fn run_within<T: Float>(
+    call: &Call<T>,
+    problem: &Problem,
+    gpu: &GpuLimits,
+    room: usize,
+    out: &mut TensorMut<'_, T>,
+) -> Result<()> {
+    let packing = Packing::new(&problem.filter, T::DTYPE, call.precision, gpu.arch);
+    // A handle on the same GPU at another tier packs in another order.
+    let image = call.packed.as_ref().and_then(|packed| packed.image.as_ref());
+    let image =
+        image.filter(|image| image.device().gpu().map(|packer| packer.arch) == Some(gpu.arch));
+    match Plan::new(problem, packing, image.is_some(), room, gpu) {
+        Plan::Direct(plan) => run_direct(call, problem, &plan, out),
+        Plan::Gemm(plan) => run_gemm(call, &problem.filter, &plan, image, gpu.arch, out),
+        Plan::SplitAt(middle) => {
+            let filter = &problem.filter;
+            for channels in [0..middle, middle..filter.groups * filter.outputs] {
+                let mut part =
+                    out.reborrow().narrow(filter.channel_axis(), channels.start, channels.len())?;
+                let (call, problem) = call.for_channels(problem, channels)?;
+                run_within(&call, &problem, gpu, room, &mut part)?;
+            }
+            Ok(())
+        }
+    }
+}
+
+fn run_direct<T: Float>(
+    call: &Call<T>,
+    problem: &Problem,
+    plan: &Direct,
+    out: &mut TensorMut<'_, T>,
+) -> Result<()> {
     let filter = &problem.filter;
     let mut launch = call.x.device().launch();
-    let x = images(&mut launch, filter, &call.x)?;
-    let weight = weight(&mut launch, filter, &call.weight)?;
-    let output = output(&mut launch, call, filter, out)?;
-    let plan = Direct::new(problem, gpu);
     let params = direct::Params {
-        x,
+        x: images(&mut launch, filter, &call.x)?,
         input_slope: call.input_slope,
-        weight,
-        output,
+        weight: weight(&mut launch, filter, &call.weight)?,
+        output: output(&mut launch, call, filter, out)?,
         axes: plan.axes,
         inputs: filter.inputs as u32,
         outputs: filter.outputs as u32,
@@ -44,6 +101,80 @@ pub(crate) fn run<T: Float>(
     // SAFETY: the kernel tests every index against the validated sizes, and the plan's digits give
     // each output to one thread.
     unsafe { launch.run(kernel, Grid::new(plan.threads.div_ceil(direct::THREADS.into())), &params) }
+}
+
+fn run_gemm<T: Float>(
+    call: &Call<T>,
+    filter: &Filter,
+    plan: &Gemm,
+    image: Option<&Tensor<T>>,
+    arch: Arch,
+    out: &mut TensorMut<'_, T>,
+) -> Result<()> {
+    let mut launch = call.x.device().launch();
+    let (weight_bytes, input_bytes) =
+        (if image.is_some() { 0 } else { plan.packing.bytes() }, plan.packed_input_bytes());
+    let scratch = match weight_bytes + input_bytes {
+        0 => Global::NULL,
+        bytes => launch.scratch::<u8>(bytes)?,
+    };
+    let operands = Operands {
+        x: images(&mut launch, filter, &call.x)?,
+        input_slope: call.input_slope,
+        packed_input: if input_bytes > 0 { scratch.add(weight_bytes).cast() } else { Global::NULL },
+        packed_weights: image
+            .map_or(Ok(scratch.cast()), |image| launch.read(image).map(Global::cast::<Chunk>))?,
+        output: output(&mut launch, call, filter, out)?,
+    };
+
+    let mut packs =
+        plan.packing.launches(weight(&mut launch, filter, &call.weight)?, operands.packed_weights);
+    if image.is_some() {
+        packs = vec![pack::Weights { blocks: 0, ..packs[0] }];
+    }
+    run_packs(&mut launch, &packs, plan.input_packing(&operands))?;
+    for (tiling, grid, product) in plan.launches(&operands) {
+        // SAFETY: the plan keeps every index within 32 bits and every window within the packed
+        // input, the packs have filled the scratch, and each output belongs to one tile.
+        unsafe { launch.run(product_kernel(&tiling, plan.packing.units, arch), grid, &product) }?;
+    }
+    Ok(())
+}
+
+/// Packs the weights, and with the first of them the input, if there is one with its thread blocks.
+fn run_packs<T: Float>(
+    launch: &mut Launch<'_>,
+    weights: &[pack::Weights],
+    mut input: Option<(pack::Inputs<T>, usize)>,
+) -> Result<()> {
+    for &weights in weights {
+        let (inputs, input_blocks) = input.take().unzip();
+        let grid =
+            Grid::new(weights.blocks as usize + input_blocks.unwrap_or(0)).overlap_previous();
+        // SAFETY: the destinations have the sizes that the plan gave, each chunk has one writer,
+        // and reads are tested against the tensors' sizes.
+        unsafe { launch.run(pack::conv_pack::<T>(), grid, &pack::Params { weights, inputs }) }?;
+    }
+    Ok(())
+}
+
+fn product_kernel<T: Float>(tiling: &Tiling, units: Units, arch: Arch) -> Kernel<Product<T>> {
+    fn of_size<T: Float, const SIZE: usize>(units: Units, arch: Arch) -> Kernel<Product<T>> {
+        match (units, arch) {
+            (Units::TensorCores, Arch::Sm75) => tiled::conv_mma_turing::<T, SIZE>(),
+            (Units::TensorCores, _) => tiled::conv_mma::<T, SIZE>(),
+            (Units::Fma, Arch::Sm75) => tiled::conv_fma_turing::<T, SIZE>(),
+            (Units::Fma, _) => tiled::conv_fma::<T, SIZE>(),
+        }
+    }
+    match (tiling.main_loop, tiling.columns) {
+        (Loop::Tiled { size: 1 }, _) => of_size::<T, 1>(units, arch),
+        (Loop::Tiled { .. }, _) => of_size::<T, 2>(units, arch),
+        (Loop::Hopper, 64) => hopper::conv_wgmma::<T, 64>(),
+        (Loop::Hopper, 128) => hopper::conv_wgmma::<T, 128>(),
+        (Loop::Hopper, 192) => hopper::conv_wgmma::<T, 192>(),
+        (Loop::Hopper, _) => hopper::conv_wgmma::<T, 256>(),
+    }
 }
 
 fn images<T: Float>(
@@ -82,7 +213,7 @@ fn output<T: Float>(
             first: launch.write(out)?,
             strides: filter.strides(out.layout()).map(|stride| stride as u64),
         },
-        bias: warpsmith_device::Global::NULL,
+        bias: Global::NULL,
         bias_stride: 0,
         activation: call.activation,
         snake: [Floats::NONE; 2],

@@ -1,5 +1,7 @@
 //! The arguments of one convolution: their validation, and the way to a backend.
 
+use std::ops::Range;
+
 use warpsmith_kernels::math::Activation;
 
 use super::problem::{Direction, Filter, FilterOptions, PerAxis, Problem};
@@ -98,6 +100,36 @@ impl<T: Float> Call<T> {
                 Ok(())
             }
         }
+    }
+
+    /// The part of a validated call that computes these output channels: whole groups, if there
+    /// are several.
+    pub fn for_channels(
+        &self,
+        problem: &Problem,
+        channels: Range<usize>,
+    ) -> Result<(Self, Problem)> {
+        let (mut part, mut filter) = (Self { packed: None, ..self.clone() }, problem.filter);
+        let narrow = |tensor: &Tensor<T>, axis, range: &Range<usize>| {
+            tensor.narrow(axis, range.start, range.len())
+        };
+        let groups = channels.start / filter.outputs..channels.end.div_ceil(filter.outputs);
+        let inputs = groups.start * filter.inputs..groups.end * filter.inputs;
+        part.x = narrow(&self.x, filter.channel_axis(), &inputs)?;
+        part.weight = match (filter.direction, filter.groups) {
+            (Direction::Forward, _) => self.weight.narrow(0, &channels),
+            (Direction::Transposed, 1) => self.weight.narrow(1, &channels),
+            (Direction::Transposed, _) => self.weight.narrow(0, &inputs),
+        }?;
+        part.bias = self.bias.as_ref().map(|bias| narrow(bias, 0, &channels)).transpose()?;
+        for parameter in part.snake.iter_mut().flatten() {
+            *parameter = parameter.narrow(0, &channels)?;
+        }
+        for residual in &mut part.residuals {
+            *residual = narrow(residual, filter.channel_axis(), &channels)?;
+        }
+        (filter.groups, filter.outputs) = (groups.len(), channels.len() / groups.len());
+        Ok((part, Problem { filter, ..*problem }))
     }
 
     /// This call as a backend takes it, its sizes, and the shape of its result.

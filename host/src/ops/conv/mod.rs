@@ -9,7 +9,7 @@ use warpsmith_kernels::math::Activation;
 use crate::{Destination, Float, Precision, Result, Tensor};
 pub(crate) use call::Call;
 pub use problem::PerAxis;
-pub(crate) use problem::{Direction, Filter, Problem};
+pub(crate) use problem::{Direction, Filter, Problem, Taps};
 pub(crate) use weight::Mixed;
 pub use weight::{ConvWeight, PackedWeight, WeightPacker};
 

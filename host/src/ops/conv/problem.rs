@@ -161,6 +161,11 @@ impl Filter {
         [image, channel, y, x]
     }
 
+    /// The channel axis of an input or an output, counted from the end.
+    pub fn channel_axis(&self) -> isize {
+        -1 - self.axes as isize
+    }
+
     /// The steps along an axis between the outputs of one phase, and between the inputs they read.
     pub fn steps(&self, axis: usize) -> (usize, usize) {
         match self.direction {

@@ -1,6 +1,7 @@
 //! What a convolution takes as its weight: a tensor, or one packed ahead of time.
 
 use std::any::Any;
+use std::ops::Range;
 
 use super::problem::{Direction, Filter, FilterOptions, PerAxis};
 use crate::backend::gpu;
@@ -47,6 +48,10 @@ impl Mixed {
 
     pub fn layout(&self) -> &Layout {
         with_tensor!(self, tensor => tensor.layout())
+    }
+
+    pub fn narrow(&self, axis: isize, range: &Range<usize>) -> Result<Self> {
+        with_tensor!(self, tensor => Ok(Self::new(&tensor.narrow(axis, range.start, range.len())?)))
     }
 
     /// The elements as a vector, repeated to this length if there is one.

@@ -1,0 +1,324 @@
+//! The implicit GEMM of one problem: its cheapest tiling, and the parameters of its launches.
+
+use bytemuck::Zeroable;
+use warpsmith_device::Global;
+use warpsmith_kernels::conv::{
+    self as kernels, Chunk, Images, Input, Lattice, MAX_BANDS, Output, Product, pack, tiled,
+};
+
+use super::bands::{Band, Extent};
+use super::packing::Packing;
+use super::tiling::{Loop, Steps, Tiling};
+use super::{INDEX_LIMIT, divisor, gcd};
+use crate::Grid;
+use crate::backend::GpuLimits;
+use crate::ops::conv::Problem;
+
+/// Room for the columns by which the last tile and its window overhang the lattice.
+const OVERHANG: usize = 1 << 12;
+
+pub(crate) struct Gemm {
+    pub packing: Packing,
+    problem: Problem,
+    gpu: GpuLimits,
+    extents: [Extent; 2],
+    /// Points of the lattice, up to the last that has an output.
+    columns: usize,
+    tiling: Tiling,
+}
+
+/// The tensors of a GEMM, and the scratch that holds its packed operands.
+pub(crate) struct Operands<T> {
+    pub x: Images<T>,
+    pub input_slope: Option<f32>,
+    pub packed_input: Global<Chunk>,
+    pub packed_weights: Global<Chunk>,
+    pub output: Output<T>,
+}
+
+impl Gemm {
+    /// `None` if the direct kernel is faster, or the problem needs more than 32-bit indices.
+    /// The packed input takes at most `room` bytes.
+    pub fn new(problem: &Problem, packing: Packing, gpu: &GpuLimits, room: usize) -> Option<Self> {
+        let extents = [0, 1].map(|axis| Extent::new(problem, &packing.bands, axis));
+        let ([down, across], halo) = (extents, packing.bands.halo);
+        let lattice_rows = problem.images.checked_mul(down.pitch)?;
+        let reach = (lattice_rows + halo[0]).checked_mul(across.pitch)?.checked_add(halo[1])?;
+        let spans = [0, 1].map(|axis| {
+            let taps = problem.filter.taps[axis];
+            let span = (extents[axis].pitch + 1).saturating_mul(taps.stride);
+            span.saturating_add(taps.reach() + problem.padding[axis] + problem.input[axis])
+        });
+        if reach.max(spans[0]).max(spans[1]) >= INDEX_LIMIT - OVERHANG {
+            return None;
+        }
+        let columns = (lattice_rows - down.pitch + down.used - 1) * across.pitch + across.used;
+        let used = (problem.images * down.used * across.used) as f64 / columns as f64;
+        if used * packing.density < packing.units.break_even()
+            && std::env::var("CONV_FORCE").is_err()
+        {
+            return None;
+        }
+
+        let candidates = Tiling::candidates(&packing, gpu);
+        let mut gemm = Self {
+            packing,
+            problem: *problem,
+            gpu: *gpu,
+            extents,
+            columns,
+            tiling: Tiling::BIAS_ONLY,
+        };
+        let fitting = candidates.into_iter().filter(|tiling| gemm.input_bytes(tiling) <= room);
+        let costs = fitting.filter_map(|tiling| Some((gemm.clocks(&tiling)?, tiling)));
+        let force = std::env::var("CONV_FORCE").unwrap_or_default();
+        let costs = costs.map(|(cost, t)| {
+            let name = format!(
+                "{}-{}x{}-{}",
+                match t.main_loop {
+                    Loop::Hopper => "h".into(),
+                    Loop::Tiled { size } => format!("t{size}"),
+                },
+                t.rows,
+                t.columns,
+                if t.packs_input { "p" } else { "g" }
+            );
+            (if force.split('+').all(|part| name.contains(part)) { cost } else { cost * 1e6 }, t)
+        });
+        let (cost, tiling) = costs.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        if std::env::var("CONV_SHOW").is_ok() {
+            eprintln!(
+                "PLAN {:?} {:?} {:?} {:.1}",
+                problem.filter.inputs,
+                problem.input,
+                tiling,
+                cost / 1750.0
+            );
+        }
+        gemm.tiling = tiling;
+        Some(gemm)
+    }
+
+    /// Bytes of scratch for the packed input; 0 if the kernel gathers it.
+    pub fn packed_input_bytes(&self) -> usize {
+        self.input_bytes(&self.tiling)
+    }
+
+    fn input_bytes(&self, tiling: &Tiling) -> usize {
+        let chunks =
+            self.problem.filter.groups * self.packing.bands.planes * 2 * self.packing.slabs;
+        if tiling.packs_input {
+            chunks.saturating_mul(self.packed_points(tiling) * size_of::<Chunk>())
+        } else {
+            0
+        }
+    }
+
+    /// Points up to the end of the last window.
+    fn packed_points(&self, tiling: &Tiling) -> usize {
+        let [line_step, tap_step] = self.lattice_steps();
+        let last_tile = (self.columns - 1) / tiling.columns * tiling.columns;
+        let ends = self.with_taps().map(|band| {
+            let Steps { taps, tap_groups, window, .. } =
+                tiling.steps(&self.packing, band, &self.gpu);
+            self.start(band)
+                + (band.lines - 1) * line_step
+                + (tap_groups - 1) * taps * tap_step
+                + window
+        });
+        (last_tile + ends.max().unwrap_or(0)).next_multiple_of(8)
+    }
+
+    /// An estimate of the time; `None` if there would be too many tiles.
+    fn clocks(&self, tiling: &Tiling) -> Option<f64> {
+        let multiprocessors = f64::from(self.gpu.multiprocessors);
+        let (mut tiles, mut total, mut longest) = (0.0, 0.0, 0.0f64);
+        for band in self.with_taps() {
+            let count = self.tiles(tiling, band);
+            let clocks = tiling.tile_clocks(
+                &self.packing,
+                band,
+                &tiling.steps(&self.packing, band, &self.gpu),
+            );
+            (tiles, total, longest) = (tiles + count, total + count * clocks, longest.max(clocks));
+        }
+        let bias_only: f64 =
+            self.packing.bands.list.iter().map(|band| self.tiles(&Tiling::BIAS_ONLY, band)).sum();
+        let waves = (tiles / multiprocessors).ceil();
+        // A lone block of the tiled kernel cannot hide its latencies behind another.
+        let ramp = if tiling.main_loop == Loop::Hopper { 3000.0 } else { 1.5 * longest };
+        // The pack pass is a launch, and moves about 20 bytes a clock in each multiprocessor.
+        let packing = if tiling.packs_input {
+            3000.0 + self.input_bytes(tiling) as f64 / multiprocessors / 10.0
+        } else {
+            0.0
+        };
+        (tiles.max(bias_only) < (INDEX_LIMIT / 2) as f64)
+            .then_some((waves * total / tiles).max(longest) + ramp + packing)
+    }
+
+    fn tiles(&self, tiling: &Tiling, band: &Band) -> f64 {
+        let row_tiles = self.packing.rows(band).div_ceil(tiling.rows) * self.problem.filter.groups;
+        row_tiles as f64 * self.columns.div_ceil(tiling.columns) as f64
+    }
+
+    fn with_taps(&self) -> impl Iterator<Item = &Band> {
+        self.packing.bands.list.iter().filter(|band| band.taps > 0)
+    }
+
+    /// Points between lines, and between the taps of a line.
+    fn lattice_steps(&self) -> [usize; 2] {
+        // A step that no band takes may be of any size.
+        let [rows, points] = [0, 1]
+            .map(|axis| self.packing.bands.lattice_steps[axis].min(self.packing.bands.halo[axis]));
+        [rows * self.extents[1].pitch, points]
+    }
+
+    fn start(&self, band: &Band) -> usize {
+        band.strips[0].start * self.extents[1].pitch + band.strips[1].start
+    }
+
+    fn lattice(&self) -> Lattice {
+        let [height, width] = self.extents.map(|extent| divisor(extent.pitch));
+        Lattice { height, width, images: self.problem.images as u32 }
+    }
+
+    fn input<T: Copy>(&self, operands: &Operands<T>) -> Input<T> {
+        let filter = &self.problem.filter;
+        Input {
+            x: operands.x,
+            size: self.problem.input.map(|size| size as u32),
+            origin: self.extents.map(|extent| extent.origin as i32),
+            stride: filter.steps(1).1 as u32,
+            plane_step: filter.taps[1].dilation as u32,
+            channels: filter.inputs as u32,
+            slope: operands.input_slope,
+            tf32: self.packing.tf32(),
+        }
+    }
+
+    /// What packs the input, if anything does, and its thread blocks.
+    pub fn input_packing<T: Copy>(
+        &self,
+        operands: &Operands<T>,
+    ) -> Option<(pack::Inputs<T>, usize)> {
+        let (points, slabs) = (self.packed_points(&self.tiling), self.packing.slabs);
+        let digits = [
+            points.div_ceil(pack::THREADS as usize),
+            slabs.div_ceil(pack::INPUT_SLABS as usize),
+            self.packing.bands.planes,
+        ];
+        let inputs = pack::Inputs {
+            from: self.input(operands),
+            lattice: self.lattice(),
+            to: operands.packed_input,
+            points: points as u32,
+            slabs: slabs as u32,
+            digits: digits.map(divisor),
+        };
+        self.tiling
+            .packs_input
+            .then(|| (inputs, digits.iter().product::<usize>() * self.problem.filter.groups))
+    }
+
+    /// The launches that multiply.
+    pub fn launches<T: Copy>(&self, operands: &Operands<T>) -> Vec<(Tiling, Grid, Product<T>)> {
+        let indices: Vec<_> = (0..self.packing.bands.list.len()).collect();
+        let (with_taps, without) = indices.split_at(self.with_taps().count());
+        let sets = [(with_taps, self.tiling), (without, Tiling::BIAS_ONLY)];
+        let passes = sets
+            .into_iter()
+            .flat_map(|(set, tiling)| set.chunks(MAX_BANDS).map(move |bands| (bands, tiling)));
+        passes
+            .map(|(bands, tiling)| {
+                let product = self.product(operands, bands, &tiling);
+                (tiling, self.grid(&tiling, &product), product)
+            })
+            .collect()
+    }
+
+    fn grid<T>(&self, tiling: &Tiling, product: &Product<T>) -> Grid {
+        let Loop::Tiled { size } = tiling.main_loop else {
+            // Bands differ in depth, so a persistent block must not keep meeting the same one.
+            let (tiles, most) = (product.tiles as usize, self.gpu.multiprocessors as usize);
+            let uneven = tiles > most && product.bands[1].first_tile != u32::MAX;
+            let rotates =
+                |blocks: &usize| !uneven || gcd(*blocks, product.row_tiles.get() as usize) == 1;
+            return Grid::new((1..=tiles.min(most)).rev().find(rotates).unwrap_or(1))
+                .overlap_previous();
+        };
+        let stages =
+            product.bands.iter().map(|band| band.steps).max().unwrap_or(0).min(tiled::STAGES);
+        Grid::new(product.tiles)
+            .shared((stages * product.stage_bytes).max(tiled::epilogue_bytes(size)))
+    }
+
+    fn product<T: Copy>(
+        &self,
+        operands: &Operands<T>,
+        indices: &[usize],
+        tiling: &Tiling,
+    ) -> Product<T> {
+        let Self { problem, packing, .. } = self;
+        let mut bands = [kernels::Band { first_tile: u32::MAX, ..Zeroable::zeroed() }; MAX_BANDS];
+        let (mut row_tiles, mut stage_bytes) = (0, 0);
+        for (slot, &index) in bands.iter_mut().zip(indices) {
+            let band = &packing.bands.list[index];
+            let steps = tiling.steps(packing, band, &self.gpu);
+            *slot = self.band(index, &steps, row_tiles);
+            row_tiles += packing.rows(band).div_ceil(tiling.rows);
+            stage_bytes = stage_bytes.max(steps.stage_bytes);
+        }
+        let [line_step, tap_step] = self.lattice_steps().map(|step| step as u32);
+        Product {
+            bands,
+            lattice: self.lattice(),
+            input: self.input(operands),
+            packed_input: operands.packed_input,
+            packed_points: self.packed_points(&self.tiling) as u32,
+            planes: packing.bands.planes as u32,
+            weights: operands.packed_weights,
+            block_rows: packing.block_rows as u32,
+            slabs: packing.slabs as u32,
+            line_step,
+            tap_step,
+            output: operands.output,
+            output_size: problem.output.map(|size| size as u32),
+            output_steps: [0, 1].map(|axis| problem.filter.steps(axis).0 as u32),
+            outputs: problem.filter.outputs as u32,
+            tile_rows: tiling.rows as u32,
+            tile_columns: tiling.columns as u32,
+            row_tiles: divisor(row_tiles),
+            groups: divisor(problem.filter.groups),
+            tiles: (row_tiles * problem.filter.groups * self.columns.div_ceil(tiling.columns))
+                as u32,
+            stage_bytes: stage_bytes as u32,
+        }
+    }
+
+    fn band(&self, index: usize, steps: &Steps, first_tile: usize) -> kernels::Band {
+        let (packing, band) = (&self.packing, &self.packing.bands.list[index]);
+        kernels::Band {
+            rows: packing.rows(band) as u32,
+            phases: divisor(band.phases()),
+            phases_across: divisor(band.strips[1].phases),
+            first_output: [0, 1].map(|axis| {
+                (self.extents[axis].first_output + band.strips[axis].first_phase as isize) as i32
+            }),
+            weights: packing.first_chunk(index) as u32,
+            group_chunks: packing.group_chunks(band) as u32,
+            block_chunks: packing.block_chunks(band) as u32,
+            lines: divisor(band.lines),
+            taps: band.taps as u32,
+            full_lines: band.full_lines as u32,
+            start: self.start(band) as u32,
+            tap_groups: divisor(steps.tap_groups),
+            step_taps: steps.taps as u32,
+            step_slabs: steps.slabs as u32,
+            steps: steps.count as u32,
+            window: divisor(steps.window),
+            first_tile: first_tile as u32,
+            unused: [0],
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! The layout of packed weights. It depends on the filter alone, so it serves any input.
+
+use bytemuck::Zeroable;
+use warpsmith_device::Global;
+use warpsmith_kernels::conv::pack::{self, BandWeights};
+use warpsmith_kernels::conv::{Chunk, MAX_BANDS, Weight};
+
+use super::bands::{Band, Bands};
+use super::{INDEX_LIMIT, divisor};
+use crate::ops::conv::Filter;
+use crate::{Arch, DType, Precision};
+
+/// Rows of a block: from those of the smallest tile to those of the largest.
+const BLOCK_ROWS: std::ops::RangeInclusive<usize> = 16..=128;
+
+/// What multiplies the operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Units {
+    Fma,
+    TensorCores,
+}
+
+impl Units {
+    fn new(dtype: DType, precision: Precision, arch: Arch) -> Self {
+        let tensor_cores = match dtype {
+            DType::F16 => true,
+            DType::BF16 => arch >= Arch::Sm80,
+            _ => arch >= Arch::Sm80 && precision == Precision::Tf32,
+        };
+        if tensor_cores { Self::TensorCores } else { Self::Fma }
+    }
+
+    /// The share of a GEMM's products that must be real ones for it to beat the direct kernel.
+    pub(super) fn break_even(self) -> f64 {
+        match self {
+            Self::Fma => 0.3,
+            Self::TensorCores => 0.04,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Packing {
+    pub units: Units,
+    pub(super) filter: Filter,
+    pub(super) dtype: DType,
+    pub(super) bands: Bands,
+    pub(super) block_rows: usize,
+    pub(super) slabs: usize,
+    /// The share of the products that is not padding, with the smallest tile.
+    pub(super) density: f64,
+}
+
+impl Packing {
+    /// `None` if the filter suits only the direct kernel.
+    pub fn new(filter: &Filter, dtype: DType, precision: Precision, arch: Arch) -> Option<Self> {
+        let (bands, units) = (Bands::new(filter)?, Units::new(dtype, precision, arch));
+        let slab_channels = 2 * size_of::<Chunk>() / dtype.size();
+        let slabs = filter.inputs.div_ceil(slab_channels);
+        let most_rows =
+            bands.list.iter().map(|band| band.phases().saturating_mul(filter.outputs)).max()?;
+        if slabs == 0 || !(1..INDEX_LIMIT).contains(&most_rows) {
+            return None;
+        }
+        let rows = bands.list[0].phases() * filter.outputs;
+        let filled =
+            |size: usize, multiple: usize| size as f64 / size.next_multiple_of(multiple) as f64;
+        let density = filled(filter.inputs, slab_channels) * filled(rows, *BLOCK_ROWS.start());
+        let block_rows = rows.next_power_of_two().clamp(*BLOCK_ROWS.start(), *BLOCK_ROWS.end());
+        let packing = Self { units, filter: *filter, dtype, bands, block_rows, slabs, density };
+        let dense = match std::env::var("CONV_FORCE") {
+            Ok(force) if !force.is_empty() => force != "direct",
+            _ => density >= units.break_even(),
+        };
+        (dense && packing.chunks() < INDEX_LIMIT).then_some(packing)
+    }
+
+    /// The size of the packed weights.
+    pub fn bytes(&self) -> usize {
+        self.chunks() * size_of::<Chunk>()
+    }
+
+    fn chunks(&self) -> usize {
+        self.first_chunk(self.bands.list.len())
+    }
+
+    /// Whether f32 operands are rounded as they are packed.
+    pub(super) fn tf32(&self) -> bool {
+        self.dtype == DType::F32 && self.units == Units::TensorCores
+    }
+
+    pub(super) fn rows(&self, band: &Band) -> usize {
+        band.phases() * self.filter.outputs
+    }
+
+    pub(super) fn block_chunks(&self, band: &Band) -> usize {
+        (band.lines * band.taps).saturating_mul(2 * self.slabs * self.block_rows)
+    }
+
+    pub(super) fn group_chunks(&self, band: &Band) -> usize {
+        self.block_chunks(band).saturating_mul(self.rows(band).div_ceil(self.block_rows))
+    }
+
+    /// Where the weights of the band with this index start.
+    pub(super) fn first_chunk(&self, index: usize) -> usize {
+        let earlier = self.bands.list[..index].iter();
+        earlier
+            .map(|band| self.group_chunks(band).saturating_mul(self.filter.groups))
+            .fold(0, usize::saturating_add)
+    }
+
+    /// The launches that pack `from` into `to`.
+    pub fn launches(&self, from: Weight, to: Global<Chunk>) -> Vec<pack::Weights> {
+        let with_taps: Vec<_> =
+            self.bands.list.iter().enumerate().filter(|(_, band)| band.taps > 0).collect();
+        let launch = |bands: &[(usize, &Band)]| {
+            let mut weights = pack::Weights {
+                bands: [BandWeights { first_block: u32::MAX, ..Zeroable::zeroed() }; MAX_BANDS],
+                from,
+                to,
+                inputs: self.filter.inputs as u32,
+                line_step: self.bands.filter_line_step.map(|step| step as i32),
+                tap_step: self.bands.filter_tap_step as i32,
+                for_fma: self.units == Units::Fma,
+                tf32: self.tf32(),
+                blocks: 0,
+            };
+            for (slot, &(index, band)) in weights.bands.iter_mut().zip(bands) {
+                *slot = self.band_weights(index, band, weights.blocks);
+                weights.blocks += slot.chunks.div_ceil(pack::THREADS);
+            }
+            weights
+        };
+        with_taps.chunks(MAX_BANDS).map(launch).collect()
+    }
+
+    fn band_weights(&self, index: usize, band: &Band, first_block: u32) -> BandWeights {
+        let blocks = self.rows(band).div_ceil(self.block_rows);
+        BandWeights {
+            digits: [band.taps, self.block_rows, 2 * self.slabs, band.lines, blocks].map(divisor),
+            phases: divisor(band.phases()),
+            phases_across: divisor(band.strips[1].phases),
+            rows: self.rows(band) as u32,
+            first_tap: band.strips.map(|strip| strip.first_tap as u32),
+            full_lines: band.full_lines as u32,
+            first_chunk: self.first_chunk(index) as u32,
+            chunks: (self.group_chunks(band) * self.filter.groups) as u32,
+            first_block,
+        }
+    }
+}

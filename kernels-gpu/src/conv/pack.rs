@@ -1,0 +1,191 @@
+//! Writes the GEMM's operands in the order that its kernels read them, both in one launch.
+
+use bytemuck::{Pod, Zeroable};
+use warpsmith_device::math::round_tf32;
+use warpsmith_device::{Float, Global, Param, bf16, f16, grid, kernel, thread};
+
+use super::{Chunk, Input, Lattice, MAX_BANDS, Weight, chunk_channels};
+use crate::index::Divisor;
+use crate::math::each;
+
+/// Threads in a block.
+pub const THREADS: u32 = 256;
+/// Slabs of one point that a thread packs.
+pub const INPUT_SLABS: u32 = 2;
+
+/// The weights of one [`Band`](super::Band). A thread packs one chunk.
+#[repr(C, align(16))]
+#[derive(Clone, Copy)]
+pub struct BandWeights {
+    /// A thread's index has these digits, the lowest first: the tap, the row of a block, the chunk
+    /// of depth, the line and the block. What is left is the group.
+    pub digits: [Divisor; 5],
+    /// The number of phases.
+    pub phases: Divisor,
+    /// The number of phases along a row of the output.
+    pub phases_across: Divisor,
+    /// Rows of a group.
+    pub rows: u32,
+    /// Where the first phase's first tap lies in the filter.
+    pub first_tap: [u32; 2],
+    /// The lines from this one on lack their last tap.
+    pub full_lines: u32,
+    /// The chunk at which its packed weights start.
+    pub first_chunk: u32,
+    /// The number of chunks.
+    pub chunks: u32,
+    /// Thread blocks of the launch's earlier bands.
+    pub first_block: u32,
+}
+
+// SAFETY: a `BandWeights` is 28 words with no padding, and any bits in them are harmless.
+unsafe impl Zeroable for BandWeights {}
+// SAFETY: as above.
+unsafe impl Pod for BandWeights {}
+const _: () = assert!(size_of::<BandWeights>() == 28 * 4);
+
+/// The weights of a launch's bands.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Weights {
+    /// The bands; those not in use have a `first_block` that no block reaches.
+    pub bands: [BandWeights; MAX_BANDS],
+    /// The tensor.
+    pub from: Weight,
+    /// The packed weights.
+    pub to: Global<Chunk>,
+    /// Input channels of a group.
+    pub inputs: u32,
+    /// How far the next line is in the filter, down and across.
+    pub line_step: [i32; 2],
+    /// How far the next tap of a line is.
+    pub tap_step: i32,
+    /// Whether the order is [`Fma`](super::Fma)'s.
+    pub for_fma: bool,
+    /// Whether f32 values are rounded to TF32.
+    pub tf32: bool,
+    /// Thread blocks of all bands. They come first in the grid.
+    pub blocks: u32,
+}
+
+/// The input, to be packed by group, plane, chunk and point.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Inputs<T> {
+    /// The tensor.
+    pub from: Input<T>,
+    /// Its points.
+    pub lattice: Lattice,
+    /// The packed input.
+    pub to: Global<Chunk>,
+    /// Points of each chunk there.
+    pub points: u32,
+    /// Slabs of a group.
+    pub slabs: u32,
+    /// A block's index has these digits, the lowest first: its points, its slabs and the plane.
+    /// What is left is the group.
+    pub digits: [Divisor; 3],
+}
+
+/// The parameters of [`conv_pack`]. A part with no blocks in the grid may be `None`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Params<T> {
+    /// What the first blocks pack.
+    pub weights: Weights,
+    /// What the others pack.
+    pub inputs: Option<Inputs<T>>,
+}
+
+/// Packs weights, an input, or both.
+#[kernel(threads = THREADS, min_blocks = 4, tiers = [Sm75, Sm90a], for T in [f32, f16, bf16])]
+pub fn conv_pack<T: Float>(p: &Params<T>) {
+    grid::release_next();
+    grid::wait_for_previous();
+    let block = thread::block_idx_x();
+    if block < p.weights.blocks {
+        let mut index = 0u32;
+        for later in 1..MAX_BANDS {
+            index += u32::from(block >= p.weights.bands[later].first_block);
+        }
+        let band = Param::of(p, &p.weights.bands).at(index).load();
+        let chunk = (block - band.first_block) * THREADS + thread::thread_idx();
+        match size_of::<T>() {
+            _ if chunk >= band.chunks => {}
+            2 => p.weights.pack::<T, 8>(&band, chunk),
+            _ => p.weights.pack::<T, 4>(&band, chunk),
+        }
+    } else if let Some(inputs) = &p.inputs {
+        inputs.pack(block - p.weights.blocks);
+    }
+}
+
+#[inline(always)]
+fn digits<const N: usize>(bases: &[Divisor; N], mut rest: u32) -> ([u32; N], u32) {
+    let mut digits = [0; N];
+    for i in 0..N {
+        (rest, digits[i]) = bases[i].div_rem(rest);
+    }
+    (digits, rest)
+}
+
+impl Weights {
+    #[inline(always)]
+    fn pack<T: Float, const WIDTH: usize>(&self, band: &BandWeights, index: u32) {
+        let ([tap, own_row, chunk, line, block], group) = digits(&band.digits, index);
+        let [taps, block_rows, chunks, lines, blocks] =
+            [0, 1, 2, 3, 4].map(|i| band.digits[i].get());
+        let row = block * block_rows + own_row;
+        let (output, phase) = band.phases.div_rem(row);
+        let (down, across) = band.phases_across.div_rem(phase);
+        let y = (band.first_tap[0] + down).wrapping_add_signed(line as i32 * self.line_step[0]);
+        let x = (band.first_tap[1] + across).wrapping_add_signed(line as i32 * self.line_step[1]);
+        let x = x.wrapping_add_signed((tap as i32).wrapping_mul(self.tap_step));
+
+        let input = chunk * chunk_channels::<T>();
+        let exists = row < band.rows && tap + u32::from(line >= band.full_lines) < taps;
+        let count = if exists { self.inputs.saturating_sub(input) } else { 0 };
+        let first = self.from.offset(group, output, input, [y, x]);
+        let mut values =
+            self.from.values.weights::<T, WIDTH>(count, |i| first + i * self.from.strides[2]);
+        if size_of::<T>() == 4 && self.tf32 {
+            each(&mut values, round_tf32);
+        }
+        let values = T::narrow(values);
+
+        let slab = ((group * blocks + block) * lines + line) * (chunks / 2) + chunk / 2;
+        let rows =
+            self.to.add(band.first_chunk + ((slab * taps + tap) * 2 + chunk % 2) * block_rows);
+        if self.for_fma {
+            let first = rows.add(own_row / 16 * 16).cast::<T>().add(own_row % 16);
+            for i in 0..WIDTH {
+                first.add(16 * i).store(values[i]);
+            }
+        } else {
+            rows.add(own_row).cast().store(values);
+        }
+    }
+}
+
+impl<T: Float> Inputs<T> {
+    #[inline(always)]
+    fn pack(&self, block: u32) {
+        let ([stretch, slab_group, plane], group) = digits(&self.digits, block);
+        let point = stretch * THREADS + thread::thread_idx();
+        if point >= self.points {
+            return;
+        }
+        let first = 2 * INPUT_SLABS * slab_group;
+        let chunks: [Chunk; 2 * INPUT_SLABS as usize] =
+            self.from.gather(&self.lattice, group, plane, point, first);
+        let row = 2 * (group * self.digits[2].get() + plane) * self.slabs + first;
+        for i in 0..2 * INPUT_SLABS {
+            if first + i < 2 * self.slabs {
+                self.to
+                    .add(u64::from(row + i) * u64::from(self.points))
+                    .add(point)
+                    .store(chunks[i as usize]);
+            }
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! Convolutions against the f64 definition, on every backend and tier.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, TestRunner};
+use warpsmith::DType::{self, BF16, F16, F32};
+use warpsmith::{
+    Conv1d, ConvTranspose, Device, PackedWeight, Precision, Result, Tensor, bf16, f16,
+};
+use warpsmith_check::matrix::conv::layer;
+use warpsmith_check::{Case, gpu_test, on_every_backend};
+
+on_every_backend!(
+    matches_the_definition_with_few_channels,
+    matches_the_definition_with_many_channels,
+    non_finite_inputs_reach_only_their_outputs,
+    writes_only_the_destination_view,
+    takes_empty_tensors_and_extreme_options,
+    scratch_stays_within_the_operands,
+    one_packed_weight_serves_every_input,
+    errors_name_the_option,
+);
+
+/// The options of one spatial axis.
+#[derive(Clone, Copy, Debug)]
+struct Axis {
+    size: usize,
+    taps: usize,
+    stride: usize,
+    padding: usize,
+    dilation: usize,
+    output_padding: usize,
+}
+
+fn axis(sizes: std::ops::Range<usize>, taps: usize, stride: usize) -> impl Strategy<Value = Axis> {
+    let dilation = prop_oneof![3 => Just(1), 2 => 2..5usize];
+    (sizes, 1..=taps, 1..=stride, 0..7usize, dilation, 0..8usize).prop_map(
+        |(size, taps, stride, padding, dilation, extra)| Axis {
+            size,
+            taps,
+            stride,
+            padding,
+            dilation,
+            output_padding: extra % stride.max(dilation),
+        },
+    )
+}
+
+/// Stores `name` contiguously, with its channels last, with gaps and an offset, or reversed.
+fn with_layout(case: Case, name: &str, dtype: DType, shape: &[usize], layout: usize) -> Case {
+    let mut order: Vec<_> = (0..shape.len()).collect();
+    match layout {
+        1 => order[1..].rotate_left(1),
+        3 => order.reverse(),
+        _ => {}
+    }
+    let gap = usize::from(layout == 2);
+    let (mut strides, mut stride) = (vec![0; shape.len()], 1 + gap);
+    for &axis in order.iter().rev() {
+        strides[axis] = stride;
+        stride = stride * shape[axis] + gap;
+    }
+    case.strided(name, dtype, shape, strides, gap)
+}
+
+prop_compose! {
+    /// Any convolution whose groups have `channels` on each side. Some have no output, and are refused.
+    fn convolution(channels: std::ops::Range<usize>)(
+        (op, axes) in prop_oneof![
+            axis(1..300, 9, 4).prop_map(|axis| ("conv1d", vec![axis])),
+            axis(1..150, 12, 8).prop_map(|axis| ("conv_transpose", vec![axis])),
+            (axis(1..12, 4, 3), axis(1..14, 4, 3)).prop_map(|(y, x)| ("conv_transpose", vec![y, x])),
+        ],
+        (dtype, weight_dtype, tf32) in prop::sample::select(&[
+            (F32, F32, false), (F32, F32, true), (F16, F16, false), (BF16, BF16, false), (F32, F16, false), (F32, BF16, true),
+        ][..]),
+        (images, groups, inputs, outputs) in (1..3usize, 1..3usize, channels.clone(), channels),
+        layouts in [0..4usize, 0..4],
+        [bias, residual, leaky, channels_last, packed] in any::<[bool; 5]>(),
+        activation in prop::option::of(prop::sample::select(&["relu", "silu", "tanh", "snake"][..])),
+        seed in any::<u64>(),
+    ) -> Case {
+        let each = |of: fn(&Axis) -> usize| axes.iter().map(of).collect::<Vec<_>>();
+        let all_outputs = groups * outputs;
+        let channels = if op == "conv1d" { [all_outputs, inputs] } else { [groups * inputs, outputs] };
+        let mut case = Case::new(op).seed(seed).sampled(1500)
+            .arg("stride", each(|axis| axis.stride))
+            .arg("padding", each(|axis| axis.padding))
+            .arg("dilation", each(|axis| axis.dilation))
+            .arg("groups", groups)
+            .arg("tf32", tf32)
+            .arg("channels_last", channels_last)
+            .arg("packed", packed)
+            .arg("activation", activation)
+            .arg("input_slope", leaky.then_some(0.2));
+        let x = [vec![images, groups * inputs], each(|axis| axis.size)].concat();
+        case = with_layout(case, "x", dtype, &x, layouts[0]);
+        case = with_layout(case, "weight", weight_dtype, &[&channels[..], &each(|axis| axis.taps)].concat(), layouts[1]);
+        if op == "conv_transpose" {
+            case = case.arg("output_padding", each(|axis| axis.output_padding));
+        }
+        if bias {
+            case = case.strided("bias", dtype, [all_outputs], [layouts[0]], 1);
+        }
+        if residual {
+            let per_channel = case.clone().random("residual", dtype, [vec![all_outputs], each(|_| 1)].concat());
+            case = match warpsmith_check::Reference::of(&case) {
+                Ok(output) if layouts[1] > 0 => with_layout(case, "residual", dtype, output.shape(), layouts[1] - 1),
+                _ => per_channel,
+            };
+            case = case.arg("output_scale", -0.75);
+        }
+        if activation == Some("snake") {
+            let parameters = if bias { F32 } else { dtype };
+            case = case.random("alpha", parameters, [all_outputs]).random("inv_beta", parameters, [1]);
+        }
+        case
+    }
+}
+
+fn matches_the_definition(device: &Device, channels: std::ops::Range<usize>, cases: u32) {
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    let result = TestRunner::new(config).run(&convolution(channels), |case| {
+        case.assert_on(device);
+        Ok(())
+    });
+    result.unwrap();
+}
+
+fn matches_the_definition_with_few_channels(device: &Device) {
+    matches_the_definition(device, 1..6, 120);
+}
+
+fn matches_the_definition_with_many_channels(device: &Device) {
+    matches_the_definition(device, 6..72, 80);
+}
+
+/// A GEMM that filled a short phase or line with zero weights would spread them further.
+fn non_finite_inputs_reach_only_their_outputs(device: &Device) {
+    for (op, dtype) in [("conv_transpose", F32), ("conv_transpose", BF16), ("conv1d", F16)] {
+        let mut x = vec![1.0; 32 * 200];
+        (x[50], x[31 * 200 + 121]) = (f64::NAN, f64::INFINITY);
+        let case =
+            layer(op, dtype, &[1, 32, 200], 32, &[3], 1).values("x", dtype, [1, 32, 200], &x);
+        case.arg("stride", 2).assert_on(device);
+    }
+}
+
+fn writes_only_the_destination_view(device: &Device) {
+    let check = |channels: usize| -> Result<()> {
+        let x = Tensor::<f16>::randn(device, [2, channels, 75], 1)?;
+        let weight = Tensor::<f16>::randn(device, [channels, channels, 4], 2)?;
+        let conv = ConvTranspose::new(&x, &weight).stride(2).padding(1);
+        let guard = f16::from_f32(7.0);
+        let mut whole = Tensor::full(device, [2, channels + 2, 153], guard)?;
+        conv.run_into(&mut whole.narrow_mut(1, 1, channels)?.narrow(2, 1, 150)?)?;
+        let padded = conv.run()?.pad(&[[1, 1], [1, 2]], guard)?;
+        assert_eq!(whole.to_vec()?, padded.to_vec()?);
+
+        let last = conv.channels_last().run()?;
+        assert_eq!(last.strides(), [150 * channels, 1, channels]);
+        Ok(())
+    };
+    [1, 3, 24].into_iter().try_for_each(check).unwrap();
+}
+
+fn takes_empty_tensors_and_extreme_options(device: &Device) {
+    let huge = (1usize << 31) - 1;
+    let transposed = |x: &[usize], kernel: &[usize]| layer("conv_transpose", F32, x, 16, kernel, 1);
+    let forward = |x: &[usize], taps| layer("conv1d", F16, x, 16, &[taps], 1);
+    let cases = [
+        transposed(&[0, 16, 5], &[3]),
+        transposed(&[2, 0, 5], &[3]),
+        layer("conv1d", F32, &[2, 4, 5], 0, &[3], 1),
+        transposed(&[16, 40], &[3]).arg("stride", 2).label("unbatched"),
+        transposed(&[16, 5, 6], &[2, 2]).arg("channels_last", true).label("unbatched"),
+        transposed(&[40, 16, 1], &[3]).arg("stride", huge),
+        transposed(&[1, 16, 90], &[1]).arg("dilation", huge),
+        transposed(&[1, 16, 3], &[3]).arg("dilation", huge).arg("padding", huge),
+        transposed(&[1, 16, 6], &[300]).arg("stride", 150),
+        transposed(&[1, 16, 200], &[3]).arg("padding", 90),
+        forward(&[40, 16, 9], 3).arg("stride", huge),
+        forward(&[1, 16, 90], 3).arg("dilation", huge).arg("padding", huge),
+        forward(&[1, 16, 3000], 3).arg("dilation", 1100),
+        forward(&[2, 16, 100], 4).arg("dilation", 3).arg("padding", "same"),
+    ];
+    cases.iter().for_each(|case| case.assert_on(device));
+}
+
+fn scratch_stays_within_the_operands(device: &Device) {
+    let check = |x: [usize; 3], weight: [usize; 3]| -> Result<()> {
+        let device = &device.new_stream()?;
+        let ones = |shape: [usize; 3]| {
+            Tensor::from_slice(device, &vec![bf16::ONE; shape.iter().product()], shape)
+        };
+        let (x, weight) = (ones(x)?, ones(weight)?);
+        let y = Conv1d::new(&x, &weight).padding(1).run()?;
+        let stats = device.memory_stats();
+        let (scratch, operands) =
+            (stats.peak_used_bytes - stats.used_bytes, 2 * (x.len() + weight.len() + y.len()));
+        assert!(scratch <= operands, "{scratch} bytes of scratch for {operands} of operands");
+        Ok(())
+    };
+    // Smaller ones first, as the peak never falls.
+    check([1, 17, 9], [17, 17, 3]).unwrap();
+    check([1, 136, 4], [200, 136, 3]).unwrap();
+    check([2, 130, 300], [130, 130, 3]).unwrap();
+}
+
+fn one_packed_weight_serves_every_input(device: &Device) {
+    let weight = Tensor::from_slice(device, &vec![bf16::ONE; 32 * 16 * 4], [32, 16, 4]).unwrap();
+    let packed = PackedWeight::<f32>::conv_transpose(&weight).stride(2).pack().unwrap();
+    for (images, length, padding) in [(1, 2, 2), (3, 50, 2), (1, 400, 7)] {
+        let x = Tensor::full(device, [images, 32, length + padding], 0.5f32).unwrap();
+        let y = ConvTranspose::new(&x, &packed).padding(padding).run().unwrap();
+        assert_eq!(y.to_vec().unwrap(), vec![32.0; images * 16 * (2 * length + 2)]);
+    }
+}
+
+fn errors_name_the_option(device: &Device) {
+    let zeros = |shape: &[usize]| Tensor::<f32>::zeros(device, shape).unwrap();
+    let (x, weight) = (zeros(&[1, 6, 4]), zeros(&[6, 6, 3]));
+    let (transposed, forward) = (|| ConvTranspose::new(&x, &weight), || Conv1d::new(&x, &weight));
+    let packed = PackedWeight::conv_transpose(&weight).stride(2).pack().unwrap();
+    let half = Tensor::<f16>::zeros(device, [6]).unwrap();
+    let refusals = [
+        (transposed().groups(4).run(), "groups 4 does not divide the 6 input channels"),
+        (transposed().groups(0).run(), "groups 0"),
+        (forward().groups(2).run(), "the input has 6 channels"),
+        (transposed().stride(0).run(), "stride [0]"),
+        (transposed().stride(usize::MAX).run(), "below 2^31"),
+        (transposed().stride([2, 2]).run(), "stride [2, 2] does not suit 1-D"),
+        (forward().dilation(0).run(), "dilation [0]"),
+        (transposed().stride(2).output_padding(2).run(), "output_padding 2"),
+        (transposed().padding(3).run(), "the output size 0 is under 1"),
+        (forward().dilation(2).run(), "the output size 0 is under 1"),
+        (forward().bias(&zeros(&[5])).run(), "the bias is [5]"),
+        (forward().residual(&x).run(), "the residual [1, 6, 4]"),
+        (forward().residual(&x).residual(&x).residual(&x).run(), "3 residuals"),
+        (transposed().snake(&zeros(&[1, 1, 6]), &zeros(&[6])).run(), "alpha is [1, 1, 6]"),
+        (forward().snake(&half, &half).run(), "alpha is f16"),
+        (Conv1d::new(&x, &zeros(&[6, 6, 3, 3])).run(), "rank 3"),
+        (Conv1d::new(&zeros(&[6]), &weight).run(), "the input must have rank 3"),
+        (Conv1d::new(&x, &zeros(&[6, 6, 0])).run(), "kernel size"),
+        (Conv1d::new(&x, &packed).run(), "packed for another operation"),
+        (ConvTranspose::new(&x, &packed).stride(3).run(), "packed for another stride"),
+        (ConvTranspose::new(&x, &packed).precision(Precision::Tf32).run(), "another precision"),
+        (
+            forward().run_into(&mut zeros(&[1, 6, 4])).map(|()| x.clone()),
+            "the destination [1, 6, 4]",
+        ),
+    ];
+    for (result, cause) in refusals {
+        let message = result.expect_err(cause).to_string();
+        assert!(
+            message.starts_with("conv")
+                && message.contains("weight [6, 6,")
+                && message.contains(cause),
+            "{message}"
+        );
+    }
+}
+
+gpu_test! {
+    fn indexes_past_32_bits() {
+        let device = &Device::cuda(0).unwrap();
+        let long = layer("conv_transpose", BF16, &[1, 1, (1 << 31) + 5], 1, &[4], 1).arg("stride", 2);
+        let wide = layer("conv_transpose", BF16, &[2, 32, 1 << 22], 72, &[8], 1).arg("stride", 8);
+        for case in [long, wide] {
+            case.sampled(512).assert_on(device);
+        }
+    }
+}
