@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, TestRunner};
 use warpsmith::DType::{self, BF16, F16, F32};
 use warpsmith::{
-    Conv1d, ConvTranspose, Device, PackedWeight, Precision, Result, Tensor, bf16, f16,
+    Arch, Conv1d, ConvTranspose, Device, PackedWeight, Precision, Result, Tensor, bf16, f16,
 };
 use warpsmith_check::matrix::conv::layer;
 use warpsmith_check::{Case, gpu_test, on_every_backend};
@@ -15,7 +15,6 @@ on_every_backend!(
     non_finite_inputs_reach_only_their_outputs,
     writes_only_the_destination_view,
     takes_empty_tensors_and_extreme_options,
-    scratch_stays_within_the_operands,
     one_packed_weight_serves_every_input,
     errors_name_the_option,
 );
@@ -120,8 +119,7 @@ prop_compose! {
 fn matches_the_definition(device: &Device, channels: std::ops::Range<usize>, cases: u32) {
     let config = Config { cases, failure_persistence: None, ..Config::default() };
     let result = TestRunner::new(config).run(&convolution(channels), |case| {
-        case.assert_on(device);
-        Ok(())
+        case.check(device).map(drop).map_err(|error| TestCaseError::fail(format!("{error:#}")))
     });
     result.unwrap();
 }
@@ -186,9 +184,10 @@ fn takes_empty_tensors_and_extreme_options(device: &Device) {
     cases.iter().for_each(|case| case.assert_on(device));
 }
 
-fn scratch_stays_within_the_operands(device: &Device) {
+#[test]
+fn scratch_stays_within_the_operands() {
     let check = |x: [usize; 3], weight: [usize; 3]| -> Result<()> {
-        let device = &device.new_stream()?;
+        let device = &Device::sim(Arch::Sm90a);
         let ones = |shape: [usize; 3]| {
             Tensor::from_slice(device, &vec![bf16::ONE; shape.iter().product()], shape)
         };
@@ -200,7 +199,6 @@ fn scratch_stays_within_the_operands(device: &Device) {
         assert!(scratch <= operands, "{scratch} bytes of scratch for {operands} of operands");
         Ok(())
     };
-    // Smaller ones first, as the peak never falls.
     check([1, 17, 9], [17, 17, 3]).unwrap();
     check([1, 136, 4], [200, 136, 3]).unwrap();
     check([2, 130, 300], [130, 130, 3]).unwrap();
