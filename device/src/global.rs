@@ -98,6 +98,16 @@ impl<T: Pod> Global<T> {
         )
     }
 
+    /// Starts to bring this element's part of a cache line into L2, and does not wait.
+    #[inline(always)]
+    #[track_caller]
+    pub fn prefetch(self) {
+        primitive!(
+            ptx = ptx!("prefetch.global.L2 [{}];", in(reg64) self.address),
+            sim = crate::sim::global::check(self.address, size_of::<T>(), false),
+        )
+    }
+
     /// Writes one element.
     #[inline(always)]
     #[track_caller]

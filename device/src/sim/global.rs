@@ -79,7 +79,7 @@ fn refuse(regions: &[Region], address: u64, bytes: u64, write: bool) -> Checked 
 
 #[inline(never)]
 #[track_caller]
-fn check(address: u64, bytes: usize, write: bool) {
+pub(crate) fn check(address: u64, bytes: usize, write: bool) {
     execute(|cluster| cluster.check_global(address, bytes, bytes.min(16), write));
 }
 

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use warpsmith_device::{DType, Element, Float, Param, Shared, bf16, f16, kernel, packed, thread};
 
-use super::{Binary, Locator, Machine, Operand, Program, Tile, Unary, Walk, convert};
+use super::{Binary, Locator, Machine, Operand, Program, Step, Tile, Unary, Walk, convert};
 use crate::math::sin_up_to_sign_each;
 
 /// The threads of a block, for all the kernels here.
@@ -100,11 +100,12 @@ pub fn snake<T: Float, P: Float, const WIDTH: usize, const LANES: usize>(p: &Map
     let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
     let x = tile.load::<T>(&p.input(0));
     let mut y = tile.load::<P>(&p.input(1)).widen();
-    Binary::Mul.apply(&mut y, &x.widen());
+    let x = x.widen();
+    Binary::Mul.apply(&mut y, &x);
     sin_up_to_sign_each(&mut y);
     Unary::Sqr {}.apply(&mut y);
     Binary::Mul.apply(&mut y, &tile.load::<P>(&p.input(2)).widen());
-    Binary::Add.apply(&mut y, &x.widen());
+    Binary::Add.apply(&mut y, &x);
     tile.store(&p.output(), T::narrow(y));
 }
 
@@ -124,7 +125,9 @@ const _: () = assert!(size_of::<FusedMap>() <= 4096, "the limit on a kernel's pa
 pub fn fused(p: &FusedMap) {
     let Some(tile) = Tile::of_thread(&p.walk) else { return };
     let slots = Shared::base().add(thread::thread_idx());
-    let values = Thread { p, tile: &tile, slots }.run(p.op.steps_among(p));
+    // Each step waits for its own input, so the others set out now.
+    p.op.for_each_later_input(|index| tile.prefetch(&p.input(index)));
+    let values = p.op.run(&mut Thread { p, tile: &tile, slots });
     let output = p.output();
     if output.dtype() == DType::F32 {
         return tile.store(&output, values);
@@ -154,6 +157,11 @@ impl Thread<'_> {
 }
 
 impl Machine<FUSED_LANES> for Thread<'_> {
+    #[inline(always)]
+    fn step(&self, index: u32) -> Step {
+        Program::step_of(Param::of(self.p, &self.p.op), index)
+    }
+
     #[inline(always)]
     fn input(&self, index: u32) -> [f32; FUSED_LANES] {
         let input = self.p.input(index);

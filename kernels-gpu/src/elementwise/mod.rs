@@ -13,5 +13,5 @@ mod tile;
 pub use kernels::*;
 pub use operand::{Locator, Operand};
 pub use operations::{Binary, Unary, convert};
-pub use program::{Combine, Machine, Program, Source, Step};
+pub use program::{Action, Combine, Machine, Program, Source, Step};
 pub use tile::{Tile, Walk};

@@ -125,6 +125,11 @@ impl<'a> Locator<'a> {
         self.header.step
     }
 
+    #[inline(always)]
+    pub(super) fn row_len(&self) -> u32 {
+        self.row.period.get()
+    }
+
     /// The rest of the row that holds `position`.
     #[inline(always)]
     pub(super) fn run_from(&self, position: u32) -> Run {

@@ -4,30 +4,21 @@
 //! operand of the current step. What must wait goes to a numbered slot; a chain of operations needs
 //! none. Every step works on a whole array of lanes, which pays for decoding it.
 
-use warpsmith_device::{Param, rolled};
+use core::mem::offset_of;
+
+use warpsmith_device::{Param, opaque, rolled};
 
 use super::{Binary, Unary};
+use crate::math::each;
 
 /// Where a step finds its operand.
-#[repr(C)]
+#[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     /// An input tensor.
-    Input(u32),
+    Input(u8),
     /// A slot that an earlier step saved.
-    Slot(u32),
-}
-
-/// One instruction, of 16 bytes.
-#[repr(C, align(16))]
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
-    /// `accumulator = op(accumulator)`.
-    Unary(Unary),
-    /// `slot = accumulator`.
-    Save(u32),
-    /// Fetches an operand, and combines it with the accumulator.
-    Fetch(Source, Combine),
+    Slot(u8),
 }
 
 /// What becomes of a fetched operand.
@@ -42,41 +33,51 @@ pub enum Combine {
     AsLhs(Binary),
 }
 
+/// What a step does to the accumulator.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    /// Applies an operation to it.
+    Apply(Unary),
+    /// Fetches an operand, and combines the two.
+    Fetch(Source, Combine),
+}
+
+/// One instruction.
+#[repr(C, align(16))]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Step {
+    /// What it computes.
+    pub action: Action,
+    /// The slot that gets a copy of the result, or [`Step::UNSAVED`].
+    pub save: u32,
+}
+
+impl Step {
+    /// Says that only the next step needs the result.
+    pub const UNSAVED: u32 = u32::MAX;
+
+    /// A step that applies `op` to the accumulator.
+    pub const fn apply(op: Unary) -> Self {
+        Step { action: Action::Apply(op), save: Self::UNSAVED }
+    }
+
+    /// A step that fetches an operand.
+    pub const fn fetch(source: Source, combine: Combine) -> Self {
+        Step { action: Action::Fetch(source, combine), save: Self::UNSAVED }
+    }
+}
+
 /// What a [`Program`] runs on.
 pub trait Machine<const LANES: usize> {
+    /// One step of the program.
+    fn step(&self, index: u32) -> Step;
     /// Reads the lanes of an input.
     fn input(&self, index: u32) -> [f32; LANES];
     /// Reads a slot.
     fn slot(&self, index: u32) -> [f32; LANES];
     /// Writes a slot.
     fn save(&mut self, index: u32, values: &[f32; LANES]);
-
-    /// Runs the steps and returns the accumulator.
-    #[inline(always)]
-    fn run(&mut self, steps: impl Iterator<Item = Step>) -> [f32; LANES] {
-        let mut accumulator = [0.0; LANES];
-        for step in steps {
-            match step {
-                Step::Unary(op) => op.apply(&mut accumulator),
-                Step::Save(slot) => self.save(slot, &accumulator),
-                Step::Fetch(source, combine) => {
-                    let mut operand = match source {
-                        Source::Input(input) => self.input(input),
-                        Source::Slot(slot) => self.slot(slot),
-                    };
-                    match combine {
-                        Combine::Replace => accumulator = operand,
-                        Combine::AsRhs(op) => op.apply(&mut accumulator, &operand),
-                        Combine::AsLhs(op) => {
-                            op.apply(&mut operand, &accumulator);
-                            accumulator = operand;
-                        }
-                    }
-                }
-            }
-        }
-        accumulator
-    }
 }
 
 /// A sequence of steps that fits in a kernel's parameters.
@@ -85,6 +86,8 @@ pub trait Machine<const LANES: usize> {
 pub struct Program {
     steps: [Step; Self::MAX_STEPS],
     len: u32,
+    /// One bit for each input that a step after the first fetches.
+    later_inputs: u32,
 }
 
 impl Program {
@@ -93,25 +96,34 @@ impl Program {
     /// The most slots of a program: as many as fit in the smallest shared memory.
     pub const MAX_SLOTS: usize = 8;
     /// The most steps of a program.
-    pub const MAX_STEPS: usize = 128;
+    pub const MAX_STEPS: usize = 64;
 
     /// Snake of the inputs `x`, `alpha` and `inv_beta`.
     pub const SNAKE: Self = Self::of([
-        Step::Fetch(Source::Input(0), Combine::Replace),
-        Step::Save(0),
-        Step::Fetch(Source::Input(1), Combine::AsRhs(Binary::Mul)),
-        Step::Unary(Unary::Sin {}),
-        Step::Unary(Unary::Sqr {}),
-        Step::Fetch(Source::Input(2), Combine::AsRhs(Binary::Mul)),
-        Step::Fetch(Source::Slot(0), Combine::AsRhs(Binary::Add)),
+        Step { save: 0, ..Step::fetch(Source::Input(0), Combine::Replace) },
+        Step::fetch(Source::Input(1), Combine::AsRhs(Binary::Mul)),
+        Step::apply(Unary::Sin {}),
+        Step::apply(Unary::Sqr {}),
+        Step::fetch(Source::Input(2), Combine::AsRhs(Binary::Mul)),
+        Step::fetch(Source::Slot(0), Combine::AsRhs(Binary::Add)),
     ]);
 
     /// A program of these steps, unless they are too many.
     pub const fn new(steps: &[Step]) -> Option<Self> {
-        let mut all = [Step::Save(0); Self::MAX_STEPS];
-        let Some((used, _)) = all.split_at_mut_checked(steps.len()) else { return None };
-        used.copy_from_slice(steps);
-        Some(Program { steps: all, len: steps.len() as u32 })
+        if steps.len() > Self::MAX_STEPS {
+            return None;
+        }
+        let mut program =
+            Program { steps: [Step::apply(Unary::Neg {}); Self::MAX_STEPS], len: 0, later_inputs: 0 };
+        while (program.len as usize) < steps.len() {
+            let step = steps[program.len as usize];
+            if let (1.., Action::Fetch(Source::Input(input), _)) = (program.len, step.action) {
+                program.later_inputs |= 1 << input;
+            }
+            program.steps[program.len as usize] = step;
+            program.len += 1;
+        }
+        Some(program)
     }
 
     /// A program of a few steps.
@@ -126,15 +138,63 @@ impl Program {
 
     /// The number of slots that it uses.
     pub fn slots(&self) -> u32 {
-        let end = |step: &Step| if let Step::Save(slot) = step { slot + 1 } else { 0 };
-        self.steps().iter().map(end).max().unwrap_or(0)
+        let saves = self.steps().iter().filter(|step| step.save != Step::UNSAVED);
+        saves.map(|step| step.save + 1).max().unwrap_or(0)
     }
 
-    /// Its steps, in a kernel whose parameters `params` hold it.
+    /// One step of a program that is among a kernel's parameters.
     #[inline(always)]
-    pub(super) fn steps_among<'a, P>(&'a self, params: &'a P) -> impl Iterator<Item = Step> {
-        let steps = Param::of(params, &self.steps);
-        rolled(0..self.len).map(move |index| steps.at(index).load())
+    pub(super) fn step_of(program: Param<Self>, index: u32) -> Step {
+        program.field::<[Step; Self::MAX_STEPS]>(offset_of!(Program, steps)).at(index).load()
+    }
+
+    /// Visits the inputs that a step after the first fetches.
+    #[inline(always)]
+    pub(super) fn for_each_later_input(&self, visit: impl Fn(u32)) {
+        let mut rest = self.later_inputs;
+        for _ in rolled(0..rest.count_ones()) {
+            visit(rest.trailing_zeros());
+            rest &= rest - 1;
+        }
+    }
+
+    /// Runs the steps and returns the accumulator.
+    #[inline(always)]
+    pub fn run<const LANES: usize>(&self, machine: &mut impl Machine<LANES>) -> [f32; LANES] {
+        let mut accumulator = [0.0; LANES];
+        for index in rolled(0..self.len) {
+            let Step { action, save } = machine.step(index);
+            match action {
+                Action::Apply(op) => op.apply(&mut accumulator),
+                Action::Fetch(source, combine) => {
+                    let operand = match source {
+                        Source::Input(input) => machine.input(input.into()),
+                        Source::Slot(slot) => machine.slot(slot.into()),
+                    };
+                    combine.apply(&mut accumulator, operand);
+                }
+            }
+            if save != Step::UNSAVED {
+                machine.save(save, &accumulator);
+            }
+        }
+        accumulator
+    }
+}
+
+impl Combine {
+    #[inline(always)]
+    fn apply<const LANES: usize>(self, accumulator: &mut [f32; LANES], mut operand: [f32; LANES]) {
+        match self {
+            Combine::AsRhs(op) => return op.apply(accumulator, &operand),
+            Combine::AsLhs(op) => op.apply(&mut operand, accumulator),
+            // A plain copy would have the two share registers, and every other step move one aside.
+            Combine::Replace => {
+                let one = f32::from_bits(opaque(1f32.to_bits()));
+                each(&mut operand, |x| x * one);
+            }
+        }
+        *accumulator = operand;
     }
 }
 

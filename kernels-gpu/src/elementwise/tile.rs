@@ -9,9 +9,9 @@
 use core::marker::PhantomData;
 
 use bytemuck::Pod;
-use warpsmith_device::{Float, Global, opaque, thread};
+use warpsmith_device::{DType, Float, Global, opaque, thread};
 
-use super::Locator;
+use super::operand::{Locator, Run};
 
 const WARP: u32 = 32;
 
@@ -73,17 +73,39 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
             for pack in 0..Self::PACKS {
                 loaded.put(pack, at.add(pack as u32 * Self::PACK_DISTANCE).load_array::<WIDTH>());
             }
-        } else if run.len >= Self::SPAN && input.step() == 0 {
-            let value = at.load();
-            for pack in 0..Self::PACKS {
-                loaded.put(pack, [value; WIDTH]);
-            }
+        } else if input.step() == 0 && input.row_len() >= Self::SPAN {
+            loaded.put(0, self.load_repeated::<T>(input, run));
         } else {
             for pack in 0..Self::PACKS {
                 self.load_pack(input, pack, &mut loaded);
             }
         }
         loaded
+    }
+
+    /// Has the warp's part of a float `input` brought to L2, each thread asking for a stretch of it.
+    #[inline(always)]
+    pub fn prefetch(&self, input: &Locator) {
+        if self.packed && input.step() == 1 {
+            let position = self.first + thread::thread_idx() % WARP * (LANES - WIDTH) as u32;
+            let element_bytes = if input.dtype() == DType::F32 { 4 } else { 2 };
+            input.base::<u8>().add(input.run_from(position).offset * element_bytes).prefetch();
+        }
+    }
+
+    /// Reads a tile that meets one or two rows, each of which repeats a single element.
+    #[inline(always)]
+    fn load_repeated<T: Pod>(&self, input: &Locator, run: Run) -> [T; LANES] {
+        let mut values = [input.base().add(run.offset).load(); LANES];
+        if run.len < Self::SPAN {
+            let next = input.base().add(input.run_from(self.first + run.len).offset).load();
+            for lane in 0..LANES {
+                if (lane / WIDTH) as u32 * Self::PACK_DISTANCE + (lane % WIDTH) as u32 >= run.len {
+                    values[lane] = next;
+                }
+            }
+        }
+        values
     }
 
     /// Reads one pack, which may be misaligned, strided, or divided between two rows.

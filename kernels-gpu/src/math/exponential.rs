@@ -79,12 +79,8 @@ pub fn log(x: f32) -> f32 {
     let k = fma(exponent as i32 as f32, 1.0 / TWO_TO_23, bias);
     let y = fma(k, LN_2, fma(horner(r, SERIES) * r, r, r));
 
-    let outside = if x == 0.0 {
-        f32::NEG_INFINITY
-    } else if x > 0.0 {
-        x
-    } else {
-        f32::NAN
-    };
-    if (x > 0.0) & (x < f32::INFINITY) { y } else { outside }
+    // From infinity up, the bits are those of NaNs and negative numbers. All but the first give NaN.
+    let is_outside = x.to_bits() >= f32::INFINITY.to_bits();
+    let y = if is_outside { fma(x, f32::INFINITY, f32::INFINITY) } else { y };
+    if x == 0.0 { f32::NEG_INFINITY } else { y }
 }

@@ -161,13 +161,13 @@ impl<'a> Emitter<'a> {
         let saved = self.slot_of(id);
         match (saved, self.nodes[id]) {
             (Some(_), _) if self.accumulator == Some(id) => {}
-            (Some(slot), _) => self.steps.push(Step::Fetch(Source::Slot(slot), Combine::Replace)),
+            (Some(slot), _) => self.steps.push(Step::fetch(Source::Slot(slot), Combine::Replace)),
             (None, Node::Input(index)) => {
-                self.steps.push(Step::Fetch(Source::Input(index as u32), Combine::Replace));
+                self.steps.push(Step::fetch(Source::Input(index as u8), Combine::Replace));
             }
             (None, Node::Unary(op, x)) => {
                 self.evaluate(x)?;
-                self.steps.push(Step::Unary(op));
+                self.steps.push(Step::apply(op));
             }
             (None, Node::Binary(op, arguments)) => self.combine(op, arguments)?,
         }
@@ -201,7 +201,7 @@ impl<'a> Emitter<'a> {
         self.consume(fetched);
         let combine =
             if fetch_lhs && !commutes(op) { Combine::AsLhs(op) } else { Combine::AsRhs(op) };
-        self.steps.push(Step::Fetch(source, combine));
+        self.steps.push(Step::fetch(source, combine));
         Ok(())
     }
 
@@ -209,13 +209,13 @@ impl<'a> Emitter<'a> {
     fn source_of(&self, id: NodeId) -> Option<Source> {
         match (self.slot_of(id), self.nodes[id]) {
             (Some(slot), _) => Some(Source::Slot(slot)),
-            (None, Node::Input(index)) if self.uses[id] == 1 => Some(Source::Input(index as u32)),
+            (None, Node::Input(index)) if self.uses[id] == 1 => Some(Source::Input(index as u8)),
             _ => None,
         }
     }
 
-    fn slot_of(&self, id: NodeId) -> Option<u32> {
-        self.slots.iter().position(|&held| held == Some(id)).map(|slot| slot as u32)
+    fn slot_of(&self, id: NodeId) -> Option<u8> {
+        self.slots.iter().position(|&held| held == Some(id)).map(|slot| slot as u8)
     }
 
     fn consume(&mut self, id: NodeId) {
@@ -233,13 +233,15 @@ impl<'a> Emitter<'a> {
             return Err(Error::invalid(OP, format!("{cause}: split it in two")));
         };
         self.slots[slot] = Some(id);
-        self.steps.push(Step::Save(slot as u32));
+        self.steps.last_mut().expect("a step has computed the value").save = slot as u32;
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use warpsmith_kernels::elementwise::Action;
+
     use super::*;
     use crate::{Expr, Fused};
 
@@ -288,13 +290,16 @@ mod tests {
         let program = program(compile(|[a, b]| (a * b).exp() / ((b * a).exp() + a)));
         let count =
             |wanted: fn(&Step) -> bool| program.steps().iter().filter(|step| wanted(step)).count();
-        assert_eq!(count(|step| matches!(step, Step::Unary(_))), 1);
-        assert_eq!(count(|step| matches!(step, Step::Fetch(Source::Input(_), _))), 2);
+        assert_eq!(count(|step| matches!(step.action, Action::Apply(_))), 1);
+        assert_eq!(count(|step| matches!(step.action, Action::Fetch(Source::Input(_), _))), 2);
     }
 
     #[test]
     fn constants_that_differ_in_the_sign_of_zero_are_not_merged() {
         let program = program(compile(|[x]| x * 0.0 + x * -0.0));
-        assert_eq!(program.steps().iter().filter(|step| matches!(step, Step::Unary(_))).count(), 2);
+        assert_eq!(
+            program.steps().iter().filter(|step| matches!(step.action, Action::Apply(_))).count(),
+            2
+        );
     }
 }

@@ -49,7 +49,7 @@ impl<const N: usize> Fused<N> {
     /// Records what `expression` does to its symbolic inputs. Equal subexpressions are shared.
     ///
     /// # Errors
-    /// If it is past a limit: 1 to 8 inputs, 128 steps (about one for each operation and input), and
+    /// If it is past a limit: 1 to 8 inputs, 64 steps (about one for each operation and input), and
     /// 8 values that wait for a later use at one time.
     pub fn new(expression: impl for<'g> FnOnce([Expr<'g>; N]) -> Expr<'g>) -> Result<Self> {
         if !(1..=Program::MAX_INPUTS).contains(&N) {

@@ -32,7 +32,7 @@ pub(crate) fn sum_in_order<T: Float>(terms: &[&Tensor<T>], out: &mut TensorMut<T
 fn sum_of(count: usize) -> Program {
     let steps: [Step; Program::MAX_INPUTS] = std::array::from_fn(|input| {
         let combine = if input == 0 { Combine::Replace } else { Combine::AsRhs(Binary::Add) };
-        Step::Fetch(Source::Input(input as u32), combine)
+        Step::fetch(Source::Input(input as u8), combine)
     });
     Program::new(&steps[..count]).expect("a program has more steps than inputs")
 }

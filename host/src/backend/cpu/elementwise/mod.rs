@@ -30,7 +30,7 @@ pub(crate) unsafe fn run(operation: Operation, views: &[View]) {
     let tensors: PerTensor<_> = views.iter().map(|view| unsafe { Memory::new(view) }).collect();
     let (output, inputs) = (&tensors[0], &tensors[1..]);
     let len = views[0].layout.len();
-    let first = Step::Fetch(Source::Input(0), Combine::Replace);
+    let first = Step::fetch(Source::Input(0), Combine::Replace);
     let program = match operation {
         Operation::Fill(bits) => return in_tasks(len, &|positions| output.fill(positions, bits)),
         Operation::Convert if output.dtype() == inputs[0].dtype() => {
@@ -42,9 +42,9 @@ pub(crate) unsafe fn run(operation: Operation, views: &[View]) {
             });
         }
         Operation::Convert => &Program::of([first]),
-        Operation::Unary(op) => &Program::of([first, Step::Unary(op)]),
+        Operation::Unary(op) => &Program::of([first, Step::apply(op)]),
         Operation::Binary(op) => {
-            &Program::of([first, Step::Fetch(Source::Input(1), Combine::AsRhs(op))])
+            &Program::of([first, Step::fetch(Source::Input(1), Combine::AsRhs(op))])
         }
         Operation::Snake => &Program::SNAKE,
         Operation::Fused(program) => program,
@@ -76,10 +76,11 @@ impl WithSimd for Interpret<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
         let slots = [[0.0; LANES]; Program::MAX_SLOTS];
-        let mut block = Block { inputs: self.inputs, positions: 0..0, slots };
+        let mut block =
+            Block { steps: self.program.steps(), inputs: self.inputs, positions: 0..0, slots };
         for start in self.positions.clone().step_by(LANES) {
             block.positions = start..self.positions.end.min(start + LANES);
-            let values = block.run(self.program.steps().iter().copied());
+            let values = self.program.run(&mut block);
             self.output.write(block.positions.clone(), values);
         }
     }
@@ -87,12 +88,18 @@ impl WithSimd for Interpret<'_> {
 
 /// Up to [`LANES`] positions.
 struct Block<'a> {
+    steps: &'a [Step],
     inputs: &'a [Memory],
     positions: Range<usize>,
     slots: [[f32; LANES]; Program::MAX_SLOTS],
 }
 
 impl Machine<LANES> for Block<'_> {
+    #[inline(always)]
+    fn step(&self, index: u32) -> Step {
+        self.steps[index as usize]
+    }
+
     #[inline(always)]
     fn input(&self, index: u32) -> [f32; LANES] {
         self.inputs[index as usize].read(self.positions.clone())

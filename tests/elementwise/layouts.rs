@@ -1,4 +1,4 @@
-//! Elementwise operations, casts and copies: layouts, forms and refusals.
+//! Layouts, the forms of each call, and refusals.
 
 use std::ops::Range;
 
