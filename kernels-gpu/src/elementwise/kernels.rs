@@ -45,7 +45,7 @@ pub fn fill<Bits: Pod, const WIDTH: usize, const LANES: usize>(p: &Map<u64, 0>) 
 }
 
 /// Copies elements bit for bit.
-#[kernel(threads = THREADS, min_blocks = 12, tiers = [Sm75],
+#[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75],
     for (Bits, WIDTH, LANES) in [(u16, 8, 16), (u32, 4, 8), (u64, 2, 4)])]
 pub fn copy<Bits: Pod, const WIDTH: usize, const LANES: usize>(p: &Map<(), 1>) {
     let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
@@ -100,12 +100,12 @@ pub fn snake<T: Float, P: Float, const WIDTH: usize, const LANES: usize>(p: &Map
     let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
     let x = tile.load::<T>(&p.input(0));
     let mut y = tile.load::<P>(&p.input(1)).widen();
-    let x = x.widen();
-    Binary::Mul.apply(&mut y, &x);
+    // Widening `x` twice keeps it in half the registers meanwhile.
+    Binary::Mul.apply(&mut y, &x.widen());
     sin_up_to_sign_each(&mut y);
     Unary::Sqr {}.apply(&mut y);
     Binary::Mul.apply(&mut y, &tile.load::<P>(&p.input(2)).widen());
-    Binary::Add.apply(&mut y, &x);
+    Binary::Add.apply(&mut y, &x.widen());
     tile.store(&p.output(), T::narrow(y));
 }
 
