@@ -16,6 +16,8 @@ on_every_backend!(
     first_nan_or_tie_wins_across_pieces,
     softmax_survives_extremes,
     norms_survive_extremes,
+    large_norms_of_odd_rows_copy_their_tables,
+    transposed_tiles_meet_at_every_alignment,
     degenerate_shapes_work,
     bad_arguments_are_named,
     arrangements_take_views,
@@ -56,7 +58,7 @@ fn views(most: usize) -> impl Strategy<Value = View> {
 
 /// Checks random cases: few where each is simulated, many where they are cheap.
 fn check_random(device: &Device, cases: impl Strategy<Value = Case>) {
-    let count = if device.info().kind == DeviceKind::Sim { 30 } else { 400 };
+    let count = if device.info().kind == DeviceKind::Sim { 80 } else { 400 };
     let config = Config {
         cases: count,
         failure_persistence: None,
@@ -161,12 +163,31 @@ fn norms_survive_extremes(device: &Device) {
             (50, 0.0, 0.0, 1e-12),
             (50, 1.0, 1e4, 1e-5),
             (30_000, 1e30, 1e31, 1e-5),
+            (30_000, 3e13, 0.0, 1e-5),
+            (30_000, 1e-12, 1e-13, 0.0),
+            (30_000, 1e-30, 0.0, 0.0),
         ] {
             let wave = |i: usize| (i as f64).sin() * (i as f64 / len as f64);
             let x = Array::new(F32, &[len], (0..len).map(|i| shift + scale * wave(i)));
             Case::new(op).input("x", x).arg("eps", eps).assert_on(device);
         }
+        let steps = (0..30_000).map(|i| if i < 15_000 { 3e38 } else { -3e38 });
+        Case::new(op).input("x", Array::new(F32, &[30_000], steps)).assert_on(device);
         Case::new(op).values("x", F32, [2, 2], &[1.0, NAN, 1.0, 2.0]).assert_on(device);
+    }
+}
+
+fn large_norms_of_odd_rows_copy_their_tables(device: &Device) {
+    let shape = [1_025, 4_099];
+    normalization("layer_norm", BF16, &shape, 1)
+        .random("x", BF16, shape)
+        .sampled(20_000)
+        .assert_on(device);
+}
+
+fn transposed_tiles_meet_at_every_alignment(device: &Device) {
+    for (rows, dtype) in (250..290).zip([BF16, F32, BF16, DType::I64, BF16].into_iter().cycle()) {
+        Case::new("contiguous").permuted("x", dtype, [rows, 131], [1, 0]).assert_on(device);
     }
 }
 

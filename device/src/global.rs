@@ -88,6 +88,17 @@ impl<T: Pod> Global<T> {
         )
     }
 
+    /// As [`load_readonly`](Self::load_readonly), for a small table that every block reads: it
+    /// stays in this multiprocessor's cache while other data streams through.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load_often(self) -> T {
+        primitive!(
+            ptx = ptx_load!("ld.global.nc.L1::evict_last", T, reg64, self.address),
+            sim = crate::sim::global::load(self.address),
+        )
+    }
+
     /// Reads from L2, past this multiprocessor's cache: for what another block has just written.
     #[inline(always)]
     #[track_caller]

@@ -1,5 +1,6 @@
 //! Where a thread is in the launch, and the barriers of its block.
 
+use crate::Arch;
 #[cfg(target_arch = "nvptx64")]
 use core::arch::nvptx;
 
@@ -38,6 +39,21 @@ coordinates! {
 #[track_caller]
 pub fn index_1d() -> u64 {
     u64::from(block_idx_x()) * u64::from(block_dim()) + u64::from(thread_idx())
+}
+
+/// The tier that the running kernel was compiled for: a constant on the GPU. Unlike `cfg!(tier)`,
+/// it is also right in the simulator.
+#[inline(always)]
+#[track_caller]
+pub fn tier() -> Arch {
+    primitive!(
+        ptx = cfg_select! {
+            tier = "sm_75" => Arch::Sm75,
+            tier = "sm_80" => Arch::Sm80,
+            _ => Arch::Sm90a,
+        },
+        sim = crate::sim::thread::tier(),
+    )
 }
 
 /// Waits for every thread of the block, and orders their memory accesses. This is barrier 0.

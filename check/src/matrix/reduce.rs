@@ -102,12 +102,13 @@ pub fn normalization(op: &str, dtype: DType, shape: &[usize], axis: usize) -> Ca
 
 /// Copies that change the contiguous axis.
 pub fn transpositions() -> Vec<Case> {
-    let permutations: [(&str, &[usize], &[usize]); 6] = [
+    let permutations: [(&str, &[usize], &[usize]); 7] = [
         ("transpose", &[136, 144], &[1, 0]),
         ("odd-transpose", &[133, 267], &[1, 0]),
         ("aligned-to-odd", &[51, 64], &[1, 0]),
         ("few-channels-last", &[2, 3, 17, 19], &[0, 2, 3, 1]),
         ("few-channels-first", &[2, 18, 15, 4], &[0, 3, 1, 2]),
+        ("small-matrices", &[700, 5, 6], &[0, 2, 1]),
         ("inner-batch", &[24, 3, 2, 40], &[3, 2, 1, 0]),
     ];
     let case = |dtype, (label, stored, axes): (&str, _, _)| {

@@ -62,7 +62,7 @@ pub(super) struct Block {
 
 pub(super) struct Cluster<'a> {
     pub launch: &'a Launch<'a>,
-    tier: Arch,
+    pub tier: Arch,
     pub blocks: Vec<Block>,
     /// Block after block, each padded to whole warps by threads that have exited.
     pub threads: Vec<Thread>,

@@ -7,6 +7,10 @@ pub(crate) fn index() -> u32 {
     with_cluster(|cluster| cluster.thread().index)
 }
 
+pub(crate) fn tier() -> Arch {
+    with_cluster(|cluster| cluster.tier)
+}
+
 pub(crate) fn block_size() -> u32 {
     with_cluster(|cluster| cluster.launch.kernel.bounds.threads)
 }

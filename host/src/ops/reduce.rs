@@ -4,8 +4,9 @@ use smallvec::SmallVec;
 
 use crate::backend::{cpu, gpu};
 use crate::plan::axes::Lines;
+use crate::plan::patch::Placement;
 use crate::plan::reduce::{Fold, Passes, memory_order, tiles};
-use crate::plan::tiles::{Placement, Tiles};
+use crate::plan::tiles::Tiles;
 use crate::tensor::{Dims, Layout, MAX_RANK};
 use crate::{Element, Error, Float, Result, Tensor};
 

@@ -6,6 +6,7 @@ pub(crate) mod elementwise;
 pub(crate) mod gather;
 pub(crate) mod matmul;
 pub(crate) mod normalize;
+pub(crate) mod patch;
 pub(crate) mod reduce;
 pub(crate) mod tiles;
 pub(crate) mod transpose;

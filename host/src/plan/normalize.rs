@@ -4,11 +4,16 @@ use warpsmith_device::Arch;
 use warpsmith_kernels::tile::{THREADS, Teams};
 
 use super::axes::Lines;
-use super::tiles::{Budget, Placement, Tiles};
+use super::patch::Placement;
+use super::tiles::{Budget, Tiles};
 use crate::backend::GpuLimits;
 
 /// The most blocks that a cluster can have on every GPU that has clusters.
 const CLUSTER_BLOCKS: usize = 8;
+
+/// Copies of the tables cost a few microseconds, and as much memory traffic as several lines.
+const FEWEST_LINES_FOR_COPIES: usize = 64;
+const FEWEST_ELEMENTS_FOR_COPIES: usize = 1 << 22;
 
 /// Where a whole line is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +51,16 @@ pub(crate) fn plan(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> (Res
             _ => tiles.pieces() == 1,
         })
         .unwrap_or_else(|| (Residence::Memory, tiles(Budget::sharing(6, 256))))
+}
+
+/// Lines at every alignment can read the weight and the bias in vectors only from a copy at each.
+/// This is the distance between those copies, or 0 where they would not repay their launches.
+pub(crate) fn table_pitch(lines: &Lines, placement: Placement, tiles: &Tiles) -> usize {
+    let (len, count) = (lines.along.len, lines.count());
+    let pays = count >= FEWEST_LINES_FOR_COPIES && count * len >= FEWEST_ELEMENTS_FOR_COPIES;
+    let pitch = len.next_multiple_of(placement.vector()) + 1;
+    let fits = u32::try_from(pitch * placement.vector()).is_ok();
+    if tiles.tiling.packed && !placement.aligns(&lines.outer) && pays && fits { pitch } else { 0 }
 }
 
 /// The teams that merge the summaries of `pieces` pieces, a few to a thread.

@@ -9,7 +9,8 @@ use std::cmp::Reverse;
 use smallvec::SmallVec;
 
 use super::axes::{Axis, Lines, merge};
-use super::tiles::{Budget, Placement, Tiles};
+use super::patch::Placement;
+use super::tiles::{Budget, Tiles};
 use crate::backend::GpuLimits;
 use crate::tensor::{Dims, Layout, MAX_RANK};
 

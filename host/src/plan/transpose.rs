@@ -6,16 +6,19 @@ use warpsmith_kernels::index::{Divisor, Strided, merged_axes};
 use warpsmith_kernels::tile::{Span, VECTOR_BYTES};
 use warpsmith_kernels::transpose::{Params, Side};
 
-use super::axes::Axis;
-use super::tiles::{Placement, cut, even_cut, even_factor};
+use super::axes::{Axes, Axis};
+use super::patch::{Placement, cut, even_cut, even_factor, period};
 use crate::tensor::{Dims, Layout, MAX_RANK};
 
-/// Smaller matrices leave a block idle, and the cache serves an element-by-element copy well.
-const SMALLEST_MATRIX: usize = 512;
+/// A smaller tile leaves its block idle, and the cache serves an element-by-element copy well.
+const SMALLEST_TILE: usize = 512;
 
 /// The size of a tile, and that of its rows in the output.
 const TILE_BYTES: usize = 32 * 1024;
 const ROW_BYTES: usize = 256;
+
+/// The least that the L2 cache moves.
+const SECTOR_BYTES: usize = 32;
 
 /// `[batch.., rows, columns]` to `[batch.., columns, rows]`, with the last axis contiguous in each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +28,7 @@ pub(crate) struct Transposition {
     /// With their stride in the output.
     pub columns: Axis,
     /// In the input and in the output, outermost first.
-    pub batch: [SmallVec<[Axis; MAX_RANK]>; 2],
+    pub batch: [Axes; 2],
 }
 
 impl Transposition {
@@ -49,11 +52,30 @@ impl Transposition {
                 .map(|&(len, strides)| Axis { len, stride: strides[side] })
                 .collect()
         };
-        (row_stride != 0 && height * width >= SMALLEST_MATRIX && to.len() != 0).then(|| Self {
+        let found = Self {
             rows: Axis { len: height, stride: row_stride },
             columns: Axis { len: width, stride: column_stride },
             batch: [batch(0), batch(1)],
-        })
+        };
+        let fills_a_tile = found.stacked() * height * width >= SMALLEST_TILE;
+        (row_stride != 0 && fills_a_tile && !to.is_empty()).then_some(found)
+    }
+
+    /// How many matrices lie one after another with no gap, on both sides.
+    fn stacked(&self) -> usize {
+        let Self { rows, columns, batch } = self;
+        let follows =
+            |axes: &Axes| axes.last().is_some_and(|axis| axis.stride == rows.len * columns.len);
+        match batch[0].last() {
+            Some(axis)
+                if rows.stride == columns.len
+                    && columns.stride == rows.len
+                    && batch.iter().all(follows) =>
+            {
+                axis.len
+            }
+            _ => 1,
+        }
     }
 
     /// The number of matrices.
@@ -66,6 +88,7 @@ impl Transposition {
     pub fn tiled<W>(&self, from: Global<W>, span: usize, to: Global<W>) -> (Params<W>, usize, u32) {
         let size = size_of::<W>();
         let (vector, capacity) = (VECTOR_BYTES as usize / size, TILE_BYTES / size);
+        let sector = SECTOR_BYTES / size;
         let (rows, columns) = (self.rows, self.columns);
 
         // Where one side is short, the tile grows along the other.
@@ -73,10 +96,24 @@ impl Transposition {
         let width = even_cut(columns.len, capacity / short_rows, vector);
         let dense_input = width == columns.len && rows.stride == width;
         let staged_width = if dense_input { width } else { width.max(2 * vector) };
-        let height = even_cut(rows.len, (capacity / staged_width).max(short_rows), vector);
+        let height = even_cut(rows.len, (capacity / staged_width).max(short_rows), sector);
 
-        let input = side(from, columns.len, width, rows, height, &self.batch[0]);
-        let output = side(to, rows.len, height, columns, width, &self.batch[1]);
+        let depth = self.stacked().min(capacity / (rows.len * columns.len)).max(1);
+        let (stack, batch) = match depth {
+            1 => (1, self.batch.each_ref().map(|axes| &axes[..])),
+            _ => (self.stacked(), self.batch.each_ref().map(|axes| &axes[..axes.len() - 1])),
+        };
+
+        let mut output = side(to, rows.len, height, columns, depth * width, batch[1]);
+        let on_sectors = to.address().is_multiple_of(SECTOR_BYTES as u64)
+            && batch[1].iter().chain([&columns]).all(|axis| axis.stride.is_multiple_of(sector));
+        let overlap = if on_sectors || height == rows.len { 0 } else { sector - 1 };
+        if overlap != 0 {
+            output.patch.strands =
+                placement(to).strands(width, height / vector, period(sector, columns.stride));
+        }
+        let staged_rows = depth * height + overlap;
+        let input = side(from, columns.len, width, rows, staged_rows, batch[0]);
         let shared_pitch = if input.dense { width } else { input.patch.shared_pitch as usize };
 
         // Neighbouring threads read `vector` rows apart: the swizzle takes the lowest address bits
@@ -85,22 +122,29 @@ impl Transposition {
             1 => u32::BITS - 1,
             factor => (factor as u32 * VECTOR_BYTES).max(128).ilog2(),
         };
-        let shape: Dims = self.batch[0].iter().map(|axis| axis.len).collect();
-        let strides =
-            self.batch.each_ref().map(|axes| axes.iter().map(|axis| axis.stride).collect::<Dims>());
+        let shape: Dims = batch[0].iter().map(|axis| axis.len).collect();
+        let strides = batch.map(|axes| axes.iter().map(|axis| axis.stride).collect::<Dims>());
         let params = Params {
             from: input,
             span: Span::new(from, span),
             to: output,
             height: Divisor::new(height as u32),
+            overlap: overlap as u32,
+            stack: cut(stack, depth),
+            area: Divisor::new((height * width) as u32),
             batch: Strided::new(&shape, [&strides[0], &strides[1]]),
             shared_pitch: shared_pitch as u32,
             swizzle_bit,
         };
-        let blocks = self.matrices() * rows.len.div_ceil(height) * columns.len.div_ceil(width);
-        let shared_bytes = ((height * shared_pitch + 2 * vector) * size).next_multiple_of(128);
+        let stacks = self.matrices() / stack * stack.div_ceil(depth);
+        let blocks = stacks * rows.len.div_ceil(height) * columns.len.div_ceil(width);
+        let shared_bytes = ((staged_rows * shared_pitch + 2 * vector) * size).next_multiple_of(128);
         (params, blocks, shared_bytes as u32)
     }
+}
+
+fn placement<W>(first: Global<W>) -> Placement {
+    Placement { address: first.address(), element_bytes: size_of::<W>() }
 }
 
 /// A matrix of `rows` with `len` contiguous words each, in tiles of `height` by `tile`.
@@ -112,12 +156,12 @@ fn side<W>(
     height: usize,
     batch: &[Axis],
 ) -> Side<W> {
-    let placement = Placement { address: first.address(), element_bytes: size_of::<W>() };
+    let placement = placement(first);
     let dense = tile == len && rows.stride == len;
     let patch = if dense {
         placement.run(height * len, 1)
     } else {
-        let aligned = placement.aligns(placement.vector(), batch.iter().copied().chain([rows]));
+        let aligned = placement.aligns(batch.iter().chain([&rows]));
         placement.patch(Axis { len: height, ..rows }, tile, 1, aligned)
     };
     Side { first, cut: cut(len, tile), pitch: rows.stride as u64, dense, patch }

@@ -1,7 +1,7 @@
 //! Softmax and the norms: summarise each line, then rescale it.
 //!
-//! A line is read once if it fits in a block ([`whole`]) or in a cluster ([`clustered`]). A longer
-//! one is read twice, by [`summarize`] and [`apply`], with [`merge`] between them.
+//! A line is read once if it fits in a block ([`lines`]) or in a cluster ([`clustered`]). A longer
+//! one is read twice, by two [`Phase`]s of [`lines`], with [`merge`] between them.
 
 mod norm;
 mod softmax;
@@ -9,7 +9,7 @@ mod softmax;
 pub use norm::Norm;
 pub use softmax::Softmax;
 
-use warpsmith_device::{Float, Global, Shared, bf16, cluster, f16, kernel, thread};
+use warpsmith_device::{Float, Global, Shared, bf16, cluster, f16, grid, kernel, thread};
 
 use crate::tile::{BLOCKS, Cut, Line, Patch, Source, THREADS, Team, Teams, Tile, Tiling};
 
@@ -22,7 +22,7 @@ pub trait Normalizer {
     fn summarize<T: Float>(line: &Line<T>, options: &Options) -> Summary;
 
     /// The summary of a whole line, from those of its pieces.
-    fn merge(pieces: &Pieces<'_>, options: &Options) -> Summary;
+    fn merge(pieces: &Pieces<'_, impl Fn(u32) -> Summary>, options: &Options) -> Summary;
 
     /// Normalises `line`, a piece of the line of `len` elements that `summary` describes.
     fn apply<T: Float>(line: &Line<T>, summary: Summary, len: f32, affine: Affine<T>, options: &Options);
@@ -46,17 +46,19 @@ pub struct Affine<T> {
     pub weight: Global<T>,
     /// The terms.
     pub bias: Global<T>,
+    /// The distance between copies of each; see [`Line::update`].
+    pub pitch: u32,
 }
 
 /// The summaries of a line's pieces, shared by a team.
-pub struct Pieces<'a> {
-    first: Global<Summary>,
+pub struct Pieces<'a, Load> {
+    load: Load,
     count: u32,
     cut: &'a Cut,
     team: Team,
 }
 
-impl Pieces<'_> {
+impl<Load: Fn(u32) -> Summary> Pieces<'_, Load> {
     /// Combines `map(summary, length)` over all the pieces.
     #[inline(always)]
     fn reduce<const N: usize>(
@@ -68,7 +70,7 @@ impl Pieces<'_> {
         let mut piece = self.team.member;
         while piece < self.count {
             let len = self.cut.extent(piece).len as f32;
-            total = combine(total, map(self.first.add(piece).load_fresh(), len));
+            total = combine(total, map((self.load)(piece), len));
             piece += self.team.size;
         }
         self.team.reduce(total, combine)
@@ -87,8 +89,6 @@ pub struct Params<T> {
     pub y_patch: Patch,
     /// The tiles.
     pub tiling: Tiling,
-    /// `[lines, pieces]`, where lines are cut. [`merge`] leaves a line's summary in its first piece.
-    pub summaries: Global<Summary>,
     /// The coefficients.
     pub affine: Affine<T>,
     /// The options.
@@ -96,65 +96,106 @@ pub struct Params<T> {
 }
 
 impl<T: Float> Params<T> {
+    /// Normalises `line`, which belongs to `tile`.
     #[inline(always)]
-    fn summaries_of(&self, [outer, inner]: [u64; 2]) -> Global<Summary> {
-        let Tiling { along, inner: across, .. } = &self.tiling;
-        self.summaries.add((outer * across.len + inner) * u64::from(along.tiles.get()))
-    }
-
-    #[inline(always)]
-    fn store_summaries<Op: Normalizer>(&self, tile: &Tile<'_>, staged: Shared<T>) {
-        tile.for_each_line(staged, |line, position| {
-            let summary = Op::summarize(&line, &self.options);
-            if (line.team.member == 0) & (line.len != 0) {
-                self.summaries_of(position).add(tile.along.number).store(summary);
-            }
-        });
-    }
-
-    /// Normalises the tile by the summary of each line, and writes it out.
-    #[inline(always)]
-    fn finish<Op: Normalizer>(
-        &self,
-        tile: &Tile<'_>,
-        staged: Shared<T>,
-        summary: impl Fn(&Line<T>, [u64; 2]) -> Summary,
-    ) {
+    fn apply<Op: Normalizer>(&self, tile: &Tile<'_>, line: &Line<T>, summary: Summary) {
         let from_start = |table: Global<T>| if table.is_null() { table } else { table.add(tile.along.start) };
-        let affine = Affine { weight: from_start(self.affine.weight), bias: from_start(self.affine.bias) };
-        let len = self.tiling.along.len as f32;
-        tile.for_each_line(staged, |line, position| {
-            Op::apply(&line, summary(&line, position), len, affine, &self.options);
-        });
-        tile.unstage(staged, self.y, &self.y_patch);
+        let affine = Affine { weight: from_start(self.affine.weight), bias: from_start(self.affine.bias), ..self.affine };
+        Op::apply(line, summary, self.tiling.along.len as f32, affine, &self.options);
     }
 }
 
-/// Normalises a tile of whole lines.
-#[kernel(threads = THREADS, min_blocks = BLOCKS, tiers = [Sm75, Sm80], for T in [f32, f16, bf16], for Op in [Softmax, Norm])]
-pub fn whole<T: Float, Op: Normalizer>(p: &Params<T>) {
-    let tile = p.tiling.tile();
-    p.finish::<Op>(&tile, tile.stage(&p.source), |line, _| Op::summarize(line, &p.options));
+/// What [`lines`] does with its tile.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Everything: the tile holds whole lines.
+    Whole,
+    /// Stores the summary of each piece.
+    Summarize,
+    /// Normalises each piece by the merged summary of its line.
+    Apply,
 }
 
-/// Normalises lines whose pieces are the blocks of a cluster.
-#[kernel(threads = THREADS, min_blocks = BLOCKS, tiers = [Sm90a], for T in [f32, f16, bf16], for Op in [Softmax, Norm])]
-pub fn clustered<T: Float, Op: Normalizer>(p: &Params<T>) {
-    let (tile, cut) = (p.tiling.clustered_tile(), &p.tiling.along);
-    let staged = tile.stage(&p.source);
-    p.store_summaries::<Op>(&tile, staged);
-    cluster::sync();
-    p.finish::<Op>(&tile, staged, |line, position| {
-        let count = if line.len == 0 { 0 } else { cut.tiles.get() };
-        Op::merge(&Pieces { first: p.summaries_of(position), count, cut, team: line.team }, &p.options)
+/// The parameters of [`lines`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct LinesParams<T> {
+    /// The problem.
+    pub common: Params<T>,
+    /// What to do.
+    pub phase: Phase,
+    /// `[lines, pieces]`, unless lines are whole. [`merge`] leaves a line's summary in its first piece.
+    pub summaries: Global<Summary>,
+}
+
+/// Runs one phase on this block's tile.
+#[kernel(threads = THREADS, min_blocks = BLOCKS, tiers = [Sm75, Sm80, Sm90a], for T in [f32, f16, bf16], for Op in [Softmax, Norm])]
+pub fn lines<T: Float, Op: Normalizer>(params: &LinesParams<T>) {
+    let LinesParams { common: p, phase, summaries } = params;
+    let tile = p.tiling.tile(match phase {
+        // Backwards, to start with the tiles that the first phase has left in the L2 cache.
+        Phase::Apply => thread::grid_dim_x() - 1 - thread::block_idx_x(),
+        _ => thread::block_idx_x(),
     });
+    grid::release_next();
+    grid::wait_for_previous();
+    let staged = tile.stage(&p.source);
+
+    tile.for_each_line(staged, |line, number| {
+        let pieces = || summaries.add((tile.offset(1, 0) + u64::from(number)) * u64::from(p.tiling.along.tiles.get()));
+        let summary = match phase {
+            Phase::Apply if line.len == 0 => Summary::default(),
+            Phase::Apply => pieces().load(),
+            _ => Op::summarize(&line, &p.options),
+        };
+        if *phase != Phase::Summarize {
+            p.apply::<Op>(&tile, &line, summary);
+        } else if (line.team.member == 0) & (line.len != 0) {
+            pieces().add(tile.along.number).store(summary);
+        }
+    });
+    if *phase != Phase::Summarize {
+        tile.unstage(staged, p.y, &p.y_patch);
+    }
 }
 
-/// Summarises the pieces in a tile.
-#[kernel(threads = THREADS, min_blocks = BLOCKS, tiers = [Sm75, Sm80], for T in [f32, f16, bf16], for Op in [Softmax, Norm])]
-pub fn summarize<T: Float, Op: Normalizer>(p: &Params<T>) {
-    let tile = p.tiling.tile();
-    p.store_summaries::<Op>(&tile, tile.stage(&p.source));
+/// The parameters of [`clustered`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct ClusterParams<T> {
+    /// The problem.
+    pub common: Params<T>,
+    /// Where a block has room for a summary per line, in summaries from the start of shared memory.
+    pub summaries: u32,
+}
+
+/// Normalises lines whose pieces are the tiles of a cluster's blocks.
+#[kernel(threads = THREADS, min_blocks = BLOCKS, tiers = [Sm90a], for T in [f32, f16, bf16], for Op in [Softmax, Norm])]
+pub fn clustered<T: Float, Op: Normalizer>(params: &ClusterParams<T>) {
+    let (p, summaries) = (&params.common, Shared::<Summary>::base().add(params.summaries));
+    let (tile, cut) = (p.tiling.clustered_tile(thread::block_idx_x()), &p.tiling.along);
+    grid::release_next();
+    grid::wait_for_previous();
+    let staged = tile.stage(&p.source);
+
+    tile.for_each_line(staged, |line, number| {
+        let summary = Op::summarize(&line, &p.options);
+        if (line.team.member == 0) & (line.len != 0) {
+            summaries.add(number).store(summary);
+        }
+    });
+    cluster::sync();
+    tile.for_each_line(staged, |line, number| {
+        let load = |piece| cluster::load(piece, summaries.add(number));
+        let count = if line.len == 0 { 0 } else { cut.tiles.get() };
+        p.apply::<Op>(&tile, &line, Op::merge(&Pieces { load, count, cut, team: line.team }, &p.options));
+    });
+
+    // No block may exit while another reads its summaries.
+    cluster::arrive();
+    tile.unstage(staged, p.y, &p.y_patch);
+    cluster::wait();
 }
 
 /// The parameters of [`merge`].
@@ -180,20 +221,10 @@ pub fn merge<Op: Normalizer>(p: &MergeParams) {
     let line = u64::from(thread::block_idx_x()) * u64::from(p.teams.count()) + u64::from(team.index);
     let count = if line < p.lines { p.cut.tiles.get() } else { 0 };
     let first = p.summaries.add(line * u64::from(count));
-    let summary = Op::merge(&Pieces { first, count, cut: &p.cut, team }, &p.options);
+    let load = |piece: u32| first.add(piece).load();
+    let summary = Op::merge(&Pieces { load, count, cut: &p.cut, team }, &p.options);
     // Only member 0 has read the first piece.
     if (team.member == 0) & (count != 0) {
         first.store(summary);
     }
-}
-
-/// Normalises a tile by the merged summaries.
-#[kernel(threads = THREADS, min_blocks = BLOCKS, tiers = [Sm75, Sm80], for T in [f32, f16, bf16], for Op in [Softmax, Norm])]
-pub fn apply<T: Float, Op: Normalizer>(p: &Params<T>) {
-    // Backwards, to start with the tiles that `summarize` has left in the L2 cache.
-    let tile = p.tiling.tile_of(thread::grid_dim_x() - 1 - thread::block_idx_x());
-    p.finish::<Op>(&tile, tile.stage(&p.source), |line, position| match line.len {
-        0 => Summary::default(),
-        _ => p.summaries_of(position).load_readonly(),
-    });
 }

@@ -1,81 +1,104 @@
 //! `(x - mean) / sqrt(variance + eps) * weight + bias`, where an RMS norm takes the mean as 0.
 
-use warpsmith_device::Float;
 use warpsmith_device::math::{fma, recip_approx, rsqrt_approx};
+use warpsmith_device::{DType, Float, bf16, f16};
 
 use super::{Affine, Normalizer, Options, Pieces, Summary};
 use crate::tile::Line;
 
-/// Layer norm and RMS norm.
-///
-/// The summary is the largest magnitude, the mean, and the sum of the squared distances from the
-/// mean. Distances are measured in a [`scale`] that keeps their squares in range.
+/// Layer norm and RMS norm. The summary is the mean, and the [`Squares`] about it.
 pub struct Norm;
 
+/// A sum of squared distances, and the power of two that each distance was first multiplied by.
+type Squares = [f32; 2];
+
+const fn power_of_two(exponent: i32) -> f32 {
+    f32::from_bits(((127 + exponent) as u32) << 23)
+}
+
 /// Keeps the sum of a tile's line, of at most 2^16 elements, from overflowing. It rounds nothing.
-const SHRINK: f32 = 1.0 / (1 << 16) as f32;
+const SHRINK: f32 = power_of_two(-16);
 
-/// The power of two that brings `peak` close to 1.
+/// The scales for distances whose squares would overflow, and for those that would vanish.
+const DOWN: f32 = power_of_two(-80);
+const UP: f32 = power_of_two(84);
+
+/// Evaluates `sum(scale)` in a scale that keeps it well inside the range of f32: nearly always 1.
 #[inline(always)]
-fn scale(peak: f32) -> f32 {
-    const SMALLEST: u32 = 1;
-    const LARGEST: u32 = 253;
-    let exponent = (peak.to_bits() >> 23).clamp(SMALLEST, LARGEST);
-    f32::from_bits((SMALLEST + LARGEST - exponent) << 23)
+fn squares(mean: f32, options: &Options, sum: impl Fn(f32) -> f32) -> Squares {
+    // Beside a larger `eps` tiny squares do not count, and beside a larger mean they are 0.
+    let tiny_counts = (options.eps < power_of_two(-60)) & (mean.abs() < power_of_two(-10));
+    let mut scale = 1.0;
+    loop {
+        match sum(scale) {
+            sum if (scale == 1.0) & (sum > power_of_two(90)) => scale = DOWN,
+            sum if (scale == 1.0) & (sum < power_of_two(-84)) & tiny_counts => scale = UP,
+            sum => return [sum, scale],
+        }
+    }
 }
 
-/// The least that the peak counts as, so that a scaled `eps` stays in range too.
+/// Adds in the smaller of the two scales.
 #[inline(always)]
-fn least_peak(options: &Options) -> f32 {
-    recip_approx(rsqrt_approx(options.eps))
+fn add_squares(a: Squares, b: Squares) -> Squares {
+    let ([large, scale], [small, other_scale]) = if a[1] < b[1] { (a, b) } else { (b, a) };
+    let ratio = scale * recip_approx(other_scale);
+    [fma(small * ratio, ratio, large), scale]
 }
 
 #[inline(always)]
-fn peak_and_sum([peak, sum]: [f32; 2], [other_peak, other_sum]: [f32; 2]) -> [f32; 2] {
-    [peak.max(other_peak), sum + other_sum]
+fn distance(x: f32, mean: f32, scale: f32) -> f32 {
+    fma(x, scale, -mean * scale)
+}
+
+/// `T::from_f32(1.0)`, which the compiler cannot fold.
+#[inline(always)]
+fn one<T: Float>() -> T {
+    match T::DTYPE {
+        DType::F16 => bytemuck::cast(f16::ONE),
+        DType::BF16 => bytemuck::cast(bf16::ONE),
+        _ => bytemuck::cast(1f32),
+    }
 }
 
 impl Normalizer for Norm {
     #[inline(always)]
     fn summarize<T: Float>(line: &Line<T>, options: &Options) -> Summary {
-        let mine = line.fold([least_peak(options), 0.0], |x, _| [x.abs(), x * SHRINK], peak_and_sum);
-        let [peak, sum] = line.team.reduce(mine, peak_and_sum);
-        let mean = if options.centered { sum / (line.len as f32 * SHRINK) } else { 0.0 };
-
-        let scale = scale(peak);
-        let square = |x, _| {
-            let distance = fma(x, scale, -mean * scale);
-            distance * distance
-        };
         let add = |a, b| a + b;
-        [peak, mean, line.team.reduce_one(line.fold(0.0, square, add), add), 0.0]
+        let mut mean = 0.0;
+        if options.centered {
+            let sum = line.team.reduce_one(line.fold(0.0, |sum, x| fma(x, SHRINK, sum), add), add);
+            mean = sum / (line.len as f32 * SHRINK);
+        }
+        let mine = squares(mean, options, |scale| {
+            let distance = |x| distance(x, mean, scale);
+            line.fold(0.0, |sum, x| fma(distance(x), distance(x), sum), add)
+        });
+        let [sum, scale] = line.team.reduce(mine, add_squares);
+        [mean, sum, scale, 0.0]
     }
 
     #[inline(always)]
-    fn merge(pieces: &Pieces<'_>, _: &Options) -> Summary {
+    fn merge(pieces: &Pieces<'_, impl Fn(u32) -> Summary>, options: &Options) -> Summary {
         let share = 1.0 / pieces.cut.len as f32;
-        let weighted = |[peak, mean, ..]: Summary, len| [peak, mean * (len * share)];
-        let [peak, mean] = pieces.reduce([0.0; 2], weighted, peak_and_sum);
-
-        let common = scale(peak);
-        let rebased = |[own_peak, own_mean, squares, _]: Summary, len| {
-            let ratio = common * recip_approx(scale(own_peak));
-            let distance = fma(own_mean, common, -mean * common);
-            [fma(distance * distance, len, squares * ratio * ratio)]
+        let [mean] = pieces.reduce([0.0], |[mean, ..], len| [mean * (len * share)], |[a], [b]| [a + b]);
+        let about_the_mean = |[own_mean, sum, scale, _]: Summary, len: f32| {
+            let distance = |scale| distance(own_mean, mean, scale);
+            add_squares([sum, scale], squares(mean, options, |scale| distance(scale) * distance(scale) * len))
         };
-        let [squares] = pieces.reduce([0.0], rebased, |[a], [b]| [a + b]);
-        [peak, mean, squares, 0.0]
+        let [sum, scale] = pieces.reduce([0.0, UP], about_the_mean, add_squares);
+        [mean, sum, scale, 0.0]
     }
 
     #[inline(always)]
     fn apply<T: Float>(line: &Line<T>, summary: Summary, len: f32, affine: Affine<T>, options: &Options) {
-        let [peak, mean, squares, _] = summary;
-        let scale = scale(peak);
-        // A positive `eps` must stay so, or a line of one huge value would give 0 / 0.
-        let eps = (options.eps * scale * scale).max(options.eps.min(f32::MIN_POSITIVE));
-        let gain = rsqrt_approx(fma(squares, recip_approx(len), eps));
-        line.update([(affine.weight, 1.0), (affine.bias, -0.0)], |x, [weight, bias]| {
-            fma(fma(x, scale, -mean * scale) * gain, weight, bias)
+        let [mean, sum, scale, _] = summary;
+        let variance = fma(sum, recip_approx(len), options.eps * scale * scale);
+        // The instruction would take a subnormal `eps` for 0, and make NaN of a constant line.
+        let subnormal = (variance > 0.0) & (variance < f32::MIN_POSITIVE);
+        let gain = rsqrt_approx(if subnormal { f32::MIN_POSITIVE } else { variance });
+        line.update([(affine.weight, one()), (affine.bias, T::zeroed())], affine.pitch, |x, [weight, bias]| {
+            fma(distance(x, mean, scale) * gain, weight, bias)
         });
     }
 }

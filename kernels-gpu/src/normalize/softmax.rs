@@ -3,7 +3,7 @@
 use core::f32::consts::LOG2_E;
 
 use warpsmith_device::Float;
-use warpsmith_device::math::exp2_approx;
+use warpsmith_device::math::{exp2_approx, recip_approx};
 
 use super::{Affine, Normalizer, Options, Pieces, Summary};
 use crate::tile::Line;
@@ -25,13 +25,13 @@ impl Normalizer for Softmax {
     #[inline(always)]
     fn summarize<T: Float>(line: &Line<T>, _: &Options) -> Summary {
         let add = |a, b| a + b;
-        let max = line.team.reduce_one(line.fold(FLOOR, |x, _| x, f32::max), f32::max);
-        let sum = line.team.reduce_one(line.fold(0.0, |x, _| exp_below(x, max), add), add);
+        let max = line.team.reduce_one(line.fold(FLOOR, f32::max, f32::max), f32::max);
+        let sum = line.team.reduce_one(line.fold(0.0, |sum, x| sum + exp_below(x, max), add), add);
         [max, sum, 0.0, 0.0]
     }
 
     #[inline(always)]
-    fn merge(pieces: &Pieces<'_>, _: &Options) -> Summary {
+    fn merge(pieces: &Pieces<'_, impl Fn(u32) -> Summary>, _: &Options) -> Summary {
         let [max] = pieces.reduce([FLOOR], |[max, ..], _| [max], |[a], [b]| [a.max(b)]);
         let rebased = |[own_max, sum, ..]: Summary, _| [sum * exp_below(own_max, max)];
         let [sum] = pieces.reduce([0.0], rebased, |[a], [b]| [a + b]);
@@ -40,7 +40,7 @@ impl Normalizer for Softmax {
 
     #[inline(always)]
     fn apply<T: Float>(line: &Line<T>, [max, sum, ..]: Summary, _: f32, _: Affine<T>, _: &Options) {
-        let share = warpsmith_device::math::recip_approx(sum);
-        line.update([], |x, []| exp_below(x, max) * share);
+        let share = recip_approx(sum);
+        line.update([], 0, |x, []| exp_below(x, max) * share);
     }
 }

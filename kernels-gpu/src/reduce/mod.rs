@@ -1,9 +1,9 @@
 //! One pass of a reduction: a value for each piece of each line.
 
 use warpsmith_device::math::{max_nan, min_nan};
-use warpsmith_device::{DType, Float, Global, bf16, f16, kernel};
+use warpsmith_device::{DType, Float, Global, bf16, f16, grid, kernel, thread};
 
-use crate::tile::{BLOCKS, Line, Source, THREADS, Tiling};
+use crate::tile::{BLOCKS, Line, Source, THREADS, Tile, Tiling};
 
 /// An associative and commutative operation.
 pub trait Reducer {
@@ -71,54 +71,74 @@ pub struct Params<T> {
 }
 
 /// Reduces each line of this block's tile.
-#[kernel(threads = THREADS, min_blocks = BLOCKS, tiers = [Sm75, Sm80], for T in [f32, f16, bf16], for Op in [Sum, Max, Min])]
+#[kernel(threads = THREADS, min_blocks = BLOCKS, tiers = [Sm75, Sm80, Sm90a], for T in [f32, f16, bf16], for Op in [Sum, Max, Min])]
 pub fn pass<T: Float, Op: Reducer>(p: &Params<T>) {
-    let (Tiling { along, inner: across, .. }, results) = (&p.tiling, &p.results);
-    let tile = p.tiling.tile();
+    let (tile, results) = (p.tiling.tile(thread::block_idx_x()), &p.results);
+    grid::release_next();
+    grid::wait_for_previous();
     let staged = tile.stage(&p.source);
 
-    tile.for_each_line(staged, |line, [outer, inner]| {
-        let mine = line.fold(Op::IDENTITY, |x, _| x, Op::combine);
+    let first_slot = tile.offset(p.tiling.along.tiles.get().into(), tile.along.number.into());
+    tile.for_each_line(staged, |line, number| {
+        let (mut mine, mut best_group) = (Op::IDENTITY, 0);
+        line.for_each_group(Op::IDENTITY, Op::combine, |part, group| {
+            let next = Op::combine(mine, part);
+            if (next != mine) & !mine.is_nan() {
+                best_group = group;
+            }
+            mine = next;
+        });
         let value = line.team.reduce_one(mine, Op::combine);
 
-        let writes = (line.team.member == 0) & (line.len != 0);
-        let piece = outer * u64::from(along.tiles.get()) + u64::from(tile.along.number);
-        let slot = piece * across.len + inner;
-        if writes {
-            store(results, slot, value);
-        }
-
+        let (slot, writes) = (first_slot + u64::from(number), (line.team.member == 0) & (line.len != 0));
         if Op::SELECTS && !results.indices.is_null() {
-            let index = tile.along.start + u64::from(find(&line, value, mine));
+            let index = find(&line, value, mine, best_group);
             if writes {
-                let earlier = p.earlier_indices.add((outer * along.len + index) * across.len + inner);
-                let index = if p.earlier_indices.is_null() { index as i64 } else { earlier.load() };
-                results.indices.add(slot).store(index);
+                results.indices.add(slot).store(original_index(p, &tile, number, index));
             }
+        }
+        if writes {
+            store::<T>(results, slot, value);
         }
     });
 }
 
-/// The first index of `value` in `line`. Only the threads whose own result is that value search.
+/// Where element `index` of the tile's line `number` was in the line of the first pass.
 #[inline(always)]
-fn find<T: Float>(line: &Line<T>, value: f32, mine: f32) -> u32 {
-    // A line that holds a NaN reduces to one.
-    let matches = |x: f32| (x == value) | x.is_nan();
-    let mut first = u32::MAX;
-    if matches(mine) {
-        first = line.fold(first, |x, index| if matches(x) { index } else { u32::MAX }, u32::min);
+fn original_index<T>(p: &Params<T>, tile: &Tile<'_>, number: u32, index: u32) -> i64 {
+    let index = tile.along.start + u64::from(index);
+    if p.earlier_indices.is_null() {
+        return index as i64;
     }
-    line.team.reduce_one(first, u32::min)
+    let (outer, inner) = p.tiling.width.div_rem(number);
+    let line = outer * p.tiling.along.tile * p.tiling.width.get() + inner;
+    p.earlier_indices.add(tile.offset(p.tiling.along.len, index)).add(line).load()
 }
 
+/// The first index of `value` in `line`. This thread's own result is `mine`, first met in `group`;
+/// if that is the identity, so is the line's first element.
 #[inline(always)]
-fn store(results: &Results, slot: u64, mut value: f32) {
+fn find<T: Float>(line: &Line<T>, value: f32, mine: f32, group: u32) -> u32 {
+    // A line that holds a NaN reduces to one.
+    let matches = |x: f32| (x == value) | x.is_nan();
+    let found = matches(mine) & (line.len != 0);
+    line.team.reduce_one(if found { line.find_in_group(group, matches) } else { u32::MAX }, u32::min)
+}
+
+/// An input of f32 may be the partial results for any type; others have only their own.
+#[inline(always)]
+fn store<T: Float>(results: &Results, slot: u64, mut value: f32) {
     if results.divisor != 1.0 {
+        // Keeps the compiler from dividing first and choosing afterwards.
+        core::hint::cold_path();
         value /= results.divisor;
     }
-    match results.dtype {
-        DType::F16 => results.values.cast().add(slot).store(f16::from_f32(value)),
-        DType::BF16 => results.values.cast().add(slot).store(bf16::from_f32(value)),
-        _ => results.values.cast().add(slot).store(value),
+    let is = |dtype| (T::DTYPE == dtype || T::DTYPE == DType::F32) && results.dtype == dtype;
+    if is(DType::F16) {
+        results.values.cast::<f16>().add(slot).store(Float::from_f32(value));
+    } else if is(DType::BF16) {
+        results.values.cast::<bf16>().add(slot).store(Float::from_f32(value));
+    } else {
+        results.values.cast().add(slot).store(value);
     }
 }

@@ -1,13 +1,19 @@
 //! One line of a staged tile, walked by its team.
 
-use warpsmith_device::{Float, Global, Shared};
+use bytemuck::Zeroable;
+use core::ops::Range;
+use warpsmith_device::{Float, Global, Shared, warp};
 
 use super::Team;
+use super::patch::{VECTOR_BYTES, Vector, width};
 
-/// The elements that a thread takes at a time.
-pub const QUAD: u32 = 4;
+/// The vectors of each table that a thread asks for at once, as a load that misses the cache is slow.
+const TABLE_LOADS: usize = 4;
 
 /// A line in shared memory. A team with nothing to do has one of length 0.
+///
+/// A thread takes its elements in *groups*: vectors if the line is packed, else *quads* of four that
+/// are one team size apart. What is left over goes one at a time.
 #[derive(Clone, Copy)]
 pub struct Line<T> {
     /// The first element.
@@ -16,126 +22,168 @@ pub struct Line<T> {
     pub stride: u32,
     /// The number of elements.
     pub len: u32,
-    /// The stride is 1, and the line is read a quad per access.
+    /// The stride is 1, and the line is worth reading in vectors.
     pub packed: bool,
     /// The threads that share it.
     pub team: Team,
 }
 
-/// Elements of a line that one thread handles together.
-#[derive(Clone, Copy)]
-enum Share {
-    /// Four neighbours from this index on, aligned.
-    Packed(u32),
-    /// Four elements from this index on, one team size apart.
-    Spread(u32),
-    /// What does not fill a quad.
-    Single(u32),
-}
-
 impl<T: Float> Line<T> {
-    /// Combines `map(element, index)` over this thread's elements: in pairs within a quad, then in
-    /// sequence.
+    /// Folds this thread's elements: `absorb` runs over each group from `identity`, and `combine`
+    /// joins the groups, which keeps every chain of roundings short.
     #[inline(always)]
-    pub fn fold<A: Copy>(
+    pub fn fold(
         &self,
-        identity: A,
-        map: impl Fn(f32, u32) -> A,
-        combine: impl Fn(A, A) -> A,
-    ) -> A {
-        let quad = |[a, b, c, d]: [f32; 4], index: u32, step: u32| {
-            let low = combine(map(a, index), map(b, index + step));
-            combine(low, combine(map(c, index + 2 * step), map(d, index + 3 * step)))
-        };
+        identity: f32,
+        absorb: impl Fn(f32, f32) -> f32,
+        combine: impl Fn(f32, f32) -> f32,
+    ) -> f32 {
         let mut total = identity;
-        self.for_each_share(
-            #[inline(always)]
-            |share| {
-                let part = match share {
-                    Share::Packed(i) => quad(T::widen(self.first.add(i).load_array()), i, 1),
-                    Share::Spread(i) => quad(self.spread(i, |i| self.load(i)), i, self.team.size),
-                    Share::Single(i) => map(self.load(i), i),
-                };
-                total = combine(total, part);
-            },
-        );
+        self.for_each_group(identity, absorb, |part, _| total = combine(total, part));
         total
     }
 
-    /// Replaces each of this thread's elements by `map(element, coefficients)`.
+    /// Runs `absorb` over each of this thread's groups from `identity`, and visits the results in
+    /// order, each with the index of its group's first element.
+    #[inline(always)]
+    pub fn for_each_group(
+        &self,
+        identity: f32,
+        absorb: impl Fn(f32, f32) -> f32,
+        mut visit: impl FnMut(f32, u32),
+    ) {
+        let Team { member, size, .. } = self.team;
+        let absorb_four =
+            |part, [a, b, c, d]: [f32; 4]| absorb(absorb(absorb(absorb(part, a), b), c), d);
+
+        let done;
+        if self.packed {
+            let body = self.vectors();
+            for index in stepping(member..body.start, size) {
+                visit(absorb(identity, self.load(index)), index);
+            }
+            for index in stepping(body.start + member * width::<T>()..body.end, size * width::<T>())
+            {
+                let (vector, mut part) = (self.first.add(index).cast().load(), identity);
+                for q in 0..width::<T>() / 4 {
+                    part = absorb_four(part, widen::<T>(vector, q));
+                }
+                visit(part, index);
+            }
+            done = body.end;
+        } else {
+            done = self.in_quads();
+            for index in stepping(member..done, 4 * size) {
+                visit(absorb_four(identity, self.quad(index, |i| self.load(i))), index);
+            }
+        }
+        for index in stepping(done + member..self.len, size) {
+            visit(absorb(identity, self.load(index)), index);
+        }
+    }
+
+    /// The index of the first element that `matches` in the group that starts at `index`. There
+    /// must be one.
+    #[inline(always)]
+    pub fn find_in_group(&self, mut index: u32, matches: impl Fn(f32) -> bool) -> u32 {
+        while !matches(self.load(index)) {
+            index += if self.packed { 1 } else { self.team.size };
+        }
+        index
+    }
+
+    /// Replaces each element by `map(element, coefficients)`. The whole warp calls it together.
     ///
-    /// Each of the `tables` has a coefficient for every index; a null one gives its default.
+    /// Each of the `tables` has a coefficient for every index; a null one gives its default. Unless
+    /// `pitch` is 0, it has a copy for each alignment, each one `pitch` and so one element further.
     #[inline(always)]
     pub fn update<const K: usize>(
         &self,
-        tables: [(Global<T>, f32); K],
+        mut tables: [(Global<T>, T); K],
+        pitch: u32,
         map: impl Fn(f32, [f32; K]) -> f32,
     ) {
-        let quad = |mut values: [f32; 4], load: &dyn Fn(Global<T>) -> [f32; 4]| {
-            let quads = look_up(tables, |default| [default; 4], load);
-            for i in 0..4 {
-                values[i] = map(values[i], core::array::from_fn(|k| quads[k][i]));
-            }
-            T::narrow(values)
-        };
-        let coefficient = |table: Global<T>, i: u32| table.add(i).load_readonly().to_f32();
-        self.for_each_share(
-            #[inline(always)]
-            |share| match share {
-                Share::Packed(i) => {
-                    let at = self.first.add(i);
-                    at.store_array(quad(T::widen(at.load_array()), &|table| {
-                        load_quad(table.add(i))
-                    }));
-                }
-                Share::Spread(i) => {
-                    let values = self.spread(i, |i| self.load(i));
-                    let values = quad(values, &|table| self.spread(i, |i| coefficient(table, i)));
-                    for k in 0..QUAD {
-                        self.place(i + k * self.team.size).store(values[k as usize]);
-                    }
-                }
-                Share::Single(i) => {
-                    let coefficients =
-                        look_up(tables, |default| default, |table| coefficient(table, i));
-                    self.place(i).store(T::from_f32(map(self.load(i), coefficients)));
-                }
-            },
-        );
-    }
-
-    /// Visits the same elements on every call, so that no barrier is needed between walks.
-    #[inline(always)]
-    fn for_each_share(&self, mut visit: impl FnMut(Share)) {
         let Team { member, size, .. } = self.team;
-        let (head, body);
-        if self.packed {
-            let skew = self.first.address() / size_of::<T>() as u32;
-            head = (skew.wrapping_neg() % QUAD).min(self.len);
-            body = (self.len - head) / QUAD * QUAD;
-            let mut index = head + member * QUAD;
-            while index < head + body {
-                visit(Share::Packed(index));
-                index += size * QUAD;
-            }
-        } else {
-            (head, body) = (0, self.len & !(size * QUAD - 1));
-            let mut index = member;
-            while index < body {
-                visit(Share::Spread(index));
-                index += size * QUAD;
+        for (table, _) in &mut tables {
+            let skew = self.first.address().wrapping_sub(table.address() as u32) % VECTOR_BYTES;
+            if !table.is_null() {
+                *table = table.add(skew / size_of::<T>() as u32 * pitch);
             }
         }
+        let coefficient = |(table, default): (Global<T>, T), index: u32| match table.is_null() {
+            true => default,
+            false => table.add(index).load_often(),
+        };
+        let map_quad = |mut quad: [f32; 4], coefficients: [[f32; 4]; K]| {
+            for i in 0..4 {
+                quad[i] = map(quad[i], each(coefficients, |quad| quad[i]));
+            }
+            T::narrow(quad)
+        };
+        let update_each = |indices: Range<u32>| {
+            for index in stepping(indices.start + member..indices.end, size) {
+                let coefficients = each(tables, |table| coefficient(table, index).to_f32());
+                self.place(index).store(T::from_f32(map(self.load(index), coefficients)));
+            }
+        };
 
-        let mut edge = member;
-        while edge < self.len - body {
-            visit(Share::Single(if edge < head { edge } else { edge + body }));
-            edge += size;
+        // Vectors need the tables aligned as the line is. Without them, a thread writes elements
+        // that others have read.
+        let mut packed = self.packed;
+        for k in 0..K {
+            let table = tables[k].0;
+            packed &= table.is_null()
+                | ((table.address() as u32 ^ self.first.address()) % VECTOR_BYTES == 0);
         }
+        warp::sync();
+
+        let done;
+        if packed {
+            let body = self.vectors();
+            update_each(0..body.start);
+            let fetch = |k: usize, index: u32| match tables[k] {
+                (table, default) if table.is_null() => join([[default; 4]; 2]),
+                (table, _) => table.add(index).cast().load_often(),
+            };
+            let indices = body.start + member * width::<T>()..body.end;
+            ahead(indices, size * width::<T>(), fetch, |index, coefficients: [Vector; K]| {
+                let at = self.first.add(index).cast();
+                let vector = at.load();
+                let half =
+                    |q| map_quad(widen::<T>(vector, q), each(coefficients, |c| widen::<T>(c, q)));
+                at.store(join([half(0), half(width::<T>() / 4 - 1)]));
+            });
+            done = body.end;
+        } else {
+            done = self.in_quads();
+            for index in stepping(member..done, 4 * size) {
+                let coefficients =
+                    each(tables, |table| self.quad(index, |i| coefficient(table, i).to_f32()));
+                let quad = map_quad(self.quad(index, |i| self.load(i)), coefficients);
+                for i in 0..4 {
+                    self.place(index + i as u32 * size).store(quad[i]);
+                }
+            }
+        }
+        update_each(done..self.len);
+    }
+
+    /// The indices that aligned vectors cover.
+    #[inline(always)]
+    fn vectors(&self) -> Range<u32> {
+        let head = self.first.address().wrapping_neg() % VECTOR_BYTES / size_of::<T>() as u32;
+        let head = head.min(self.len);
+        head..self.len - (self.len - head) % width::<T>()
+    }
+
+    /// How many elements, from the first, give every member whole quads.
+    #[inline(always)]
+    fn in_quads(&self) -> u32 {
+        self.len & !(4 * self.team.size - 1)
     }
 
     #[inline(always)]
-    fn spread(&self, index: u32, load: impl Fn(u32) -> f32) -> [f32; 4] {
+    fn quad<V>(&self, index: u32, load: impl Fn(u32) -> V) -> [V; 4] {
         let step = self.team.size;
         [load(index), load(index + step), load(index + 2 * step), load(index + 3 * step)]
     }
@@ -151,27 +199,63 @@ impl<T: Float> Line<T> {
     }
 }
 
+/// `step_by` without its division.
 #[inline(always)]
-fn look_up<T, V: Copy, const K: usize>(
-    tables: [(Global<T>, f32); K],
-    default: impl Fn(f32) -> V,
-    load: impl Fn(Global<T>) -> V,
-) -> [V; K] {
-    let mut found = [default(0.0); K];
-    for k in 0..K {
-        let (table, value) = tables[k];
-        found[k] = if table.is_null() { default(value) } else { load(table) };
-    }
-    found
+fn stepping(mut indices: Range<u32>, step: u32) -> impl Iterator<Item = u32> {
+    core::iter::from_fn(move || {
+        let index = indices.start;
+        indices.start += step;
+        (index < indices.end).then_some(index)
+    })
 }
 
-/// A table is aligned with some lines and not with others.
+/// Visits each index with `fetch(k, index)` of each of `K` tables, fetching several steps ahead.
 #[inline(always)]
-fn load_quad<T: Float>(at: Global<T>) -> [f32; 4] {
-    if at.address() % size_of::<[T; 4]>() as u64 == 0 {
-        T::widen(at.cast().load_readonly())
-    } else {
-        let load = |i: u32| at.add(i).load_readonly().to_f32();
-        [load(0), load(1), load(2), load(3)]
+fn ahead<const K: usize>(
+    indices: Range<u32>,
+    step: u32,
+    fetch: impl Fn(usize, u32) -> Vector,
+    visit: impl Fn(u32, [Vector; K]),
+) {
+    let (batch, end) = (if K == 0 { 1 } else { TABLE_LOADS }, indices.end);
+    for first in stepping(indices, batch as u32 * step) {
+        let mut fetched = [[Vector::zeroed(); K]; TABLE_LOADS];
+        for b in 0..batch {
+            let index = first + b as u32 * step;
+            for k in 0..K {
+                // Fetching the first again is cheaper than a branch.
+                fetched[b][k] = fetch(k, if index < end { index } else { first });
+            }
+        }
+        for b in 0..batch {
+            if first + b as u32 * step < end {
+                visit(first + b as u32 * step, fetched[b]);
+            }
+        }
     }
+}
+
+/// `array::map`, in a form that stays in registers.
+#[inline(always)]
+fn each<A: Copy, B: Copy + Zeroable, const N: usize>(from: [A; N], map: impl Fn(A) -> B) -> [B; N] {
+    let mut to = [B::zeroed(); N];
+    for i in 0..N {
+        to[i] = map(from[i]);
+    }
+    to
+}
+
+/// Elements `4q` to `4q + 3` of a vector.
+#[inline(always)]
+fn widen<T: Float>(vector: Vector, q: u32) -> [f32; 4] {
+    T::widen(match size_of::<T>() {
+        2 => bytemuck::cast([vector[2 * q as usize], vector[2 * q as usize + 1]]),
+        _ => bytemuck::cast(vector),
+    })
+}
+
+/// The vector of these fours. One of f32 has room for the first alone.
+#[inline(always)]
+fn join<T: Float>(fours: [[T; 4]; 2]) -> Vector {
+    if size_of::<T>() == 2 { bytemuck::cast(fours) } else { bytemuck::cast(fours[0]) }
 }

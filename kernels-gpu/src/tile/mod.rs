@@ -13,8 +13,8 @@ mod patch;
 mod team;
 mod tiling;
 
-pub use line::{Line, QUAD};
-pub use patch::{Patch, Runs, Span, Strands, VECTOR_BYTES};
+pub use line::Line;
+pub use patch::{Claim, Patch, Runs, Span, Strands, VECTOR_BYTES};
 pub use team::{Team, Teams};
 pub use tiling::{Cut, Extent, Run, Source, Tile, Tiling};
 
@@ -22,7 +22,7 @@ pub use tiling::{Cut, Extent, Run, Source, Tile, Tiling};
 pub const THREADS: u32 = 128;
 
 /// The blocks that share a multiprocessor, so that some always have loads in flight.
-pub const BLOCKS: u32 = 8;
+pub const BLOCKS: u32 = 6;
 
 /// The shared memory in front of the tile, through which the warps of a team exchange values.
 pub const EXCHANGE_BYTES: u32 = THREADS * 8;

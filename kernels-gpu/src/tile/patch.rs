@@ -1,7 +1,7 @@
 //! Copies of a tile between global and shared memory, in aligned vectors.
 
 use bytemuck::Pod;
-use warpsmith_device::{Global, Shared, cp_async, thread};
+use warpsmith_device::{Arch, Global, Shared, cp_async, thread};
 
 use super::THREADS;
 use crate::index::Divisor;
@@ -9,10 +9,13 @@ use crate::index::Divisor;
 /// The size and alignment of the widest access.
 pub const VECTOR_BYTES: u32 = 16;
 
-type Vector = [u32; 4];
+pub(super) type Vector = [u32; 4];
+
+/// Longer than any run.
+const UNLIMITED: u32 = 1 << 30;
 
 /// The elements in a vector.
-const fn width<T>() -> u32 {
+pub(super) const fn width<T>() -> u32 {
     VECTOR_BYTES / size_of::<T>() as u32
 }
 
@@ -69,6 +72,25 @@ pub struct Runs {
     pub count: u32,
     /// The elements in each.
     pub len: u32,
+}
+
+/// What a tile writes of each run, where tiles overlap so as to meet on a boundary in memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim {
+    /// The boundaries are this many elements apart: a power of two, and at least a vector.
+    pub grain: u32,
+    /// Whether it writes the elements before the first boundary.
+    pub head: bool,
+    /// The most that it writes from there on.
+    pub len: u32,
+}
+
+impl Claim {
+    /// The whole of each run.
+    #[inline(always)]
+    pub fn all<T>() -> Self {
+        Self { grain: width::<T>(), head: true, len: UNLIMITED }
+    }
 }
 
 /// Evenly spaced runs of elements in global memory, at any alignment.
@@ -131,21 +153,27 @@ impl Patch {
         let first = buffer.add(skew(from));
 
         let first_index = |start| -(skew(start) as i32);
-        self.for_each_vector(from, runs, first_index, |Cursor { run, index, global, shared }| {
-            let to = swizzle(first.add(shared));
-            if packed & span.holds_vector(global) {
-                return copy_vector(to.cast(), global.cast());
-            }
-            let start = from.add(u64::from(run) * self.pitch);
-            to.cast().store(pack(|i| match i.wrapping_add_signed(index) {
-                index if index < runs.len => {
-                    start.add(u64::from(index) * self.step).load_readonly()
+        self.for_each_vector(
+            from,
+            runs,
+            UNLIMITED,
+            first_index,
+            |Cursor { run, index, global, shared }| {
+                let to = swizzle(first.add(shared));
+                if packed & span.holds_vector(global) {
+                    return copy_vector(to.cast(), global.cast());
                 }
-                _ => T::zeroed(),
-            }));
-        });
+                let start = from.add(u64::from(run) * self.pitch);
+                to.cast().store(pack(|i| match i.wrapping_add_signed(index) {
+                    index if index < runs.len => {
+                        start.add(u64::from(index) * self.step).load_readonly()
+                    }
+                    _ => T::zeroed(),
+                }));
+            },
+        );
 
-        if !cfg!(tier = "sm_75") {
+        if thread::tier() != Arch::Sm75 {
             cp_async::commit();
             cp_async::wait::<0>();
         }
@@ -153,17 +181,25 @@ impl Patch {
         first
     }
 
-    /// Writes the runs at `to`, taking element `index` of each `run` from `place(run, index)`.
+    /// Writes the `claim` of the runs at `to`, taking each element from `place(run, index)`.
     #[inline(always)]
-    pub fn gather<T: Pod>(&self, to: Global<T>, runs: Runs, place: impl Fn(u32, u32) -> Shared<T>) {
-        self.write(to, runs, &place, |at| pack(|i| place(at.run, at.index as u32 + i).load()));
+    pub fn gather<T: Pod>(
+        &self,
+        to: Global<T>,
+        runs: Runs,
+        claim: Claim,
+        place: impl Fn(u32, u32) -> Shared<T>,
+    ) {
+        self.write(to, runs, claim, &place, |at| {
+            pack(|i| place(at.run, at.index as u32 + i).load())
+        });
     }
 
     /// Writes the runs at `to` from those that [`stage`](Self::stage) left at `from`.
     #[inline(always)]
     pub fn unstage<T: Pod>(&self, to: Global<T>, runs: Runs, from: Shared<T>) {
         let place = |run: u32, index: u32| from.add(run * self.shared_pitch + index);
-        self.write(to, runs, place, |at| match from.add(at.shared) {
+        self.write(to, runs, Claim::all::<T>(), place, |at| match from.add(at.shared) {
             at if at.address() % VECTOR_BYTES == 0 => at.cast().load(),
             at => pack(|i| at.add(i).load()),
         });
@@ -174,31 +210,34 @@ impl Patch {
         &self,
         to: Global<T>,
         runs: Runs,
+        claim: Claim,
         place: impl Fn(u32, u32) -> Shared<T>,
         vector_at: impl Fn(Cursor<T>) -> Vector,
     ) {
         let width = width::<T>();
-        let head = |start| (width - skew(start)) % width;
+        let head = |start: Global<T>| {
+            (start.address() as u32 / size_of::<T>() as u32).wrapping_neg() & (claim.grain - 1)
+        };
         let whole = Runs { len: (runs.len + 1).saturating_sub(width), ..runs };
-        self.for_each_vector(
-            to,
-            whole,
-            |start| head(start) as i32,
-            |at| at.global.cast().store(vector_at(at)),
-        );
+        let store = |at: Cursor<T>| at.global.cast().store(vector_at(at));
+        self.for_each_vector(to, whole, claim.len, |start| head(start) as i32, store);
 
-        if (skew(to) | self.pitch as u32 | runs.len) % width == 0 {
+        let aligned =
+            (head(to) | self.pitch as u32) & (claim.grain - 1) == 0 && runs.len % width == 0;
+        if aligned || !claim.head && runs.len + 1 >= claim.len + claim.grain {
             return;
         }
         // The heads and tails, an element per thread, so that no warp above had to diverge for them.
+        let edge_bits = claim.grain.trailing_zeros() + 1;
         let mut item = thread::thread_idx();
-        while item < runs.count * 2 * width {
-            let (run, edge) = (item / (2 * width), item % (2 * width));
+        while item < runs.count << edge_bits {
+            let (run, edge) = (item >> edge_bits, item & (2 * claim.grain - 1));
             let start = to.add(u64::from(run) * self.pitch);
             let head = head(start);
             let body = runs.len.saturating_sub(head) / width * width;
-            let index = if edge < head { edge } else { edge + body };
-            if index < runs.len {
+            let (index, claimed) =
+                if edge < head { (edge, claim.head) } else { (edge + body, body < claim.len) };
+            if claimed & (index < runs.len) {
                 start.add(index).store(place(run, index).load());
             }
             item += THREADS;
@@ -206,12 +245,13 @@ impl Patch {
     }
 
     /// Visits this thread's share of the vectors that start before the end of a run. Those of the
-    /// run at `start` are counted from `first_index(start)`.
+    /// run at `start` are counted from `first_index(start)`, and cover at most `limit` elements.
     #[inline(always)]
     fn for_each_vector<T: Pod>(
         &self,
         first: Global<T>,
         runs: Runs,
+        limit: u32,
         first_index: impl Fn(Global<T>) -> i32,
         visit: impl Fn(Cursor<T>),
     ) {
@@ -224,9 +264,10 @@ impl Patch {
             let (run, vector) = across.div_rem(strand);
             let start = first.add(u64::from(run) * self.pitch);
             let index = first_index(start) + (vector * width::<T>()) as i32;
+            let end = (first_index(start) + limit as i32).min(runs.len as i32);
             let shared = (run * self.shared_pitch).wrapping_add_signed(index);
             let mut at = Cursor { run, index, global: start.add(index), shared };
-            while (at.run < runs.count) & (at.index < runs.len as i32) {
+            while (at.run < runs.count) & (at.index < end) {
                 visit(at);
                 at = Cursor {
                     run: at.run + run_step,
@@ -243,7 +284,7 @@ impl Patch {
 /// Turing has no `cp.async`, and so little bandwidth that one load per thread saturates it.
 #[inline(always)]
 fn copy_vector(to: Shared<Vector>, from: Global<Vector>) {
-    if cfg!(tier = "sm_75") {
+    if thread::tier() == Arch::Sm75 {
         to.store(from.load_readonly());
     } else {
         cp_async::copy::<_, VECTOR_BYTES>(to, from, VECTOR_BYTES);

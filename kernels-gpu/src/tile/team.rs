@@ -65,6 +65,9 @@ impl Team {
         mut words: [W; N],
         combine: impl Fn([W; N], [W; N]) -> [W; N],
     ) -> [W; N] {
+        if self.size == 1 {
+            return words;
+        }
         let reach = self.size * self.spacing;
         let mut distance = self.spacing;
         while distance < reach.min(warp::SIZE) {

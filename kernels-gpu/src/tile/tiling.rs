@@ -96,31 +96,24 @@ pub struct Source<T> {
 }
 
 impl Tiling {
-    /// This block's tile, with neighbours in memory going to neighbouring blocks.
+    /// The tile of `block`, with neighbours in memory going to neighbouring blocks.
     #[inline(always)]
-    pub fn tile(&self) -> Tile<'_> {
-        self.tile_of(thread::block_idx_x())
-    }
-
-    /// The tile that [`tile`](Self::tile) gives to block number `block`.
-    #[inline(always)]
-    pub fn tile_of(&self, mut block: u32) -> Tile<'_> {
+    pub fn tile(&self, mut block: u32) -> Tile<'_> {
         let inner = self.inner.take(&mut block);
         let along = self.along.take(&mut block);
         Tile { tiling: self, inner, along, outer: self.outer.take(&mut block), batch: block }
     }
 
-    /// This block's tile, with the pieces of a line going to neighbouring blocks.
+    /// The tile of `block`, with the pieces of a line going to neighbouring blocks.
     #[inline(always)]
-    pub fn clustered_tile(&self) -> Tile<'_> {
-        let mut block = thread::block_idx_x();
+    pub fn clustered_tile(&self, mut block: u32) -> Tile<'_> {
         let along = self.along.take(&mut block);
         let inner = self.inner.take(&mut block);
         Tile { tiling: self, inner, along, outer: self.outer.take(&mut block), batch: block }
     }
 }
 
-/// One block's share of a [`Tiling`].
+/// One block's share of a [`Tiling`]. One with several outer positions holds all of the other axes.
 #[derive(Clone, Copy, Debug)]
 pub struct Tile<'a> {
     tiling: &'a Tiling,
@@ -151,37 +144,34 @@ impl Tile<'_> {
     /// Waits for the block, and copies the tile at `staged` into the contiguous tensor `to`.
     #[inline(always)]
     pub fn unstage<T: Float>(&self, staged: Shared<T>, to: Global<T>, patch: &Patch) {
-        let Tiling { along, inner, .. } = self.tiling;
-        let offset =
-            (self.first_outer() * along.len + self.along.start) * inner.len + self.inner.start;
+        let offset = self.offset(self.tiling.along.len, self.along.start);
         thread::sync_threads();
         patch.unstage(to.add(offset), self.runs(), staged);
     }
 
-    /// Gives each line of the tile at `staged` to a team, with its `[outer, inner]` position in the
-    /// tensor. Every thread is called equally often, so `visit` may synchronise the block.
+    /// Gives each line of the tile at `staged` to a team, with its number in the tile. Every thread
+    /// is called equally often, so `visit` may synchronise the block.
     #[inline(always)]
-    pub fn for_each_line<T>(&self, staged: Shared<T>, visit: impl Fn(Line<T>, [u64; 2])) {
+    pub fn for_each_line<T>(&self, staged: Shared<T>, visit: impl Fn(Line<T>, u32)) {
         let Tiling { width, shared_strides: [outer_stride, stride], packed, teams, .. } =
             *self.tiling;
-        let team = teams.mine();
+        let (team, lines) = (teams.mine(), self.outer.len * self.inner.len);
+        let skip = outer_stride.wrapping_sub(width.get());
         let mut done = 0;
-        while done < self.outer.len * width.get() {
-            let (outer, inner) = width.div_rem(done + team.index);
-            let present = (outer < self.outer.len) & (inner < self.inner.len);
-            let first = staged.add(outer * outer_stride + inner);
-            let len = if present { self.along.len } else { 0 };
-            let position =
-                [self.first_outer() + u64::from(outer), self.inner.start + u64::from(inner)];
-            visit(Line { first, stride, len, packed, team }, position);
+        while done < lines {
+            let number = done + team.index;
+            let first = staged.add(number.wrapping_add(width.quotient(number).wrapping_mul(skip)));
+            let len = if number < lines { self.along.len } else { 0 };
+            visit(Line { first, stride, len, packed, team }, number);
             done += teams.count();
         }
     }
 
-    /// The first outer position, counted over the batch axes too.
+    /// The offset of the tile's first line, at `index`, in a contiguous `[outer, len, inner]`.
     #[inline(always)]
-    fn first_outer(&self) -> u64 {
-        u64::from(self.batch) * self.tiling.outer.len + self.outer.start
+    pub fn offset(&self, len: u64, index: u64) -> u64 {
+        let outer = u64::from(self.batch) * self.tiling.outer.len + self.outer.start;
+        (outer * len + index) * self.tiling.inner.len + self.inner.start
     }
 
     #[inline(always)]

@@ -137,6 +137,8 @@ fn fold_block<A: Copy>(
     }
     let mut total = identity;
     if !rows.is_empty() {
+        // Seeing through to the narrow steps below, the compiler would narrow the loop above too.
+        let mut lanes = std::hint::black_box(lanes);
         for half in [16, 8, 4, 2, 1] {
             for i in 0..half {
                 lanes[i] = combine(lanes[i], lanes[i + half]);

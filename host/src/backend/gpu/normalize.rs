@@ -2,15 +2,16 @@
 
 use warpsmith_device::Global;
 use warpsmith_kernels::normalize::{
-    self, Affine, MergeParams, Norm, Normalizer, Options, Params, Softmax,
+    self, Affine, ClusterParams, LinesParams, MergeParams, Norm, Normalizer, Options, Params,
+    Phase, Softmax, Summary,
 };
 use warpsmith_kernels::tile::EXCHANGE_BYTES;
 
 use crate::backend::GpuLimits;
 use crate::ops::normalize::Normalization;
 use crate::plan::axes::Lines;
-use crate::plan::normalize::{Residence, merge_teams, plan};
-use crate::plan::tiles::Placement;
+use crate::plan::normalize::{Residence, merge_teams, plan, table_pitch};
+use crate::plan::patch::Placement;
 use crate::{Float, Grid, Result, Tensor};
 
 /// Normalises the `lines` of `x` into `y`, a contiguous tensor of the same shape.
@@ -27,6 +28,18 @@ pub(crate) fn run<T: Float>(
     }
 }
 
+/// A copy of `table` at each alignment, `pitch` apart; or `table` itself for a pitch of 0.
+fn copies<T: Float>(table: &Tensor<T>, pitch: usize) -> Result<Tensor<T>> {
+    if pitch == 0 {
+        return Ok(table.clone());
+    }
+    // SAFETY: the kernels do not read the gaps between the copies.
+    let mut copies =
+        unsafe { Tensor::uninit(table.device(), [Placement::of(table).vector(), pitch]) }?;
+    copies.narrow_mut(1, 0, table.len())?.copy_from(table)?;
+    Ok(copies)
+}
+
 fn run_as<T: Float, Op: Normalizer + 'static>(
     x: &Tensor<T>,
     lines: &Lines,
@@ -35,49 +48,53 @@ fn run_as<T: Float, Op: Normalizer + 'static>(
     y: &mut Tensor<T>,
 ) -> Result<()> {
     let (residence, tiles) = plan(lines, Placement::of(x), gpu);
+    let pitch = table_pitch(lines, Placement::of(x), &tiles);
+    let copies =
+        |table: &Option<Tensor<T>>| table.as_ref().map(|table| copies(table, pitch)).transpose();
+    let (weight, bias) = (copies(&how.weight)?, copies(&how.bias)?);
+
     let mut launch = x.device().launch();
-    let mut table =
-        |table: &Option<Tensor<T>>| table.as_ref().map_or(Ok(Global::NULL), |t| launch.read(t));
-    let affine = Affine { weight: table(&how.weight)?, bias: table(&how.bias)? };
-    let params = Params {
+    let mut read =
+        |table: Option<Tensor<T>>| table.map_or(Ok(Global::NULL), |table| launch.read(&table));
+    let affine = Affine { weight: read(weight)?, bias: read(bias)?, pitch: pitch as u32 };
+    let common = Params {
         source: tiles.source(launch.read(x)?),
         y: launch.write(y)?,
         y_patch: tiles.contiguous_patch(),
         tiling: tiles.tiling,
-        summaries: match residence {
-            Residence::Block => Global::NULL,
-            _ => launch.scratch(lines.count() * tiles.pieces())?,
-        },
         affine,
         options: how.norm.unwrap_or(Options { eps: 0.0, centered: false }),
     };
-    let grid = Grid::new(tiles.blocks).shared(tiles.shared_bytes);
+    let phase = |phase, summaries| LinesParams { common, phase, summaries };
+    let (kernel, grid, pieces) = (normalize::lines::<T, Op>(), tiles.grid(), tiles.pieces());
 
     // SAFETY: the tiles cover `x` and `y` once and fit their shared memory, the tables are as long
-    // as a line, and each piece has a summary, which is written before a barrier or launch ends.
+    // as a line, and each piece has room for its summary.
     unsafe {
         match residence {
-            Residence::Block => launch.run(normalize::whole::<T, Op>(), grid, &params),
-            Residence::Cluster => launch.run(
-                normalize::clustered::<T, Op>(),
-                grid.cluster(tiles.pieces() as u32),
-                &params,
-            ),
+            Residence::Block => launch.run(kernel, grid, &phase(Phase::Whole, Global::NULL)),
+            Residence::Cluster => {
+                let summaries = tiles.shared_bytes.div_ceil(size_of::<Summary>() as u32);
+                let shared_bytes =
+                    (summaries + tiles.tiling.inner.tile) as usize * size_of::<Summary>();
+                let grid = grid.shared(shared_bytes).cluster(pieces as u32);
+                launch.run(
+                    normalize::clustered::<T, Op>(),
+                    grid,
+                    &ClusterParams { common, summaries },
+                )
+            }
             Residence::Memory => {
-                let Params { summaries, options, tiling, .. } = params;
-                let teams = merge_teams(tiles.pieces());
-                let merge = MergeParams {
-                    summaries,
-                    lines: lines.count() as u64,
-                    cut: tiling.along,
-                    teams,
-                    options,
-                };
+                let (summaries, teams) =
+                    (launch.scratch(lines.count() * pieces)?, merge_teams(pieces));
+                let (cut, options) = (tiles.tiling.along, common.options);
+                let merge =
+                    MergeParams { summaries, lines: lines.count() as u64, cut, teams, options };
                 let merge_grid = Grid::new(lines.count().div_ceil(teams.count() as usize))
                     .shared(EXCHANGE_BYTES);
-                launch.run(normalize::summarize::<T, Op>(), grid, &params)?;
+                launch.run(kernel, grid, &phase(Phase::Summarize, summaries))?;
                 launch.run(normalize::merge::<Op>(), merge_grid, &merge)?;
-                launch.run(normalize::apply::<T, Op>(), grid, &params)
+                launch.run(kernel, grid, &phase(Phase::Apply, summaries))
             }
         }
     }

@@ -6,7 +6,7 @@ use warpsmith_kernels::reduce::{self, Max, Min, Params, Results, Sum};
 use crate::ops::reduce::{Goal, Partial};
 use crate::plan::reduce::Fold;
 use crate::plan::tiles::Tiles;
-use crate::{Float, Grid, Result};
+use crate::{Float, Result};
 
 /// `tiles` is the plan for `input`, and `output` has an element for each piece of each line.
 pub(crate) fn pass<T: Float, U: Float>(
@@ -40,5 +40,5 @@ pub(crate) fn pass<T: Float, U: Float>(
     };
     // SAFETY: the tiles lie inside the input and fit their shared memory, and each piece of each
     // line belongs to one of them.
-    unsafe { launch.run(kernel, Grid::new(tiles.blocks).shared(tiles.shared_bytes), &params) }
+    unsafe { launch.run(kernel, tiles.grid(), &params) }
 }

@@ -31,7 +31,8 @@ fn run_on_words<W: Pod>(
     to: Global<W>,
 ) -> Result<()> {
     let (params, blocks, shared_bytes) = transposition.tiled(from, span, to);
+    let grid = Grid::new(blocks).shared(shared_bytes).overlap_previous();
     // SAFETY: the tiles cover both views once and fit their shared memory, and no two elements of a
     // mutable view share an address.
-    unsafe { launch.run(transpose::tiles::<W>(), Grid::new(blocks).shared(shared_bytes), &params) }
+    unsafe { launch.run(transpose::tiles::<W>(), grid, &params) }
 }
