@@ -33,7 +33,9 @@ fn time_calls(device: &Device) -> Result {
     let operations: [(&str, Operation); _] = [
         ("exp", |x| x.exp()),
         ("add", |x| x.add(x)),
-        // MORE
+        ("sum", |x| x.sum([1])),
+        ("softmax", |x| x.softmax(-1)),
+        ("matmul", |x| x.matmul(x)),
     ];
     let x = Tensor::<f32>::randn(device, [32, 32], 1)?;
     let per_call = |work: &mut dyn FnMut() -> warpsmith::Result<()>| -> Result<f64> {
@@ -119,7 +121,7 @@ fn churn(
         let (x, base) = slot.lock().map_err(|_| "a thread panicked")?.clone();
         let mut x = x.to_device(&streams[random.usize(..STREAMS)])?;
         let step = if base > 100.0 { -1.0 } else { 1.0 };
-        done += match random.u32(..4) {
+        done += match random.u32(..6) {
             0 => {
                 x = x.scale(2.0)?.to_device(&streams[random.usize(..STREAMS)])?.sub(&x)?;
                 2
@@ -130,6 +132,16 @@ fn churn(
             }
             2 => {
                 x = x.cast::<warpsmith::f16>()?.cast()?;
+                2
+            }
+            3 => {
+                let side = x.shape()[0];
+                x = x.broadcast_to([2, side, side])?.mean([0])?;
+                1
+            }
+            4 => {
+                let one = Tensor::full(x.device(), [1, 1], 1.0)?;
+                x = x.reshape([-1, 1])?.matmul(&one)?.reshape(x.shape())?;
                 2
             }
             _ => {

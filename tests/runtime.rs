@@ -314,7 +314,8 @@ warpsmith_check::gpu_test! {
 
     fn cudarc_slices_come_back_with_our_work_done() -> AnyResult {
         let device = cuda();
-        let stream = CudaContext::new(0)?.new_stream()?;
+        // `new_stream` would synchronise the context, which CUDA forbids while other tests capture.
+        let stream = CudaContext::new(0)?.default_stream().fork()?;
         let mut x = Tensor::from_cudarc(&device, stream.alloc_zeros::<f32>(1 << 25)?)?;
         x.copy_from(&slow_ones(&device)?)?;
 
