@@ -89,6 +89,12 @@ pub(super) struct ClusterBarrier {
     completed: View,
 }
 
+impl ClusterBarrier {
+    pub fn has_completed(&self) -> bool {
+        self.phase > 0
+    }
+}
+
 impl Cluster<'_> {
     fn release_to_cluster(&mut self) -> Checked {
         let mut published = take(&mut self.barrier.published);

@@ -121,14 +121,18 @@ pub unsafe fn launch(launch: &Launch<'_>) -> Result<(), Fault> {
     let size = u64::from(launch.cluster);
     let clusters = width / size * height * depth;
 
+    // One seed gives each kernel and each size of grid an order of its own.
+    let streams = launch.kernel.name.bytes().map(u64::from).chain([clusters]);
+    let seed = streams.fold(launch.seed, |seed, stream| Random::new(seed, stream).next());
+
     // Clusters start from a random one, in either direction, so that any can be the last.
-    let mut random = Random::new(launch.seed, clusters);
+    let mut random = Random::new(seed, clusters);
     let (start, backwards) = (random.next() % clusters, random.below(2) == 1);
     let run = |turn: u64| {
         let index = (start + if backwards { clusters - turn } else { turn }) % clusters;
         let block = index * size;
         let position = [block % width, block / width % height, block / width / height];
-        let random = Random::new(launch.seed, index);
+        let random = Random::new(seed, index);
         // SAFETY: the caller's promises are passed on.
         unsafe { scheduler::run(launch, position.map(|axis| axis as u32), random) }.err()
     };

@@ -78,6 +78,12 @@ impl Cluster<'_> {
             "block {:?} has exited, and its shared memory is gone",
             block.position
         );
+        require!(
+            rank == self.rank() || self.barrier.has_completed(),
+            Race,
+            "block {:?} may not have started: no cluster barrier has completed",
+            block.position
+        );
         Ok(Span { rank, offset, bytes })
     }
 
@@ -156,7 +162,7 @@ pub(crate) fn store<T: Pod>(address: u32, value: T) {
 
 /// The same offset in the shared memory of block `rank`.
 pub(super) fn in_block(address: u32, rank: u32) -> u32 {
-    address % (1 << RANK_SHIFT) | (rank + 1) << RANK_SHIFT
+    (address % (1 << RANK_SHIFT)) | ((rank + 1) << RANK_SHIFT)
 }
 
 /// `mapa`.

@@ -59,7 +59,11 @@ impl Accumulator {
     fn give_back(mut self) -> Checked {
         let mut untouched = true;
         self.for_each(|register, sum| {
-            untouched &= std::mem::replace(register, *sum).to_bits() == POISON;
+            // What has lost its poison may be another variable by now.
+            match register.to_bits() {
+                POISON => *register = *sum,
+                _ => untouched = false,
+            }
         });
         require!(
             untouched,

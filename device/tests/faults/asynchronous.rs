@@ -196,6 +196,24 @@ fn an_accumulator_used_before_its_wait() {
 }
 
 #[test]
+fn an_accumulator_replaced_before_its_wait() {
+    #[kernel(threads = 128, shared = TILE)]
+    fn restart(p: &Params) {
+        zero_tile();
+        tma::fence_shared();
+        sync_threads();
+        let mut sums = Accumulator::ZERO;
+        start_product(&mut sums);
+        if p.broken {
+            sums = Accumulator::ZERO;
+        }
+        wgmma::wait::<0>(); // caught
+        sums.fragments();
+    }
+    assert_caught(restart(), Race, "written or moved");
+}
+
+#[test]
 fn a_stage_released_before_its_wgmma_has_read_it() {
     #[kernel(threads = 256, shared = SHARED)]
     fn pipeline(p: &Params) {

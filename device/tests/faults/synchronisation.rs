@@ -111,6 +111,19 @@ fn a_relaxed_cluster_barrier_does_not_order_memory() {
 }
 
 #[test]
+fn a_write_to_a_block_that_may_not_have_started() {
+    #[kernel(threads = 1, shared = 4)]
+    fn eager(p: &Params) {
+        if !p.broken {
+            cluster::sync();
+        }
+        cluster::store(cluster::rank() ^ 1, slot(0), 1); // caught
+        cluster::sync();
+    }
+    assert_caught_with(eager(), Race, "may not have started", clustered);
+}
+
+#[test]
 fn a_read_from_a_block_that_has_exited() {
     #[kernel(threads = 1, shared = 4)]
     fn orphan(p: &Params) {
