@@ -1,0 +1,40 @@
+//! Every kernel of every tier runs in the simulator, and is judged by the f64 reference.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use rayon::prelude::*;
+use warpsmith::Arch;
+use warpsmith_check::backends::small_sim;
+use warpsmith_check::{conformance, matrix};
+use warpsmith_device::sim::launched_kernels;
+
+/// The modules in `ptx/`, as `<kernel>.<tier>`.
+fn shipped_kernels() -> BTreeSet<String> {
+    let entries = |dir: &Path| fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    let families = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("ptx"));
+    let files = families.filter(|path| path.is_dir()).flat_map(|family| entries(&family));
+    files
+        .filter_map(|file| Some(file.file_name()?.to_str()?.strip_suffix(".ptx")?.into()))
+        .collect()
+}
+
+/// One test, because the record of launches belongs to the process.
+#[test]
+fn the_matrix_is_right_and_launches_every_shipped_kernel() {
+    let (cases, probes) = (matrix::cases(), conformance::probes());
+    for &arch in Arch::ALL {
+        cases.par_iter().for_each_init(|| small_sim(arch), |device, case| case.assert_on(device));
+        for probe in probes.iter().filter(|probe| probe.runs_on(arch)) {
+            probe.run(&small_sim(arch)).unwrap();
+        }
+    }
+
+    let shipped = shipped_kernels();
+    let launched = launched_kernels().iter().map(|(name, tier)| format!("{name}.{tier}")).collect();
+    let untested: Vec<_> = shipped.difference(&launched).collect();
+    assert!(untested.is_empty(), "no case in check/src/matrix launches {untested:#?}");
+    let unshipped: Vec<_> = launched.difference(&shipped).collect();
+    assert!(unshipped.is_empty(), "ptx/ lacks {unshipped:#?}");
+}
