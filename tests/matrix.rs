@@ -1,10 +1,9 @@
 //! Every kernel of every tier runs in the simulator, and is judged by the f64 reference.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
+use std::{fs, thread};
 
-use rayon::prelude::*;
 use warpsmith::Arch;
 use warpsmith_check::backends::small_sim;
 use warpsmith_check::{conformance, matrix};
@@ -20,16 +19,23 @@ fn shipped_kernels() -> BTreeSet<String> {
         .collect()
 }
 
+fn run_everything(arch: Arch) {
+    let device = small_sim(arch);
+    matrix::cases().iter().for_each(|case| case.assert_on(&device));
+    for probe in conformance::probes().iter().filter(|probe| probe.runs_on(arch)) {
+        probe.run(&device).unwrap();
+    }
+}
+
 /// One test, because the record of launches belongs to the process.
 #[test]
 fn the_matrix_is_right_and_launches_every_shipped_kernel() {
-    let (cases, probes) = (matrix::cases(), conformance::probes());
-    for &arch in Arch::ALL {
-        cases.par_iter().for_each_init(|| small_sim(arch), |device, case| case.assert_on(device));
-        for probe in probes.iter().filter(|probe| probe.runs_on(arch)) {
-            probe.run(&small_sim(arch)).unwrap();
+    thread::scope(|scope| {
+        for &arch in Arch::ALL {
+            let tier = thread::Builder::new().name(arch.to_string());
+            tier.spawn_scoped(scope, move || run_everything(arch)).unwrap();
         }
-    }
+    });
 
     let shipped = shipped_kernels();
     let launched = launched_kernels().iter().map(|(name, tier)| format!("{name}.{tier}")).collect();

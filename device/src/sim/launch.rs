@@ -136,5 +136,15 @@ pub unsafe fn launch(launch: &Launch<'_>) -> Result<(), Fault> {
         // SAFETY: the caller's promises are passed on.
         unsafe { scheduler::run(launch, position.map(|axis| axis as u32), random) }.err()
     };
-    WORKERS.install(|| (0..clusters).into_par_iter().find_map_first(run)).map_or(Ok(()), Err)
+    on_workers(|| (0..clusters).into_par_iter().find_map_first(run)).map_or(Ok(()), Err)
+}
+
+fn on_workers<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    if rayon::current_thread_index().is_none() {
+        return WORKERS.install(work);
+    }
+    // A worker of another pool would start that pool's jobs while it waits, one on top of the
+    // other, until its stack overflows.
+    let outcome = std::thread::scope(|scope| scope.spawn(|| WORKERS.install(work)).join());
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

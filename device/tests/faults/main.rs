@@ -2,7 +2,7 @@
 //! pass the same kernel with its one mistake mended.
 
 mod asynchronous;
-mod limits;
+mod launches;
 mod memory;
 mod synchronisation;
 

@@ -20,9 +20,10 @@ pub fn conform_positions(p: &Params) {
 fn reverse<T: Pod>(p: &Params, part: u32) {
     let (index, tile) = (thread::thread_idx(), Shared::<T>::base());
     let from = p.input.cast::<T>().add(index);
-    tile.add(index).store(match index % 3 {
+    tile.add(index).store(match index % 4 {
         0 => from.load(),
         1 => from.load_readonly(),
+        2 => from.load_often(),
         _ => from.load_fresh(),
     });
     thread::sync_threads();

@@ -1,4 +1,6 @@
-//! What each tier allows.
+//! What each tier allows, and how a launch behaves towards its caller.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use warpsmith_device::sim::FaultKind::{IllegalInstruction, LaunchLimit};
 use warpsmith_device::sim::Launch;
@@ -32,6 +34,18 @@ fn shared_memory_up_to_the_tiers_limit() {
         assert!(fits.is_ok());
         assert_refused("shared memory", |l| (l.arch, l.shared_bytes) = (arch, bytes + 1));
     }
+}
+
+#[test]
+fn a_launch_from_a_thread_pool_starts_none_of_its_other_jobs() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let launching = AtomicBool::new(false);
+    let job = || {
+        assert!(!launching.swap(true, Relaxed));
+        run(copy_if_broken(), false, |launch| launch.grid[0] = 500).unwrap();
+        launching.store(false, Relaxed);
+    };
+    pool.join(job, job);
 }
 
 #[test]
