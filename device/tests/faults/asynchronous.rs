@@ -34,6 +34,12 @@ fn zero_tile() {
     Shared::<[u32; 4]>::base().add(thread_idx()).store([0; 4]);
 }
 
+fn publish_zeros() {
+    zero_tile();
+    tma::fence_shared();
+    sync_threads();
+}
+
 #[track_caller]
 fn start_product(sums: &mut Accumulator<8>) {
     wgmma::fence();
@@ -130,9 +136,7 @@ fn a_tile_that_starts_within_sixteen_bytes() {
 fn a_write_over_what_a_bulk_store_still_reads() {
     #[kernel(threads = 128, shared = TILE)]
     fn reuse(p: &Params) {
-        zero_tile();
-        tma::fence_shared();
-        sync_threads();
+        publish_zeros();
         if thread_idx() == 0 {
             tma::store(Param::of(p, &p.map), [0, 8 * block_idx_x() as i32], Shared::base());
             tma::commit_stores();
@@ -180,9 +184,7 @@ fn a_wgmma_on_stores_with_no_proxy_fence() {
 fn an_accumulator_used_before_its_wait() {
     #[kernel(threads = 128, shared = TILE)]
     fn impatient(p: &Params) {
-        zero_tile();
-        tma::fence_shared();
-        sync_threads();
+        publish_zeros();
         let mut sums = Accumulator::ZERO;
         start_product(&mut sums);
         if p.broken {
@@ -199,9 +201,7 @@ fn an_accumulator_used_before_its_wait() {
 fn an_accumulator_replaced_before_its_wait() {
     #[kernel(threads = 128, shared = TILE)]
     fn restart(p: &Params) {
-        zero_tile();
-        tma::fence_shared();
-        sync_threads();
+        publish_zeros();
         let mut sums = Accumulator::ZERO;
         start_product(&mut sums);
         if p.broken {
