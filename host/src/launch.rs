@@ -149,7 +149,8 @@ impl Launch<'_> {
         match self.device.backend() {
             Backend::Cpu => Err(runs_no_kernels()),
             Backend::Cuda(stream) => {
-                let function = stream.context().function(modules, kernel, geometry.tier)?;
+                let function =
+                    stream.context().function(modules, kernel, geometry.tier, gpu.arch)?;
                 // SAFETY: the caller's promise.
                 stream.submit(&self.operands, |raw| unsafe {
                     function.launch(raw, &geometry, params)

@@ -11,6 +11,7 @@ use warpsmith_device::{Arch, KernelInfo, Ptx};
 
 use super::driver::{self, During};
 use super::function::{Function, Module};
+use super::overlap;
 use super::pool::Pool;
 use super::queue::Queue;
 use crate::backend::{GpuLimits, Meter};
@@ -22,7 +23,7 @@ pub(crate) struct Context {
     info: DeviceInfo,
     /// The hardware's own, whatever tier a stream runs.
     limits: GpuLimits,
-    /// By the address of the kernel's `KernelInfo`, and the tier.
+    /// By the address of the kernel's `KernelInfo`, and the tier of the stream that runs it.
     modules: RwLock<HashMap<(usize, Arch), Module>>,
     pools: Mutex<Vec<Weak<Pool>>>,
     peers: Mutex<Vec<Weak<Context>>>,
@@ -136,8 +137,9 @@ impl Context {
         modules: &[Ptx],
         kernel: &'static KernelInfo,
         tier: Arch,
+        stream_tier: Arch,
     ) -> Result<Function> {
-        let key = (std::ptr::from_ref(kernel).addr(), tier);
+        let key = (std::ptr::from_ref(kernel).addr(), stream_tier);
         if let Some(module) = self.modules.read().get(&key) {
             return Ok(module.function());
         }
@@ -148,8 +150,10 @@ impl Context {
                 format!("no {tier} PTX for kernel {}", kernel.name),
             ));
         };
+        let can_overlap =
+            stream_tier == Arch::Sm90a && self.info.driver_version >= Some(overlap::OLDEST_DRIVER);
         // Compiled outside the lock, so that other threads go on launching.
-        let module = Module::compile(&self.raw, ptx, self.limits.shared_bytes)?;
+        let module = Module::compile(&self.raw, ptx, self.limits.shared_bytes, can_overlap)?;
         Ok(self.modules.write().entry(key).or_insert(module).function())
     }
 

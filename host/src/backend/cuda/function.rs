@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use warpsmith_device::Ptx;
 
 use super::driver::{During, describe};
+use super::overlap::{self, Overlap};
 use crate::grid::Geometry;
 use crate::{Error, Result};
 
@@ -30,14 +31,23 @@ unsafe impl Sync for Module {}
 
 /// A kernel that is ready to launch, for as long as its context lives.
 #[derive(Clone, Copy)]
-pub(crate) struct Function(sys::CUfunction);
+pub(crate) struct Function {
+    raw: sys::CUfunction,
+    overlap: Overlap,
+}
 
 impl Module {
     /// Compiles `ptx`, and lets its kernel ask for up to `shared_bytes` of shared memory.
-    pub fn compile(context: &Arc<CudaContext>, ptx: &Ptx, shared_bytes: u32) -> Result<Self> {
+    pub fn compile(
+        context: &Arc<CudaContext>,
+        ptx: &Ptx,
+        shared_bytes: u32,
+        can_overlap: bool,
+    ) -> Result<Self> {
         const CALL: &str = "loading a kernel";
-        let c_string = |text| CString::new(text).map_err(|nul| Error::invalid("launch", nul));
-        let (text, name) = (c_string(ptx.text)?, c_string(ptx.kernel)?);
+        let (text, overlap) = overlap::prepare(ptx.text, can_overlap);
+        let c_string = |text: &str| CString::new(text).map_err(|nul| Error::invalid("launch", nul));
+        let (text, name) = (c_string(&text)?, c_string(ptx.kernel)?);
         context.bind_to_thread().during(CALL)?;
 
         let mut log = [0u8; 4096];
@@ -55,8 +65,9 @@ impl Module {
             return Err(Error::Driver { call: CALL, cause });
         }
 
-        let mut module = Self { context: context.clone(), raw, function: Function(null_mut()) };
-        let function = &mut module.function.0;
+        let function = Function { raw: null_mut(), overlap };
+        let mut module = Self { context: context.clone(), raw, function };
+        let function = &mut module.function.raw;
         let mut static_bytes = 0;
         // SAFETY: the module was just loaded, and the function is used only once it is found.
         unsafe {
@@ -110,7 +121,7 @@ impl Function {
             let value = CUlaunchAttributeValue { clusterDim: size };
             attributes.push(attribute(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, value));
         }
-        if geometry.overlaps_previous {
+        if self.overlap.applies(geometry.overlaps_previous) {
             let value = CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 };
             attributes
                 .push(attribute(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, value));
@@ -129,7 +140,7 @@ impl Function {
         };
         let mut arguments = [params.cast_mut().cast()];
         // SAFETY: the caller's promise. The driver copies the parameters before it returns.
-        unsafe { sys::cuLaunchKernelEx(&config, self.0, arguments.as_mut_ptr(), null_mut()) }
+        unsafe { sys::cuLaunchKernelEx(&config, self.raw, arguments.as_mut_ptr(), null_mut()) }
             .during("launching a kernel")
     }
 }

@@ -12,6 +12,7 @@ pub(crate) mod driver;
 mod event;
 mod foreign;
 mod function;
+mod overlap;
 mod pinned;
 mod pool;
 mod queue;
