@@ -187,6 +187,8 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+    # Past its default of 8 shapes, torch.compile would fall back to eager without a word.
+    torch._dynamo.config.recompile_limit = 1000
     torch.cuda.set_stream(torch.cuda.Stream())
 
     rows = json.loads(args.workloads.read_bytes())
