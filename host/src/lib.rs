@@ -47,7 +47,7 @@ pub use grid::Grid;
 pub use interop::CustElement;
 pub use io::{Safetensors, SafetensorsWriter, StoredTensor};
 pub use launch::Launch;
-pub use ops::assemble::Index;
+pub use ops::assemble::IndexElement;
 pub use ops::conv::{Conv1d, ConvTranspose, ConvWeight, PackedWeight, PerAxis, WeightPacker};
 pub use ops::fused::{Expr, ExprOperand, Fused, FusedInput};
 pub use ops::matmul::Matmul;

@@ -8,10 +8,10 @@ use crate::tensor::{Dims, Layout};
 use crate::{Element, Error, Result, Tensor};
 
 /// The type of an index tensor: `i32` or `i64`.
-pub trait Index: Element + Into<i64> {}
+pub trait IndexElement: Element + Into<i64> {}
 
-impl Index for i32 {}
-impl Index for i64 {}
+impl IndexElement for i32 {}
+impl IndexElement for i64 {}
 
 impl<T: Element> Tensor<T> {
     /// Joins `parts` along `axis`. Their other axes must agree.
@@ -109,7 +109,7 @@ impl<T: Element> Tensor<T> {
     /// assert!(table.index_select(1, &tokens).is_err());
     /// # Ok::<(), warpsmith::Error>(())
     /// ```
-    pub fn index_select<I: Index>(&self, axis: isize, indices: &Tensor<I>) -> Result<Self> {
+    pub fn index_select<I: IndexElement>(&self, axis: isize, indices: &Tensor<I>) -> Result<Self> {
         const OP: &str = "index_select";
         self.device().ensure_same(OP, indices.device())?;
         let at = self.layout().axis(OP, axis)?;

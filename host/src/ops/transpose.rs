@@ -10,8 +10,8 @@ pub(crate) fn try_copy<T: Element>(from: &Tensor<T>, to: &mut TensorMut<'_, T>) 
     let Some(transposition) = Transposition::of(from.layout(), to.layout()) else {
         return Ok(false);
     };
-    match to.device().gpu() {
-        Some(_) => gpu::transpose::run(from, &transposition, to)?,
+    match to.device().gpu().copied() {
+        Some(gpu) => gpu::transpose::run(from, &transposition, &gpu, to)?,
         None => cpu::transpose::run(from, &transposition, to),
     }
     Ok(true)

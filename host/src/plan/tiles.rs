@@ -16,23 +16,30 @@ const BANK_BYTES: usize = 128;
 /// Below this, a tile is not worth a block even if multiprocessors stand idle.
 const SMALLEST_TILE_BYTES: usize = 4096;
 
+/// Two sectors: what the memory reads in any case.
+const SHORTEST_RUN_BYTES: usize = 64;
+
 /// From this many vectors on, a line gains more from them than it loses on its head and tail.
 const LONG_LINE_VECTORS: usize = 12;
 
 /// Bounds on a tile.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
-    /// The shared memory that it may take.
-    bytes: usize,
+    /// This many must fit in a multiprocessor's shared memory.
+    blocks: usize,
     /// Lines that lie across memory are cut rather than read in runs shorter than this.
     run_bytes: usize,
 }
 
 impl Budget {
-    /// The tile of which `blocks` fit in 228 KB, the most that a multiprocessor has. The driver
-    /// keeps 1 KB for each.
     pub const fn sharing(blocks: usize, run_bytes: usize) -> Self {
-        Self { bytes: (228 / blocks - 1) * 1024 - EXCHANGE_BYTES as usize, run_bytes }
+        Self { blocks, run_bytes }
+    }
+
+    /// A multiprocessor has 1 KB more than a block can ask for, and the driver keeps 1 KB of each.
+    fn bytes(self, gpu: &GpuLimits) -> usize {
+        let kilobytes = gpu.shared_bytes as usize / 1024 + 1;
+        (kilobytes / self.blocks - 1) * 1024 - EXCHANGE_BYTES as usize
     }
 }
 
@@ -51,8 +58,7 @@ impl Size {
         let (bytes, vector) = (placement.element_bytes, placement.vector());
         let (outer, along, inner) = (innermost(&lines.outer), lines.along, lines.inner);
         // Less the vectors that the ends of the tile are part of.
-        let capacity =
-            budget.bytes.min((gpu.shared_bytes - EXCHANGE_BYTES) as usize) / bytes - 3 * vector;
+        let capacity = budget.bytes(gpu) / bytes - 3 * vector;
         let share = (lines.count() * along.len).div_ceil(2 * gpu.multiprocessors as usize);
         let fill = share.clamp(SMALLEST_TILE_BYTES / bytes, capacity);
         let shortest_run = budget.run_bytes / bytes;
@@ -61,11 +67,15 @@ impl Size {
         let Some(slab) =
             along.join(inner).filter(|slab| inner.len < 2 * shortest_run || slab.len <= fill)
         else {
-            // A misaligned run touches one vector more. Sixteen in all divide among the threads.
             let misaligned = !placement.aligns(lines.outer.iter().chain([&along]));
-            let shortest_run =
-                shortest_run - if misaligned && shortest_run == 16 * vector { vector } else { 0 };
-            let widest = (fill / along.len).saturating_sub(2 * vector).max(shortest_run);
+            let narrowest = match shortest_run {
+                // A small problem waits for its slowest block, and not for memory.
+                _ if fill < capacity => SHORTEST_RUN_BYTES / bytes,
+                // A misaligned run touches one vector more. Sixteen in all divide among the threads.
+                run if misaligned && run == 16 * vector => run - vector,
+                run => run,
+            };
+            let widest = (fill / along.len).saturating_sub(2 * vector).max(narrowest);
             let size = Self {
                 outer: 1,
                 along: 1,

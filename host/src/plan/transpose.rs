@@ -3,18 +3,18 @@
 use smallvec::SmallVec;
 use warpsmith_device::Global;
 use warpsmith_kernels::index::{Divisor, Strided, merged_axes};
-use warpsmith_kernels::tile::{Span, VECTOR_BYTES};
+use warpsmith_kernels::tile::{BLOCKS, Span, VECTOR_BYTES};
 use warpsmith_kernels::transpose::{Params, Side};
 
 use super::axes::{Axes, Axis};
 use super::patch::{Placement, cut, even_cut, even_factor, period};
+use crate::backend::GpuLimits;
 use crate::tensor::{Dims, Layout, MAX_RANK};
 
 /// A smaller tile leaves its block idle, and the cache serves an element-by-element copy well.
 const SMALLEST_TILE: usize = 512;
 
-/// The size of a tile, and that of its rows in the output.
-const TILE_BYTES: usize = 32 * 1024;
+/// The length of a tile's rows in the output.
 const ROW_BYTES: usize = 256;
 
 /// The least that the L2 cache moves.
@@ -85,9 +85,16 @@ impl Transposition {
 
     /// The kernel's parameters, its number of blocks and its shared memory. The input at `from`
     /// spans `span` words.
-    pub fn tiled<W>(&self, from: Global<W>, span: usize, to: Global<W>) -> (Params<W>, usize, u32) {
+    pub fn tiled<W>(
+        &self,
+        from: Global<W>,
+        span: usize,
+        to: Global<W>,
+        gpu: &GpuLimits,
+    ) -> (Params<W>, usize, u32) {
         let size = size_of::<W>();
-        let (vector, capacity) = (VECTOR_BYTES as usize / size, TILE_BYTES / size);
+        let tile_bytes = 1 << (gpu.shared_bytes / BLOCKS).ilog2();
+        let (vector, capacity) = (VECTOR_BYTES as usize / size, tile_bytes / size);
         let sector = SECTOR_BYTES / size;
         let (rows, columns) = (self.rows, self.columns);
 

@@ -133,7 +133,7 @@ impl<T: Float> Line<T> {
         for k in 0..K {
             let table = tables[k].0;
             packed &= table.is_null()
-                | ((table.address() as u32 ^ self.first.address()) % VECTOR_BYTES == 0);
+                | (table.address() as u32 ^ self.first.address()).is_multiple_of(VECTOR_BYTES);
         }
         warp::sync();
 

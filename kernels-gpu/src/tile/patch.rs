@@ -152,26 +152,20 @@ impl Patch {
         let skew = |at| if packed { skew(at) } else { 0 };
         let first = buffer.add(skew(from));
 
-        let first_index = |start| -(skew(start) as i32);
-        self.for_each_vector(
-            from,
-            runs,
-            UNLIMITED,
-            first_index,
-            |Cursor { run, index, global, shared }| {
-                let to = swizzle(first.add(shared));
-                if packed & span.holds_vector(global) {
-                    return copy_vector(to.cast(), global.cast());
+        let copy = |Cursor { run, index, global, shared }: Cursor<T>| {
+            let to = swizzle(first.add(shared));
+            if packed & span.holds_vector(global) {
+                return copy_vector(to.cast(), global.cast());
+            }
+            let start = from.add(u64::from(run) * self.pitch);
+            to.cast().store(pack(|i| match i.wrapping_add_signed(index) {
+                index if index < runs.len => {
+                    start.add(u64::from(index) * self.step).load_readonly()
                 }
-                let start = from.add(u64::from(run) * self.pitch);
-                to.cast().store(pack(|i| match i.wrapping_add_signed(index) {
-                    index if index < runs.len => {
-                        start.add(u64::from(index) * self.step).load_readonly()
-                    }
-                    _ => T::zeroed(),
-                }));
-            },
-        );
+                _ => T::zeroed(),
+            }));
+        };
+        self.for_each_vector(from, runs, UNLIMITED, |start| -(skew(start) as i32), copy);
 
         if thread::tier() != Arch::Sm75 {
             cp_async::commit();
@@ -222,8 +216,8 @@ impl Patch {
         let store = |at: Cursor<T>| at.global.cast().store(vector_at(at));
         self.for_each_vector(to, whole, claim.len, |start| head(start) as i32, store);
 
-        let aligned =
-            (head(to) | self.pitch as u32) & (claim.grain - 1) == 0 && runs.len % width == 0;
+        let aligned = (head(to) | self.pitch as u32) & (claim.grain - 1) == 0
+            && runs.len.is_multiple_of(width);
         if aligned || !claim.head && runs.len + 1 >= claim.len + claim.grain {
             return;
         }

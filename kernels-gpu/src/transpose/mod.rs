@@ -77,7 +77,7 @@ pub fn tiles<W: Pod>(p: &Params<W>) {
 
     let shift = p.swizzle_bit - VECTOR_BYTES.ilog2();
     let swizzle = |at: Shared<W>| {
-        Shared::from_address(at.address() ^ (at.address() >> shift & 7 * VECTOR_BYTES))
+        Shared::from_address(at.address() ^ ((at.address() >> shift) & (7 * VECTOR_BYTES)))
     };
     let runs = p.from.runs(stack.len * rows.len, columns.len);
     grid::release_next();

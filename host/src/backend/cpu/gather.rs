@@ -3,12 +3,12 @@
 use rayon::prelude::*;
 
 use super::line::TASK;
-use crate::ops::assemble::Index;
+use crate::ops::assemble::IndexElement;
 use crate::plan::gather::Selection;
 use crate::{Element, Result, Tensor};
 
 /// Writes the selection to the contiguous `y`. Every index is in range.
-pub(crate) fn run<T: Element, I: Index>(
+pub(crate) fn run<T: Element, I: IndexElement>(
     x: &Tensor<T>,
     selection: &Selection,
     indices: &Tensor<I>,

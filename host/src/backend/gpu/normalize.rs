@@ -1,6 +1,6 @@
 //! Launches softmax and the norms.
 
-use warpsmith_device::Global;
+use warpsmith_device::{Global, Kernel};
 use warpsmith_kernels::normalize::{
     self, Affine, ClusterParams, LinesParams, MergeParams, Norm, Normalizer, Options, Params,
     Phase, Softmax, Summary,
@@ -22,31 +22,10 @@ pub(crate) fn run<T: Float>(
     gpu: &GpuLimits,
     y: &mut Tensor<T>,
 ) -> Result<()> {
-    match how.norm {
-        Some(_) => run_as::<T, Norm>(x, lines, how, gpu, y),
-        None => run_as::<T, Softmax>(x, lines, how, gpu, y),
-    }
-}
-
-/// A copy of `table` at each alignment, `pitch` apart; or `table` itself for a pitch of 0.
-fn copies<T: Float>(table: &Tensor<T>, pitch: usize) -> Result<Tensor<T>> {
-    if pitch == 0 {
-        return Ok(table.clone());
-    }
-    // SAFETY: the kernels do not read the gaps between the copies.
-    let mut copies =
-        unsafe { Tensor::uninit(table.device(), [Placement::of(table).vector(), pitch]) }?;
-    copies.narrow_mut(1, 0, table.len())?.copy_from(table)?;
-    Ok(copies)
-}
-
-fn run_as<T: Float, Op: Normalizer + 'static>(
-    x: &Tensor<T>,
-    lines: &Lines,
-    how: &Normalization<T>,
-    gpu: &GpuLimits,
-    y: &mut Tensor<T>,
-) -> Result<()> {
+    let (kernel, clustered_kernel, merge_kernel) = match how.norm {
+        Some(_) => kernels::<T, Norm>(),
+        None => kernels::<T, Softmax>(),
+    };
     let (residence, tiles) = plan(lines, Placement::of(x), gpu);
     let pitch = table_pitch(lines, Placement::of(x), &tiles);
     let copies =
@@ -66,7 +45,7 @@ fn run_as<T: Float, Op: Normalizer + 'static>(
         options: how.norm.unwrap_or(Options { eps: 0.0, centered: false }),
     };
     let phase = |phase, summaries| LinesParams { common, phase, summaries };
-    let (kernel, grid, pieces) = (normalize::lines::<T, Op>(), tiles.grid(), tiles.pieces());
+    let (grid, pieces) = (tiles.grid(), tiles.pieces());
 
     // SAFETY: the tiles cover `x` and `y` once and fit their shared memory, the tables are as long
     // as a line, and each piece has room for its summary.
@@ -78,11 +57,7 @@ fn run_as<T: Float, Op: Normalizer + 'static>(
                 let shared_bytes =
                     (summaries + tiles.tiling.inner.tile) as usize * size_of::<Summary>();
                 let grid = grid.shared(shared_bytes).cluster(pieces as u32);
-                launch.run(
-                    normalize::clustered::<T, Op>(),
-                    grid,
-                    &ClusterParams { common, summaries },
-                )
+                launch.run(clustered_kernel, grid, &ClusterParams { common, summaries })
             }
             Residence::Memory => {
                 let (summaries, teams) =
@@ -93,9 +68,26 @@ fn run_as<T: Float, Op: Normalizer + 'static>(
                 let merge_grid = Grid::new(lines.count().div_ceil(teams.count() as usize))
                     .shared(EXCHANGE_BYTES);
                 launch.run(kernel, grid, &phase(Phase::Summarize, summaries))?;
-                launch.run(normalize::merge::<Op>(), merge_grid, &merge)?;
+                launch.run(merge_kernel, merge_grid, &merge)?;
                 launch.run(kernel, grid, &phase(Phase::Apply, summaries))
             }
         }
     }
+}
+
+fn kernels<T: Float, Op: Normalizer + 'static>()
+-> (Kernel<LinesParams<T>>, Kernel<ClusterParams<T>>, Kernel<MergeParams>) {
+    (normalize::lines::<T, Op>(), normalize::clustered::<T, Op>(), normalize::merge::<Op>())
+}
+
+/// A copy of `table` at each alignment, `pitch` apart; or `table` itself for a pitch of 0.
+fn copies<T: Float>(table: &Tensor<T>, pitch: usize) -> Result<Tensor<T>> {
+    if pitch == 0 {
+        return Ok(table.clone());
+    }
+    // SAFETY: the kernels do not read the gaps between the copies.
+    let mut copies =
+        unsafe { Tensor::uninit(table.device(), [Placement::of(table).vector(), pitch]) }?;
+    copies.narrow_mut(1, 0, table.len())?.copy_from(table)?;
+    Ok(copies)
 }
