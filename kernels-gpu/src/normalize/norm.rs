@@ -6,7 +6,7 @@ use warpsmith_device::{DType, Float, bf16, f16};
 use super::{Affine, Normalizer, Options, Pieces, Summary};
 use crate::tile::Line;
 
-/// Layer norm and RMS norm. The summary is the mean, and the [`Squares`] about it.
+/// Layer norm and RMS norm. The summary is the mean, and the sum of the squares about it.
 pub struct Norm;
 
 /// A sum of squared distances, and the power of two that each distance was first multiplied by.
