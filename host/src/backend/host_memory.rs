@@ -12,7 +12,7 @@ use crate::{Error, Result};
 /// As the driver aligns its allocations, so that plans choose alike on every backend.
 const ALIGNMENT: usize = 256;
 
-/// Initialised bytes that are reached through their address only.
+/// Bytes that are reached through their address only.
 pub(crate) struct HostBuffer {
     address: u64,
     bytes: usize,
@@ -23,13 +23,25 @@ pub(crate) struct HostBuffer {
 impl HostBuffer {
     pub(super) fn zeroed(bytes: usize, meter: &Arc<Meter>) -> Result<Arc<Self>> {
         // Aligning by hand lets the allocator use `calloc`, whose large blocks are zero for free.
-        let mut allocation = try_zeroed_vec(bytes.saturating_add(ALIGNMENT))
+        let allocation = try_zeroed_vec(bytes.saturating_add(ALIGNMENT))
             .map_err(|_| Error::out_of_memory("the host", bytes))?;
+        Ok(Self::inside(allocation, bytes, meter))
+    }
+
+    pub(super) fn uncleared(bytes: usize, meter: &Arc<Meter>) -> Result<Arc<Self>> {
+        let mut allocation = Vec::new();
+        allocation
+            .try_reserve_exact(bytes.saturating_add(ALIGNMENT))
+            .map_err(|_| Error::out_of_memory("the host", bytes))?;
+        Ok(Self::inside(allocation, bytes, meter))
+    }
+
+    fn inside(mut allocation: Vec<u8>, bytes: usize, meter: &Arc<Meter>) -> Arc<Self> {
         let start: *mut u8 = allocation.as_mut_ptr();
         let address = start.expose_provenance().next_multiple_of(ALIGNMENT) as u64;
         meter.reserve(bytes);
         meter.start_using(bytes);
-        Ok(Arc::new(Self { address, bytes, meter: meter.clone(), _allocation: allocation }))
+        Arc::new(Self { address, bytes, meter: meter.clone(), _allocation: allocation })
     }
 
     pub(super) fn address(&self) -> u64 {

@@ -49,6 +49,14 @@ impl Backend {
         }
     }
 
+    /// As [`allocate`](Self::allocate), but on the CPU the bytes are not even initialised.
+    pub fn allocate_raw(&self, bytes: usize) -> Result<Buffer> {
+        match self {
+            Self::Cpu => HostBuffer::uncleared(bytes, &CPU_METER).map(Buffer::Host),
+            _ => self.allocate(bytes),
+        }
+    }
+
     pub fn allocate_zeroed(&self, bytes: usize) -> Result<Buffer> {
         match self {
             Self::Cpu => HostBuffer::zeroed(bytes, &CPU_METER).map(Buffer::Host),

@@ -15,8 +15,10 @@ use crate::tensor::{Layout, MAX_RANK};
 pub(crate) enum Operation<'a> {
     /// No inputs: these bits, from the lowest.
     Fill(u64),
-    /// A cast, or between equal types a copy of the bits.
-    Convert,
+    /// The bits of an input of the output's type.
+    Copy,
+    /// Between equal types, the same as a copy.
+    Cast,
     Unary(Unary),
     Binary(Binary),
     /// Of `x`, `alpha` and `inv_beta`, in any float types.

@@ -98,7 +98,13 @@ pub fn binary<T: Float, const WIDTH: usize, const LANES: usize>(p: &Map<Binary, 
 ])]
 pub fn snake<T: Float, P: Float, const WIDTH: usize, const LANES: usize>(p: &Map<(), 3>) {
     let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
-    let x = tile.load::<T>(&p.input(0));
+    let input = p.input(0);
+    let x = tile.load::<T>(&input);
+    // On 16-bit elements the sine leaves the warps too little time to wait for memory. A megabyte
+    // ahead is far enough to hide that wait, and fits the smallest L2.
+    if size_of::<T>() == 2 {
+        tile.prefetch::<T>(&input, &p.walk, 1 << 19);
+    }
     let mut y = tile.load::<P>(&p.input(1)).widen();
     // Widening `x` twice keeps it in half the registers meanwhile.
     Binary::Mul.apply(&mut y, &x.widen());
@@ -125,8 +131,13 @@ const _: () = assert!(size_of::<FusedMap>() <= 4096, "the limit on a kernel's pa
 pub fn fused(p: &FusedMap) {
     let Some(tile) = Tile::of_thread(&p.walk) else { return };
     let slots = Shared::base().add(thread::thread_idx());
-    // Each step waits for its own input, so the others set out now.
-    p.op.for_each_later_input(|index| tile.prefetch(&p.input(index)));
+    // Each step waits for its own input. With 16-bit elements that leaves too few bytes in flight.
+    p.op.for_each_later_input(|index| {
+        let input = p.input(index);
+        if input.dtype() != DType::F32 {
+            tile.prefetch::<u16>(&input, &p.walk, 0);
+        }
+    });
     let values = p.op.run(&mut Thread { p, tile: &tile, slots });
     let output = p.output();
     if output.dtype() == DType::F32 {

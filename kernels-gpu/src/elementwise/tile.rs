@@ -9,7 +9,7 @@
 use core::marker::PhantomData;
 
 use bytemuck::Pod;
-use warpsmith_device::{DType, Float, Global, opaque, thread};
+use warpsmith_device::{Float, Global, opaque, thread};
 
 use super::operand::{Locator, Run};
 
@@ -83,13 +83,13 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
         loaded
     }
 
-    /// Has the warp's part of a float `input` brought to L2, each thread asking for a stretch of it.
+    /// Has a warp's part of `input` brought to L2: the part `ahead` positions after this warp's own.
     #[inline(always)]
-    pub fn prefetch(&self, input: &Locator) {
-        if self.packed && input.step() == 1 {
-            let position = self.first + thread::thread_idx() % WARP * (LANES - WIDTH) as u32;
-            let element_bytes = if input.dtype() == DType::F32 { 4 } else { 2 };
-            input.base::<u8>().add(input.run_from(position).offset * element_bytes).prefetch();
+    pub fn prefetch<T: Pod>(&self, input: &Locator, walk: &Walk, ahead: u32) {
+        // Each thread asks for `LANES` neighbours.
+        let position = self.first + thread::thread_idx() % WARP * (LANES - WIDTH) as u32 + ahead;
+        if self.packed && input.step() == 1 && position < walk.len {
+            input.base::<T>().add(input.run_from(position).offset).prefetch();
         }
     }
 

@@ -51,7 +51,7 @@ pub(crate) unsafe fn run(device: &Device, operation: Operation, views: &[View]) 
         Operation::Unary(op) => job.launch(by_float!(unary, dtypes[0]), op, 0),
         Operation::Binary(op) => job.launch(by_float!(binary, dtypes[0]), op, 0),
         Operation::Fused(program) => job.interpret(program),
-        Operation::Convert => {
+        Operation::Copy | Operation::Cast => {
             let kernel = match (dtypes[1], dtypes[0]) {
                 (F32, F16) => instance!(cast, f32, f16; 4, 16),
                 (F32, BF16) => instance!(cast, f32, bf16; 4, 16),

@@ -51,8 +51,11 @@ impl Call<'_> {
     pub fn run<U: Element>(&self) -> Result<Tensor<U>> {
         let (device, shape) = (self.inputs[0].device(), self.result_shape()?);
         self.check(device, &shape)?;
-        // SAFETY: the operation writes every element, or the tensor is dropped.
-        let mut output = unsafe { Tensor::uninit(device, &shape) }?;
+        let layout = Layout::contiguous(self.name, &shape)?;
+        // Clearing the memory would cost the CPU half as much as an addition. The backends write
+        // every element through raw pointers, or the tensor is dropped unread.
+        let buffer = device.backend().allocate_raw(layout.len() * size_of::<U>())?;
+        let mut output = Tensor::from_buffer(device, buffer, layout);
         self.dispatch(device, view_to_write(output.view_mut()?), false)?;
         Ok(output)
     }
@@ -107,13 +110,13 @@ impl Call<'_> {
         }
         let on_gpu = device.gpu().is_some();
         let mut views = PerTensor::from_elem(output, 1 + usize::from(in_place));
+        let may_transpose = on_gpu && !matches!(self.operation, Operation::Copy);
         for input in self.inputs {
-            let mut view = input.view();
-            let is_copy =
-                matches!(self.operation, Operation::Convert) && view.dtype == views[0].dtype;
-            if on_gpu && !is_copy && should_transpose_first(&view.layout, &layout) {
-                view = input.contiguous_view()?;
-            }
+            let mut view = if may_transpose && should_transpose_first(input.layout(), &layout) {
+                input.contiguous_view()?
+            } else {
+                input.view()
+            };
             view.layout = view.layout.broadcast_to(self.name, layout.shape())?;
             views.push(view);
         }

@@ -61,12 +61,12 @@ impl<T: Float> Tensor<T> {
     /// # Ok::<(), warpsmith::Error>(())
     /// ```
     pub fn cast<U: Element>(&self) -> Result<Tensor<U>> {
-        Call { name: "cast", operation: Operation::Convert, inputs: &[self] }.run()
+        Call { name: "cast", operation: Operation::Cast, inputs: &[self] }.run()
     }
 
     /// [`cast`](Self::cast) into `out`, of the same shape.
     pub fn cast_into<U: Element>(&self, out: &mut impl Destination<U>) -> Result<()> {
-        Call { name: "cast", operation: Operation::Convert, inputs: &[self] }.run_into(out)
+        Call { name: "cast", operation: Operation::Cast, inputs: &[self] }.run_into(out)
     }
 }
 
@@ -78,7 +78,7 @@ fn copy<T: Element>(target: &mut impl Destination<T>, source: &Tensor<T>) -> Res
     if crate::ops::transpose::try_copy(&source, &mut target)? {
         return Ok(());
     }
-    Call { name: OP, operation: Operation::Convert, inputs: &[&source] }.overwrite(&mut target)
+    Call { name: OP, operation: Operation::Copy, inputs: &[&source] }.overwrite(&mut target)
 }
 
 fn fill<T: Element>(target: &mut impl Destination<T>, value: T) -> Result<()> {

@@ -183,7 +183,10 @@ unsafe fn copy_strided<T: Copy>(
     unsafe {
         match (to_step, from_step) {
             (1, 1) => ptr::copy_nonoverlapping(from, to, len),
-            (1, 0) => std::slice::from_raw_parts_mut(to, len).fill(*from),
+            (1, 0) => {
+                let value = *from;
+                (0..len).for_each(|i| *to.add(i) = value);
+            }
             _ => (0..len).for_each(|i| *to.add(i * to_step) = *from.add(i * from_step)),
         }
     }

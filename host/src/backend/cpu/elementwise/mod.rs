@@ -33,7 +33,7 @@ pub(crate) unsafe fn run(operation: Operation, views: &[View]) {
     let first = Step::fetch(Source::Input(0), Combine::Replace);
     let program = match operation {
         Operation::Fill(bits) => return in_tasks(len, &|positions| output.fill(positions, bits)),
-        Operation::Convert if output.dtype() == inputs[0].dtype() => {
+        Operation::Copy | Operation::Cast if output.dtype() == inputs[0].dtype() => {
             return in_tasks(len, &|positions| output.copy_from(&inputs[0], positions));
         }
         Operation::Binary(op) if tensors.iter().all(|tensor| tensor.is_dense(DType::F32)) => {
@@ -41,7 +41,7 @@ pub(crate) unsafe fn run(operation: Operation, views: &[View]) {
                 vectorised(DenseBinary { op, tensors: &tensors, positions })
             });
         }
-        Operation::Convert => &Program::of([first]),
+        Operation::Copy | Operation::Cast => &Program::of([first]),
         Operation::Unary(op) => &Program::of([first, Step::apply(op)]),
         Operation::Binary(op) => {
             &Program::of([first, Step::fetch(Source::Input(1), Combine::AsRhs(op))])
