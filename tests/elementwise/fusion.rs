@@ -14,6 +14,7 @@ on_every_backend!(
     random_expressions_equal_the_unfused_chain,
     expressions_at_the_limits_run,
     an_unused_input_still_broadcasts,
+    sums_of_more_ranks_than_a_pass_takes_round_once,
 );
 
 fn snake_on_decoder_shapes(device: &Device) {
@@ -175,6 +176,13 @@ fn an_unused_input_still_broadcasts(device: &Device) -> Result<()> {
     let (x, shape) = (Tensor::full(device, [], 3f32)?, Tensor::zeros(device, [2])?);
     assert_eq!(Fused::new(|[x, _]| -x)?.run([&x, &shape])?.to_vec()?, [-3.0; 2]);
     Ok(())
+}
+
+fn sums_of_more_ranks_than_a_pass_takes_round_once(device: &Device) {
+    for ranks in [8, 9, 15, 16] {
+        let add_rank = |case: Case, rank| case.random(&format!("rank{rank}"), DType::BF16, [700]);
+        (0..ranks).fold(Case::new("all_reduce"), add_rank).assert_on(device);
+    }
 }
 
 #[test]
