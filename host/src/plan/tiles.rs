@@ -5,7 +5,7 @@ use warpsmith_kernels::index::{Divisor, Strided};
 use warpsmith_kernels::tile::{EXCHANGE_BYTES, Patch, Run, Source, Span, THREADS, Teams, Tiling};
 
 use super::axes::{Axis, Lines};
-use super::patch::{Placement, cut, even_cut, even_factor};
+use super::patch::{Placement, block_share, cut, even_cut, even_factor};
 use crate::Grid;
 use crate::backend::GpuLimits;
 use crate::tensor::Dims;
@@ -36,10 +36,8 @@ impl Budget {
         Self { blocks, run_bytes }
     }
 
-    /// A multiprocessor has 1 KB more than a block can ask for, and the driver keeps 1 KB of each.
     fn bytes(self, gpu: &GpuLimits) -> usize {
-        let kilobytes = gpu.shared_bytes as usize / 1024 + 1;
-        (kilobytes / self.blocks - 1) * 1024 - EXCHANGE_BYTES as usize
+        block_share(self.blocks, gpu) - EXCHANGE_BYTES as usize
     }
 }
 
