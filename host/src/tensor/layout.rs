@@ -26,11 +26,10 @@ pub(crate) struct Layout {
 
 impl Layout {
     /// Row-major, without gaps.
+    #[inline]
     pub fn contiguous(op: &'static str, shape: &[usize]) -> Result<Self> {
         if shape.len() > MAX_RANK {
-            let cause =
-                format!("shape {shape:?} has rank {}, and the limit is {MAX_RANK}", shape.len());
-            return Err(Error::invalid(op, cause));
+            return Err(too_large(op, shape));
         }
         let mut layout =
             Self { rank: shape.len(), shape: [1; MAX_RANK], strides: [0; MAX_RANK], offset: 0 };
@@ -40,10 +39,7 @@ impl Layout {
             stride = stride.saturating_mul(size.max(1));
         }
         if stride > MAX_ELEMENTS {
-            let cause = format!(
-                "the size of shape {shape:?} overflows: the limit is {MAX_ELEMENTS} elements"
-            );
-            return Err(Error::invalid(op, cause));
+            return Err(too_large(op, shape));
         }
         Ok(layout)
     }
@@ -82,10 +78,12 @@ impl Layout {
         Ok(Self { offset, ..layout })
     }
 
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape[..self.rank]
     }
 
+    #[inline]
     pub fn strides(&self) -> &[usize] {
         &self.strides[..self.rank]
     }
@@ -98,15 +96,24 @@ impl Layout {
         self.rank
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.shape().iter().product()
     }
 
+    #[inline]
+    pub fn has_shape(&self, shape: &[usize]) -> bool {
+        self.rank == shape.len()
+            && self.shape.iter().zip(shape).all(|(ours, theirs)| ours == theirs)
+    }
+
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.shape().contains(&0)
+        self.len() == 0
     }
 
     /// The (size, stride) of each axis, outermost first.
+    #[inline]
     pub fn axes(
         &self,
     ) -> impl DoubleEndedIterator<Item = (usize, usize)> + ExactSizeIterator + Clone {
@@ -114,6 +121,7 @@ impl Layout {
     }
 
     /// How many elements of storage lie from the first element to the last, both included.
+    #[inline]
     pub fn span(&self) -> usize {
         if self.is_empty() {
             return 0;
@@ -122,6 +130,7 @@ impl Layout {
     }
 
     /// Whether the elements lie in row-major order without gaps.
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
         let mut expected = 1;
         self.is_empty()
@@ -170,7 +179,7 @@ impl Layout {
     }
 
     pub fn broadcast_to(&self, op: &'static str, shape: &[usize]) -> Result<Self> {
-        if shape == self.shape() {
+        if self.has_shape(shape) {
             return Ok(*self);
         }
         let refuse = || {
@@ -349,6 +358,17 @@ impl fmt::Debug for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "shape {:?}, strides {:?}, offset {}", self.shape(), self.strides(), self.offset)
     }
+}
+
+#[cold]
+fn too_large(op: &'static str, shape: &[usize]) -> Error {
+    let cause = match shape.len() {
+        rank if rank > MAX_RANK => {
+            format!("shape {shape:?} has rank {rank}, and the limit is {MAX_RANK}")
+        }
+        _ => format!("the size of shape {shape:?} overflows: the limit is {MAX_ELEMENTS} elements"),
+    };
+    Error::invalid(op, cause)
 }
 
 /// A position below `len`, counted from the end when `index` is negative.

@@ -109,7 +109,8 @@ impl Stream {
         operands: &[Operand],
         work: impl FnOnce(CUstream) -> Result<R>,
     ) -> Result<R> {
-        let accesses = distinct(operands);
+        let mut accesses = Accesses::new();
+        collect_distinct(operands, &mut accesses);
         match capture::current(self) {
             Some(capture) => capture.submit(&accesses, work),
             None => self.submit_now(&accesses, work),
@@ -139,19 +140,18 @@ impl Stream {
     }
 }
 
+type Accesses<'a> = SmallVec<[(&'a Arc<Buffer>, Access); 6]>;
+
 /// Each device buffer once, with its strongest access, in the order of the handles' addresses.
-fn distinct(operands: &[Operand]) -> SmallVec<[(&Arc<Buffer>, Access); 6]> {
-    let mut accesses: SmallVec<[_; 6]> = operands
-        .iter()
-        .filter_map(|operand| match &operand.buffer {
-            backend::Buffer::Cuda(buffer) => Some((buffer, operand.access)),
-            backend::Buffer::Host(_) => None,
-        })
-        .collect();
-    accesses
-        .sort_unstable_by_key(|&(buffer, access)| (Arc::as_ptr(buffer), std::cmp::Reverse(access)));
-    accesses.dedup_by_key(|(buffer, _)| Arc::as_ptr(buffer));
-    accesses
+fn collect_distinct<'a>(operands: &'a [Operand], accesses: &mut Accesses<'a>) {
+    for operand in operands {
+        let backend::Buffer::Cuda(buffer) = &operand.buffer else { continue };
+        match accesses.iter_mut().find(|(seen, _)| Arc::ptr_eq(seen, buffer)) {
+            Some((_, strongest)) => *strongest = operand.access.max(*strongest),
+            None => accesses.push((buffer, operand.access)),
+        }
+    }
+    accesses.sort_unstable_by_key(|(buffer, _)| Arc::as_ptr(buffer));
 }
 
 pub(super) fn forced_tier() -> Result<Option<Arch>> {

@@ -102,9 +102,13 @@ impl Job<'_> {
         shared_bytes: u32,
     ) -> Result<()> {
         let mut launch = self.device.launch();
-        let bases: PerTensor<Global<u8>> =
-            self.views.iter().map(|view| launch.register(view.memory.clone())).collect();
-        let layouts: PerTensor<_> = self.views.iter().map(|view| view.layout).collect();
+        // Filled in place: `collect` moves whole inline arrays, which shows in a small call's time.
+        let mut bases = PerTensor::<Global<u8>>::new();
+        let mut layouts = PerTensor::new();
+        for view in self.views {
+            bases.push(launch.register(view.memory.clone()));
+            layouts.push(view.layout);
+        }
         for_each_piece(&layouts, &mut |piece| {
             let operand = |i: usize| {
                 let (layout, dtype) = (&piece[i], self.views[i].dtype);

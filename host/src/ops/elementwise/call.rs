@@ -54,10 +54,11 @@ impl Call<'_> {
         let layout = Layout::contiguous(self.name, &shape)?;
         // Clearing the memory would cost the CPU half as much as an addition. The backends write
         // every element through raw pointers, or the tensor is dropped unread.
-        let buffer = device.backend().allocate_raw(layout.len() * size_of::<U>())?;
-        let mut output = Tensor::from_buffer(device, buffer, layout);
-        self.dispatch(device, view_to_write(output.view_mut()?), false)?;
-        Ok(output)
+        let bytes = layout.len() * size_of::<U>();
+        let buffer = device.backend().allocate_raw(bytes)?;
+        let memory = buffer.clone().operand(0..bytes, Access::Write);
+        self.dispatch(device, View { dtype: U::DTYPE, layout, memory }, false)?;
+        Ok(Tensor::from_buffer(device, buffer, layout))
     }
 
     /// Computes into `output`, which has the result's shape, on the stream of the first input.
@@ -90,16 +91,23 @@ impl Call<'_> {
     }
 
     fn result_shape(&self) -> Result<Dims> {
-        let mut shapes = self.inputs.iter().map(|input| input.layout().shape());
-        shapes
-            .try_fold(Dims::new(), |shape, next| Layout::broadcast_shapes(self.name, &shape, next))
+        let mut shape = Dims::from_slice(self.inputs[0].layout().shape());
+        for input in self.inputs[1..].iter().map(|input| input.layout()) {
+            if !input.has_shape(&shape) {
+                shape = Layout::broadcast_shapes(self.name, &shape, input.shape())?;
+            }
+        }
+        Ok(shape)
     }
 
     /// Refuses the call before anything is allocated, copied or written.
     fn check(&self, device: &Device, shape: &[usize]) -> Result<()> {
         self.inputs.iter().try_for_each(|input| {
             device.ensure_same(self.name, input.device())?;
-            input.layout().broadcast_to(self.name, shape).map(drop)
+            if !input.layout().has_shape(shape) {
+                input.layout().broadcast_to(self.name, shape)?;
+            }
+            Ok(())
         })
     }
 
@@ -109,7 +117,11 @@ impl Call<'_> {
             return Ok(());
         }
         let on_gpu = device.gpu().is_some();
-        let mut views = PerTensor::from_elem(output, 1 + usize::from(in_place));
+        let mut views = PerTensor::new();
+        views.push(output);
+        if in_place {
+            views.push(views[0].clone());
+        }
         let may_transpose = on_gpu && !matches!(self.operation, Operation::Copy);
         for input in self.inputs {
             let mut view = if may_transpose && should_transpose_first(input.layout(), &layout) {
@@ -117,11 +129,13 @@ impl Call<'_> {
             } else {
                 input.view()
             };
-            view.layout = view.layout.broadcast_to(self.name, layout.shape())?;
+            if !view.layout.has_shape(layout.shape()) {
+                view.layout = view.layout.broadcast_to(self.name, layout.shape())?;
+            }
             views.push(view);
         }
         follow_output(&mut views)?;
-        // SAFETY: the views have one shape and one device. The output came from a `TensorMut`, so
+        // SAFETY: the views have one shape and one device. The output is new or a `TensorMut`, so
         // its storage is no input's, except as the same view when in place.
         unsafe {
             if on_gpu {
