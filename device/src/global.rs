@@ -65,6 +65,16 @@ impl<T> Global<T> {
         let bytes = count.extend().wrapping_mul(size_of::<T>() as u64);
         Self::from_address(self.address.wrapping_add(bytes))
     }
+
+    /// The pointer `bytes` further on, as a step of a walk. The optimiser would turn a chain of
+    /// [`add`](Self::add)s into multiples of the stride, and hold each of them in registers.
+    #[inline(always)]
+    pub fn stepped(self, bytes: u64) -> Self {
+        Self::from_address(portable!(
+            ptx = ptx_pure!(reg64: u64, "add.u64 {}, {}, {};", in(reg64) self.address, in(reg64) bytes),
+            host = self.address.wrapping_add(bytes),
+        ))
+    }
 }
 
 impl<T: Pod> Global<T> {

@@ -8,6 +8,8 @@ use crate::Case;
 const ARITHMETIC: [(DType, &str); 4] =
     [(F32, "full"), (F32, "tf32"), (F16, "full"), (BF16, "full")];
 
+const SIMULATED_MULTIPROCESSORS: usize = 4;
+
 /// A convolution with a bias, of random values.
 pub fn layer(
     op: &str,
@@ -33,7 +35,34 @@ pub fn cases() -> Vec<Case> {
         let cases = [direct(dtype), gemm(dtype), fused(dtype)].concat();
         cases.into_iter().map(move |case| case.arg("precision", precision).sampled(2048))
     });
-    each.chain(mixed()).collect()
+    each.chain(mixed()).chain(filling(SIMULATED_MULTIPROCESSORS)).collect()
+}
+
+/// Cases that fill a GPU of this size with each of the larger tiles, which only then are chosen.
+pub fn filling(multiprocessors: usize) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (dtype, precision) in ARITHMETIC {
+        // Channels in and out, and columns for each multiprocessor.
+        let narrow = [(32, 32, 2 * 256), (32, 32, 2 * 224)];
+        let wide = [64, 128, 192, 256].map(|columns| (96, 128, columns));
+        let on_fma_units = dtype == F32 && precision == "full";
+        for &(inputs, outputs, columns) in
+            narrow.iter().chain(wide.iter().filter(|_| !on_fma_units))
+        {
+            let case = layer(
+                "conv1d",
+                dtype,
+                &[1, inputs, columns * multiprocessors - 3],
+                outputs,
+                &[3],
+                1,
+            );
+            cases.push(
+                case.arg("padding", 1).arg("precision", precision).sampled(1024).label("filling"),
+            );
+        }
+    }
+    cases
 }
 
 fn direct(dtype: DType) -> Vec<Case> {
@@ -79,6 +108,12 @@ fn gemm(dtype: DType) -> Vec<Case> {
             .label("packed"),
         forward(&[2, 32, 1001], 32, 7).arg("padding", 36).arg("dilation", 12).label("dilated"),
         forward(&[1, 20, 803], 24, 7).arg("stride", 3).arg("padding", 2).label("planes"),
+        transposed(&[2, 64, 16, 32], 40, &[2, 2], 1).arg("stride", 2).label("whole rows"),
+        transposed(&[2, 64, 701], 48, &[8], 1)
+            .arg("stride", 4)
+            .arg("padding", 1)
+            .label("long rows"),
+        forward(&[1, 64, 1023], 128, 3).label("odd rows"),
         forward(&[1, 16, 700], 16, 70).label("long filter"),
         forward(&[1, 136, 4], 200, 3).arg("padding", 1).label("split"),
     ]

@@ -7,8 +7,8 @@
 use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread, unhoisted};
 
-use super::output::{Along, Output};
-use super::view::{Images, Point, Weight};
+use super::output::Output;
+use super::view::{ALL, Images, Point, Run, Weight};
 use crate::index::WideDivisor;
 use crate::math::{each, leaky_relu};
 
@@ -40,6 +40,8 @@ pub struct Axis {
     pub tap_step: u32,
     /// The distance between the inputs that they read.
     pub input_step: i32,
+    /// The least and the most by which those inputs lie past the first.
+    pub reach: [i64; 2],
 }
 
 /// A tap, and the input that it reads.
@@ -72,15 +74,8 @@ impl Axis {
     }
 
     #[inline(always)]
-    fn for_each_tap(&self, first: Tap, mut visit: impl FnMut(Tap)) {
-        let mut tap = first;
-        while tap.index < self.taps {
-            visit(tap);
-            tap = Tap {
-                index: tap.index + self.tap_step,
-                input: tap.input + i64::from(self.input_step),
-            };
-        }
+    fn next_tap(&self, tap: Tap) -> Tap {
+        Tap { index: tap.index + self.tap_step, input: tap.input + i64::from(self.input_step) }
     }
 }
 
@@ -98,7 +93,7 @@ pub struct Params<T> {
     pub output: Output<T>,
     /// Height and width.
     pub axes: [Axis; 2],
-    /// Input channels of a group.
+    /// Input channels of a group; 0 if the input is empty.
     pub inputs: u32,
     /// Output channels of a group.
     pub outputs: u32,
@@ -113,14 +108,23 @@ pub struct Params<T> {
     pub rounds: u32,
 }
 
-/// Each thread sums `OUTPUTS` channels at `RUN` positions, loading `DEPTH` input channels at once.
+/// Each thread sums `OUTPUTS` channels at `RUN` positions, loading four input channels at once.
 #[kernel(
-    threads = THREADS, min_blocks = if DEPTH == 1 { 5 } else { 4 }, tiers = [Sm75],
-    for T in [f32, f16, bf16], for (OUTPUTS, DEPTH, RUN) in [(1, 1, 8), (1, 4, 8), (4, 4, 4)]
+    threads = THREADS, min_blocks = 3, tiers = [Sm75],
+    for T in [f32, f16, bf16], for (OUTPUTS, RUN) in [(1, 8), (4, 4)]
 )]
-pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(
-    p: &Params<T>,
-) {
+pub fn conv_direct<T: Float, const OUTPUTS: usize, const RUN: usize>(p: &Params<T>) {
+    run::<T, OUTPUTS, 4, RUN>(p);
+}
+
+/// Each thread sums one channel at 16 positions, from one input channel.
+#[kernel(threads = THREADS, min_blocks = 4, tiers = [Sm75, Sm80], for T in [f32, f16, bf16])]
+pub fn conv_depthwise<T: Float>(p: &Params<T>) {
+    run::<T, 1, 1, 16>(p);
+}
+
+#[inline(always)]
+fn run<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(p: &Params<T>) {
     let mut image = thread::index_1d();
     if image >= p.threads {
         return;
@@ -145,7 +149,10 @@ pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN
         if x >= p.width {
             return;
         }
-        let mut sums = task.sum::<OUTPUTS, DEPTH, RUN>(p);
+        let mut sums = match task.is_interior::<DEPTH, RUN>(p) {
+            true => task.sum::<OUTPUTS, DEPTH, RUN, true>(p),
+            false => task.sum::<OUTPUTS, DEPTH, RUN, false>(p),
+        };
         let mut count = RUN as u32;
         while x + u64::from(count - 1) * lanes * phases >= p.width {
             count -= 1;
@@ -155,12 +162,27 @@ pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN
             let channel = group * p.outputs + first_output + output;
             let bias = p.output.bias(channel);
             each(&mut sums[0], |sum| sum + bias);
-            p.output.store(
-                Point { image, channel, y, x },
-                Along::Row(lanes * phases),
-                count,
-                sums[0],
+            if p.output.has_activation() {
+                // In quarters, which also rotate, for the activations are long.
+                for _ in rolled(0..RUN as u32 / 4) {
+                    let mut quarter = [sums[0][0], sums[0][1], sums[0][2], sums[0][3]];
+                    p.output.activate(channel, &mut quarter);
+                    for i in 0..RUN {
+                        sums[0][i] = if i + 4 < RUN { sums[0][i + 4] } else { quarter[i % 4] };
+                    }
+                }
+            }
+            let first = Point { image, channel, y, x };
+            let mut cursor = p.output.cursor(
+                #[inline(always)]
+                |images| Run::new(images.at(first), images.strides[3].wrapping_mul(lanes * phases)),
             );
+            let results = p.output.finish(&mut cursor, count, sums[0]);
+            if count == RUN as u32 {
+                cursor.y.store(ALL, results);
+            } else {
+                cursor.y.store(count, results);
+            }
             for i in 1..OUTPUTS {
                 sums[i - 1] = sums[i];
             }
@@ -185,64 +207,93 @@ struct Task<T> {
 }
 
 impl<T: Float> Task<T> {
+    /// Whether every tap reads inside a contiguous row. Then the offsets of the run's inputs are
+    /// constants, and no load needs a test.
     #[inline(always)]
-    fn sum<const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(
+    fn is_interior<const DEPTH: usize, const RUN: usize>(&self, p: &Params<T>) -> bool {
+        let (axis, first) = (&p.axes[1], self.taps[1].input);
+        let last = first + (RUN as i64 - 1) * self.spacing as i64;
+        let contiguous = self.spacing.wrapping_mul(p.x.strides[3]) == u64::from(MAX_LANES);
+        let inside = first + axis.reach[0] >= 0 && last + axis.reach[1] < axis.inputs as i64;
+        contiguous && inside && p.inputs.is_multiple_of(DEPTH as u32)
+    }
+
+    #[inline(always)]
+    fn sum<const OUTPUTS: usize, const DEPTH: usize, const RUN: usize, const INTERIOR: bool>(
         &self,
         p: &Params<T>,
     ) -> [[f32; RUN]; OUTPUTS] {
         let [_, by_channel, by_y, by_x] = p.x.strides;
-        let [_, weight_by_output, weight_by_input, weight_by_y, weight_by_x] = p.weight.strides;
-        let mut sums = [[0.0; RUN]; OUTPUTS];
-        for input in rolled(0..p.inputs.div_ceil(DEPTH as u32)) {
-            let input = input * DEPTH as u32;
-            let depth = if DEPTH == 1 { 1 } else { p.inputs - input };
-            p.axes[0].for_each_tap(
-                self.taps[0],
-                #[inline(always)]
-                |down| {
-                    if down.input as u64 >= p.axes[0].inputs {
-                        return;
-                    }
-                    let row =
-                        self.plane.add(u64::from(input) * by_channel + down.input as u64 * by_y);
-                    let row_weights = self.weights
-                        + u64::from(input) * weight_by_input
-                        + u64::from(down.index) * weight_by_y;
-                    p.axes[1].for_each_tap(
-                        self.taps[1],
-                        #[inline(always)]
-                        |across| {
-                            let (weight_by_output, weight_by_input) =
-                                (unhoisted(weight_by_output), unhoisted(weight_by_input));
-                            let first = row.add((across.input as u64).wrapping_mul(by_x));
-                            let values = self.load::<DEPTH, RUN>(p, first, across.input, depth);
-                            for o in 0..OUTPUTS {
-                                let tap = row_weights
-                                    + u64::from(across.index) * weight_by_x
-                                    + o as u64 * weight_by_output;
-                                let count =
-                                    if o == 0 || (o as u32) < self.outputs { depth } else { 0 };
-                                let weights = p
-                                    .weight
-                                    .values
-                                    .weights::<T, DEPTH>(count, |d| tap + d * weight_by_input);
-                                for d in 0..DEPTH {
-                                    for i in 0..RUN {
-                                        sums[o][i] = fma(weights[d], values[d][i], sums[o][i]);
-                                    }
-                                }
+        let [_, _, weight_by_input, weight_by_y, weight_by_x] = p.weight.strides;
+        let ([vertical, horizontal], mut sums) = (&p.axes, [[0.0; RUN]; OUTPUTS]);
+        for block in rolled(0..p.inputs.div_ceil(DEPTH as u32)) {
+            let channel = block * DEPTH as u32;
+            let depth = if INTERIOR || DEPTH == 1 { ALL } else { p.inputs - channel };
+            let mut down = self.taps[0];
+            while down.index < vertical.taps {
+                let mut across = self.taps[1];
+                let row = self
+                    .plane
+                    .add(u64::from(channel) * by_channel)
+                    .add((down.input as u64).wrapping_mul(by_y));
+                let mut inputs = row.add((across.input as u64).wrapping_mul(by_x));
+                let mut weights = self.weights
+                    + u64::from(channel) * weight_by_input
+                    + u64::from(down.index) * weight_by_y
+                    + u64::from(across.index) * weight_by_x;
+                if INTERIOR && DEPTH == 1 {
+                    // The lanes spread out over the next run.
+                    inputs
+                        .add(
+                            RUN as u32 * MAX_LANES
+                                + thread::thread_idx() % MAX_LANES * (RUN as u32 - 1),
+                        )
+                        .prefetch();
+                }
+                while across.index < horizontal.taps && (down.input as u64) < vertical.inputs {
+                    let factors = self.weights::<OUTPUTS, DEPTH>(p, weights, depth);
+                    let values =
+                        self.inputs::<DEPTH, RUN, INTERIOR>(p, inputs, across.input, depth);
+                    for d in 0..DEPTH {
+                        for o in 0..OUTPUTS {
+                            for i in 0..RUN {
+                                sums[o][i] = fma(factors[o][d], values[d][i], sums[o][i]);
                             }
-                        },
-                    );
-                },
-            );
+                        }
+                    }
+                    inputs = inputs.add((horizontal.input_step as u64).wrapping_mul(by_x));
+                    weights = weights
+                        .wrapping_add(u64::from(horizontal.tap_step).wrapping_mul(weight_by_x));
+                    across = horizontal.next_tap(across);
+                }
+                down = vertical.next_tap(down);
+            }
         }
         sums
     }
 
+    /// One tap's weights for `depth` input channels, from `offset` on.
+    #[inline(always)]
+    fn weights<const OUTPUTS: usize, const DEPTH: usize>(
+        &self,
+        p: &Params<T>,
+        offset: u64,
+        depth: u32,
+    ) -> [[f32; DEPTH]; OUTPUTS] {
+        let [_, by_output, by_input, ..] = p.weight.strides;
+        let mut weights = [[0.0; DEPTH]; OUTPUTS];
+        for o in 0..OUTPUTS {
+            // Channels past the last repeat it, and are not stored.
+            let output = u64::from((o as u32).min(self.outputs - 1));
+            weights[o] =
+                p.weight.values.weights::<T, DEPTH>(offset + output * by_output, by_input, depth);
+        }
+        weights
+    }
+
     /// What one tap reads of `depth` channels, from column `x` on; zeros outside the row.
     #[inline(always)]
-    fn load<const DEPTH: usize, const RUN: usize>(
+    fn inputs<const DEPTH: usize, const RUN: usize, const INTERIOR: bool>(
         &self,
         p: &Params<T>,
         first: Global<T>,
@@ -250,41 +301,36 @@ impl<T: Float> Task<T> {
         depth: u32,
     ) -> [[f32; RUN]; DEPTH] {
         let [_, by_channel, _, by_x] = p.x.strides;
-        let (spacing, by_channel) = (unhoisted(self.spacing), unhoisted(by_channel));
-        let inside = |i: usize| (x as u64).wrapping_add(i as u64 * spacing) < p.axes[1].inputs;
-        let step = spacing.wrapping_mul(by_x);
         let mut values = [[0.0; RUN]; DEPTH];
-        // Inside a contiguous row, the offsets are constants and no load needs a test.
-        if step == u64::from(MAX_LANES) && depth >= DEPTH as u32 && inside(0) && inside(RUN - 1) {
+        if INTERIOR {
+            let mut channels = Run::new(first, by_channel);
             for d in 0..DEPTH {
+                let first = channels.advance();
                 for i in 0..RUN {
-                    values[d][i] = first
-                        .add(d as u64 * by_channel)
-                        .add(i as u32 * MAX_LANES)
-                        .load_readonly()
-                        .to_f32();
+                    values[d][i] = first.add(i as u32 * MAX_LANES).load_readonly().to_f32();
                 }
             }
         } else {
-            let mut raw = [[T::default(); RUN]; DEPTH];
+            // What does not exist is read elsewhere and then dropped: a branch around each load
+            // would wait for them one by one.
+            let (spacing, mut x) = (unhoisted(self.spacing), x as u64);
+            let mut positions = Run::new(first, spacing.wrapping_mul(by_x));
             for i in 0..RUN {
+                let (inside, first) = (x < p.axes[1].inputs, positions.advance());
+                let first = if inside { first } else { self.plane };
                 for d in 0..DEPTH {
-                    if inside(i) && (d as u32) < depth {
-                        raw[d][i] = first
-                            .add(d as u64 * by_channel)
-                            .add(step.wrapping_mul(i as u64))
-                            .load_readonly();
-                    }
+                    let value = first
+                        .add(u64::from((d as u32).min(depth - 1)) * by_channel)
+                        .load_readonly()
+                        .to_f32();
+                    values[d][i] = if inside & ((d as u32) < depth) { value } else { 0.0 };
                 }
-            }
-            for d in 0..DEPTH {
-                values[d] = super::view::widen_each(&raw[d]);
+                x = x.wrapping_add(spacing);
             }
         }
         if let Some(slope) = p.input_slope {
             for values in &mut values {
-                each(values, |value| leaky_relu(value, slope));
-                *values = T::widen(T::narrow(*values));
+                each(values, |value| T::from_f32(leaky_relu(value, slope)).to_f32());
             }
         }
         values

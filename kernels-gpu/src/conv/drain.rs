@@ -3,31 +3,37 @@
 //! Neighbouring threads take the phases of a column and then the next column, which are neighbours
 //! in a row of the output, at any stride and alignment. Each thread walks the channels.
 
-use warpsmith_device::{Float, Shared};
+use warpsmith_device::{Float, Shared, opaque, rolled};
 
-use super::output::Along;
+use super::output::{Cursor, Output};
 use super::product::{Band, Product, Tile};
-use super::view::Point;
+use super::view::{ALL, Point, Run};
 
-/// Channels that a thread finishes at once.
-const BATCH: u32 = 8;
+/// Rows are padded, so that those of a tensor-core fragment fall into different banks.
+const fn pitch(columns: u32) -> u32 {
+    columns.next_multiple_of(32) + 8
+}
+
+/// The shared memory of a [`Patch`].
+#[inline(always)]
+pub(super) const fn patch_bytes(rows: u32, columns: u32) -> u32 {
+    rows * pitch(columns) * size_of::<f32>() as u32
+}
 
 /// `ROWS` by `COLUMNS` sums in shared memory, which `TEAM` threads write out.
 #[derive(Clone, Copy)]
 pub(super) struct Patch<const ROWS: u32, const COLUMNS: u32, const TEAM: u32>(pub Shared<f32>);
 
 impl<const ROWS: u32, const COLUMNS: u32, const TEAM: u32> Patch<ROWS, COLUMNS, TEAM> {
-    /// Padded, so that the rows of a tensor-core fragment fall into different banks.
-    const PITCH: u32 = COLUMNS + 8;
-    pub const BYTES: u32 = ROWS * Self::PITCH * 4;
+    const PITCH: u32 = pitch(COLUMNS);
 
     #[inline(always)]
     pub fn at(self, row: u32, column: u32) -> Shared<f32> {
         self.0.add(row * Self::PITCH + column)
     }
 
-    /// Writes the patch, whose corner is at `row` and `column` of the tile. This thread is
-    /// `member` of the team.
+    /// Writes the patch, whose corner is at `row` and `column` of the tile. This thread is `member`
+    /// of the team, which `sync` waits for.
     #[inline(always)]
     pub fn drain<T: Float>(
         self,
@@ -36,7 +42,17 @@ impl<const ROWS: u32, const COLUMNS: u32, const TEAM: u32> Patch<ROWS, COLUMNS, 
         tile: &Tile,
         [row, column]: [u32; 2],
         member: u32,
+        sync: impl Fn(),
     ) {
+        let first_row = tile.first_row + row;
+        let rows = band.rows.saturating_sub(first_row).min(ROWS);
+        let channel_of = |row: u32| tile.group * p.outputs + band.phases.quotient(first_row + row);
+        sync();
+        if p.output.has_activation() {
+            self.activate(&p.output, rows, channel_of, member);
+            sync();
+        }
+
         // A crew has a thread for each phase in the patch. Crews share the columns, and if there
         // are more crews than columns, the channels too.
         let phases = band.phases.get();
@@ -44,42 +60,103 @@ impl<const ROWS: u32, const COLUMNS: u32, const TEAM: u32> Patch<ROWS, COLUMNS, 
             true => (band.phases.quotient(TEAM), band.phases.div_rem(member)),
             false => (TEAM / ROWS, (member / ROWS, member % ROWS)),
         };
-        let (column_step, shifts) = (crews.min(COLUMNS), (crews / COLUMNS).max(1));
-        let first_row = tile.first_row + row;
-        let rows = band.rows.saturating_sub(first_row).min(ROWS);
-        if crew >= column_step * shifts || own_row >= rows {
+        let (column_step, halvings) = (crews.min(COLUMNS), (crews / COLUMNS).max(1).ilog2());
+        let share = (band.phases.quotient(rows + phases - 1) + (1 << halvings) - 1) >> halvings;
+        let own_row = own_row + crew / COLUMNS * share * phases;
+        if crew >= column_step << halvings || own_row >= rows {
             return;
         }
-        let channels = band.phases.quotient(rows - own_row + phases - 1);
-        let (first_channel, phase) = band.phases.div_rem(first_row + own_row);
-        let first_channel = tile.group * p.outputs + first_channel;
-        let (down, across) = band.phases_across.div_rem(phase);
+        let channels = band.phases.quotient(rows - own_row + phases - 1).min(share);
+        let (_, phase) = band.phases.div_rem(first_row + own_row);
 
         let mut own_column = crew % COLUMNS;
         while own_column < COLUMNS {
-            let (image, [y, x]) = p.lattice.locate(tile.first_column + column + own_column);
-            let y = (y * p.output_steps[0] + down).wrapping_add_signed(band.first_output[0]);
-            let x = (x * p.output_steps[1] + across).wrapping_add_signed(band.first_output[1]);
-            let inside = image < p.lattice.images && y < p.output_size[0] && x < p.output_size[1];
-            let mut done = crew / COLUMNS * BATCH;
-            while inside && done < channels {
-                let mut values = [0.0; BATCH as usize];
-                for i in 0..BATCH {
-                    if i < channels - done {
-                        values[i as usize] =
-                            self.at(own_row + (done + i) * phases, own_column).load();
-                    }
+            let (image, at) = p.lattice.locate(tile.first_column + column + own_column);
+            if let Some(point) = p.output_at(band, image, at, phase) {
+                let point = Point { channel: channel_of(own_row), ..point };
+                let cursor = p.output.cursor(
+                    #[inline(always)]
+                    |images| Run::new(images.at(point), images.strides[1]),
+                );
+                Column {
+                    from: self.at(own_row, own_column),
+                    step: phases * Self::PITCH,
+                    cursor,
+                    left: channels,
                 }
-                let point = Point {
-                    image: image.into(),
-                    channel: first_channel + done,
-                    y: y.into(),
-                    x: x.into(),
-                };
-                p.output.store(point, Along::Channels, channels - done, values);
-                done += shifts * BATCH;
+                .write(&p.output);
             }
             own_column += column_step;
         }
+    }
+
+    /// Applies the activation in place, along rows, where Snake's parameters do not change.
+    #[inline(always)]
+    fn activate<T: Float>(
+        self,
+        output: &Output<T>,
+        rows: u32,
+        channel_of: impl Fn(u32) -> u32,
+        member: u32,
+    ) {
+        let in_row = COLUMNS / 8;
+        for round in rolled(0..ROWS * in_row / TEAM) {
+            let index = round * TEAM + member;
+            let (row, column) = (index / in_row, index % in_row * 4);
+            if row < rows {
+                let halves = [self.at(row, column), self.at(row, column + COLUMNS / 2)];
+                let mut values: [f32; 8] =
+                    bytemuck::cast([halves[0].load_array::<4>(), halves[1].load_array()]);
+                output.activate(channel_of(row), &mut values);
+                let [left, right]: [[f32; 4]; 2] = bytemuck::cast(values);
+                halves[0].store_array(left);
+                halves[1].store_array(right);
+            }
+        }
+    }
+}
+
+/// The channels of one output position that a thread has yet to write.
+struct Column<T> {
+    from: Shared<f32>,
+    step: u32,
+    cursor: Cursor<T>,
+    left: u32,
+}
+
+impl<T: Float> Column<T> {
+    /// In the longest batches that fit: none needs a test, and each waits for its loads only once.
+    #[inline(always)]
+    fn write(mut self, output: &Output<T>) {
+        while self.left >= 16 {
+            let values = self.take::<16>(output);
+            if self.cursor.y.is_vector() {
+                self.cursor.y.vector().store(values);
+            } else {
+                self.cursor.y.store(ALL, values);
+            }
+        }
+        if self.left == 0 {
+            return;
+        }
+        for _ in rolled(0..self.left / 4) {
+            let values = self.take::<4>(output);
+            self.cursor.y.store(ALL, values);
+        }
+        for _ in rolled(0..self.left) {
+            let values = self.take::<1>(output);
+            self.cursor.y.store(ALL, values);
+        }
+    }
+
+    #[inline(always)]
+    fn take<const N: usize>(&mut self, output: &Output<T>) -> [T; N] {
+        let (mut values, step) = ([0.0; N], opaque(self.step));
+        for value in &mut values {
+            *value = self.from.load();
+            self.from = self.from.add(step);
+        }
+        self.left -= N as u32;
+        output.finish(&mut self.cursor, ALL, values)
     }
 }

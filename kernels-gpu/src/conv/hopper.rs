@@ -5,24 +5,26 @@
 use warpsmith_device::tma::{self, Swizzle};
 use warpsmith_device::wgmma::{self, Accumulator, Descriptor};
 use warpsmith_device::{
-    Float, Mbarrier, Shared, bf16, f16, kernel, rolled, thread, unhoisted, warp,
+    Float, Mbarrier, Shared, bf16, f16, kernel, opaque, rolled, thread, unhoisted, warp,
 };
 
 use super::Chunk;
-use super::drain::Patch;
+use super::drain::{Patch, patch_bytes};
 use super::product::{Product, Tile};
+use super::stretch::Stretch;
 use crate::gemm::hopper::{self, Consumer, Pipeline};
 
 /// Rows of a tile: 64 for each of two warpgroups.
 pub const ROWS: u32 = 128;
 /// Bytes in a stage.
-pub const STAGE_BYTES: u32 = 47 << 10;
+pub const STAGE_BYTES: u32 = 39 << 10;
 
 /// Columns that leave the registers together.
 const PIECE: u32 = 64;
+pub(super) const CONSUMER_THREADS: u32 = 2 * wgmma::THREADS;
+/// The producer's warps that load the window. The last one loads the weights.
+const WINDOW_WARPS: u32 = 3;
 const CHUNK_BYTES: u32 = size_of::<Chunk>() as u32;
-
-type WarpgroupPatch = Patch<64, PIECE, { wgmma::THREADS }>;
 
 /// Tiles of [`ROWS`] by `COLUMNS`. The input is packed, every band has taps, and f32 is TF32.
 #[kernel(
@@ -39,7 +41,12 @@ impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
     const CONSUMERS: u32 = 2;
     const STAGES: u32 = 4;
     const STAGE_BYTES: u32 = STAGE_BYTES;
-    const SCRATCH_BYTES: u32 = Self::CONSUMERS * WarpgroupPatch::BYTES;
+    const SCRATCH_BYTES: u32 = {
+        let (patch, stretch) = (patch_bytes(ROWS, PIECE), Stretch::<T, COLUMNS>::BYTES);
+        if patch > stretch { patch } else { stretch }
+    };
+    const WARPGROUP_LOADS: bool = true;
+    const LOAD_ARRIVALS: u32 = WINDOW_WARPS + 1;
 
     type Work = Tile;
     type Sums = Accumulator<COLUMNS>;
@@ -57,27 +64,47 @@ impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
 
     #[inline(always)]
     fn load(&self, tile: &Tile, step: u32, stage: Shared<u8>, full: Mbarrier) {
+        // A thread takes about 70 clocks to start a copy, so the producer's warps share them.
+        let warp = warp::uniform_index();
+        if !warp::elect() {
+            return;
+        }
         let (p, band) = (self.0, self.0.band(tile));
         let step = p.step(&band, step);
         let weight_bytes = step.weight_chunks() * ROWS * CHUNK_BYTES;
         let window_bytes = band.window.get() * CHUNK_BYTES;
-        full.arrive_expecting(weight_bytes + 2 * step.slabs * window_bytes);
-        tma::load_bytes(stage, p.weights(&band, tile, &step).cast(), weight_bytes, full);
-        let (mut to, mut from) = (stage.add(weight_bytes), p.packed_window(&band, tile, &step));
-        for _ in 0..2 * step.slabs {
-            tma::load_bytes(to, from.cast(), window_bytes, full);
-            (to, from) = (to.add(window_bytes), from.add(p.packed_points));
+        if warp == WINDOW_WARPS {
+            full.arrive_expecting(weight_bytes + 2 * step.slabs * window_bytes);
+            return tma::load_bytes(
+                stage,
+                p.weights(&band, tile, &step).cast(),
+                weight_bytes,
+                full,
+            );
         }
+        let (window, mut chunk) = (p.packed_window(&band, tile, &step), warp);
+        while chunk < 2 * step.slabs {
+            let from = window.add(u64::from(chunk) * u64::from(p.packed_points));
+            tma::load_bytes(
+                stage.add(weight_bytes + chunk * window_bytes),
+                from.cast(),
+                window_bytes,
+                full,
+            );
+            chunk += WINDOW_WARPS;
+        }
+        // Every warp arrives, so that none can fall a whole lap behind the ring.
+        full.arrive();
     }
 
     #[inline(always)]
     fn become_producer(&self) {
-        wgmma::shrink_registers::<56>();
+        wgmma::shrink_registers::<40>();
     }
 
     #[inline(always)]
     fn become_consumer(&self) -> Self::Sums {
-        wgmma::grow_registers::<224>();
+        wgmma::grow_registers::<232>();
         Accumulator::ZERO
     }
 
@@ -114,39 +141,51 @@ impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
             },
         );
         if step.taps == 0 {
+            wgmma::fence();
             wgmma::commit();
         }
     }
 
     #[inline(always)]
     fn store(&self, sums: &mut Self::Sums, consumer: Consumer, tile: &Tile) {
-        let (p, band, warpgroup) = (self.0, self.0.band(tile), consumer.warpgroup());
-        let patch: WarpgroupPatch =
-            Patch(consumer.scratch.add(warpgroup * WarpgroupPatch::BYTES).cast());
-        let member = thread::thread_idx() % wgmma::THREADS;
-        let row = member / warp::SIZE * 16 + warp::lane() / 4;
-        let bias = [
-            p.bias(&band, tile, 64 * warpgroup + row),
-            p.bias(&band, tile, 64 * warpgroup + row + 8),
-        ];
+        let (p, band) = (self.0, self.0.band(tile));
+        let member = opaque(thread::thread_idx()) - wgmma::THREADS;
+        let (row, column) = (member / warp::SIZE * 16 + member % warp::SIZE / 4, member % 4 * 2);
+        let bias = [p.bias(&band, tile, row), p.bias(&band, tile, row + 8)];
+        let sync = || thread::barrier_sync(1, CONSUMER_THREADS);
         let fragments = sums.fragments();
+        tma::wait_stores::<0>();
+        if let Some(stretch) = Stretch::<T, COLUMNS>::of(p, &band, tile, consumer.scratch.cast()) {
+            sync();
+            stretch.stage(p, &band, [row, column], bias, fragments);
+            sync();
+            stretch.send(p, &band, tile, member);
+            return warp::sync();
+        }
+
+        let patch = Patch::<ROWS, PIECE, CONSUMER_THREADS>(consumer.scratch.cast());
         for piece in rolled(0..COLUMNS as u32 / PIECE) {
+            sync();
             // Registers cannot be indexed, so each piece has its own stores, but all share a drain.
             for candidate in 0..COLUMNS / PIECE as usize {
-                if unhoisted(piece.into()) != candidate as u64 {
+                if opaque(piece) != candidate as u32 {
                     continue;
                 }
                 let [upper, lower]: [f32; 2] = bytemuck::cast(unhoisted(bytemuck::cast(bias)));
                 for i in 0..PIECE / 8 {
                     let [a, b, c, d] = fragments[candidate * PIECE as usize / 8 + i as usize];
-                    let column = 8 * i + warp::lane() % 4 * 2;
+                    let column = 8 * i + column;
                     patch.at(row, column).store_array([a + upper, b + upper]);
                     patch.at(row + 8, column).store_array([c + lower, d + lower]);
                 }
             }
-            thread::barrier_sync(1 + warpgroup, wgmma::THREADS);
-            patch.drain(p, &band, tile, [64 * warpgroup, PIECE * piece], member);
-            thread::barrier_sync(1 + warpgroup, wgmma::THREADS);
+            patch.drain(p, &band, tile, [0, PIECE * piece], opaque(member), sync);
         }
+        warp::sync();
+    }
+
+    #[inline(always)]
+    fn finish(&self, _: &mut Self::Sums, _: Consumer) {
+        tma::wait_stores::<0>();
     }
 }

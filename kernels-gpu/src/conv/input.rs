@@ -1,12 +1,12 @@
 //! The input as the GEMM sees it: zero-padded, flattened to one axis, and cut into chunks.
 
+use warpsmith_device::Float;
 use warpsmith_device::math::round_tf32;
-use warpsmith_device::{Float, Global, unhoisted};
 
-use super::view::{Images, Point, is_vector, load_run};
+use super::view::{ALL, Images, Point, Run};
 use super::{Chunk, chunk_channels};
 use crate::index::Divisor;
-use crate::math::{each, leaky_relu};
+use crate::math::leaky_relu;
 
 /// All images with their padding, laid end to end and row after row, so that a tap is the same
 /// offset at every point. Neighbouring rows and images share the zeros between them.
@@ -56,79 +56,101 @@ pub struct Input<T> {
 }
 
 impl<T: Float> Input<T> {
-    /// `N` chunks of a point, from `first_chunk` on; zeros in the padding and past the channels.
+    /// A point's channels from `chunk` on, and their number. In the padding there are none, and the
+    /// run is some other point's, so that it can still be read.
     #[inline(always)]
-    pub(super) fn gather<const N: usize>(
+    pub(super) fn channels(
         &self,
         lattice: &Lattice,
         group: u32,
         plane: u32,
         point: u32,
-        first_chunk: u32,
-    ) -> [Chunk; N] {
+        chunk: u32,
+    ) -> (Run<T>, u32) {
         let (image, [y, x]) = lattice.locate(point);
         let y = y.wrapping_add_signed(self.origin[0]);
         let x = (x * self.stride + plane * self.plane_step).wrapping_add_signed(self.origin[1]);
-        let channel = first_chunk * chunk_channels::<T>();
+        let channel = chunk * chunk_channels::<T>();
         let inside = image < lattice.images && y < self.size[0] && x < self.size[1];
         let count = if inside { self.channels.saturating_sub(channel) } else { 0 };
-        let channel = group * self.channels + channel;
-        let first = self.x.at(Point { image: image.into(), channel, y: y.into(), x: x.into() });
-        match size_of::<T>() {
-            2 => self.load::<8, N>(first, count),
-            _ => self.load::<4, N>(first, count),
-        }
+        let [image, y, x] = if inside { [image, y, x] } else { [0; 3] };
+        let point = Point {
+            image: image.into(),
+            channel: group * self.channels + channel,
+            y: y.into(),
+            x: x.into(),
+        };
+        (Run::new(self.x.at(point), self.x.strides[1]), count)
     }
 
-    /// Reads `count` channels, `WIDTH` to a chunk.
+    /// `N` chunks of the `count` channels of `run`, then zeros.
     #[inline(always)]
-    fn load<const WIDTH: usize, const N: usize>(&self, first: Global<T>, count: u32) -> [Chunk; N] {
-        let step = unhoisted(self.x.strides[1]);
-        let whole = count >= (N * WIDTH) as u32;
+    pub(super) fn gather<const N: usize>(&self, (mut run, count): (Run<T>, u32)) -> [Chunk; N] {
+        let whole = count >= N as u32 * chunk_channels::<T>();
         let mut chunks = [[0; 4]; N];
-        if whole && is_vector::<T, WIDTH>(first, step, count) {
-            chunks = first.cast().load_readonly();
+        if whole && run.is_vector() {
+            chunks = run.vector().load_readonly();
         } else if whole {
-            chunks = load_chunks::<T, WIDTH, N>(first, step, u32::MAX);
+            chunks = Loaded::new(run, ALL).chunks();
         } else if count > 0 {
-            chunks = load_chunks::<T, WIDTH, N>(first, step, count);
+            chunks = Loaded::new(run, count).chunks();
         }
+        self.prepare(&mut chunks);
+        chunks
+    }
+
+    /// Applies the leaky ReLU and the rounding to TF32.
+    #[inline(always)]
+    pub(super) fn prepare<const N: usize>(&self, chunks: &mut [Chunk; N]) {
         if let Some(slope) = self.slope {
-            map::<T, WIDTH, N>(&mut chunks, |value| leaky_relu(value, slope));
+            map::<T, N>(chunks, |value| leaky_relu(value, slope));
         }
         if size_of::<T>() == 4 && self.tf32 {
-            map::<T, WIDTH, N>(&mut chunks, round_tf32);
+            map::<T, N>(chunks, round_tf32);
+        }
+    }
+}
+
+/// The channels of `N` chunks on their way into registers, one to each. A chunk of f32 has only four.
+#[derive(Clone, Copy)]
+pub(super) struct Loaded<T, const N: usize>([[T; 8]; N]);
+
+impl<T: Float, const N: usize> Loaded<T, N> {
+    #[inline(always)]
+    pub fn new(mut run: Run<T>, count: u32) -> Self {
+        let (mut values, width) = ([[T::default(); 8]; N], chunk_channels::<T>() as usize);
+        for i in 0..N * width {
+            [values[i / width][i % width]] = run.load(u32::from((i as u32) < count));
+        }
+        Self(values)
+    }
+
+    /// Waits for the values, and packs them.
+    #[inline(always)]
+    pub fn chunks(&self) -> [Chunk; N] {
+        let mut chunks = [[0; 4]; N];
+        for i in 0..N {
+            let [a, b, c, d, ..] = self.0[i];
+            chunks[i] = if size_of::<T>() == 2 {
+                bytemuck::cast(self.0[i])
+            } else {
+                bytemuck::cast([a, b, c, d])
+            };
         }
         chunks
     }
 }
 
 #[inline(always)]
-fn load_chunks<T: Float, const WIDTH: usize, const N: usize>(
-    first: Global<T>,
-    step: u64,
-    count: u32,
-) -> [Chunk; N] {
-    let mut values = [[T::default(); WIDTH]; N];
-    for i in 0..N {
-        let skipped = (i * WIDTH) as u32;
-        values[i] = load_run(
-            first.add(step.wrapping_mul(skipped.into())),
-            step,
-            count.saturating_sub(skipped),
-        );
-    }
-    bytemuck::cast(values)
-}
-
-#[inline(always)]
-fn map<T: Float, const WIDTH: usize, const N: usize>(
-    chunks: &mut [Chunk; N],
-    f: impl Fn(f32) -> f32,
-) {
+fn map<T: Float, const N: usize>(chunks: &mut [Chunk; N], f: impl Fn(f32) -> f32) {
     for chunk in chunks {
-        let mut values = T::widen::<WIDTH>(bytemuck::cast(*chunk));
-        each(&mut values, &f);
-        *chunk = bytemuck::cast(T::narrow(values));
+        for word in chunk {
+            *word = if size_of::<T>() == 4 {
+                f(f32::from_bits(*word)).to_bits()
+            } else {
+                let [low, high] = T::widen::<2>(bytemuck::cast(*word));
+                bytemuck::cast(T::narrow([f(low), f(high)]))
+            };
+        }
     }
 }

@@ -16,6 +16,7 @@ mod input;
 mod output;
 pub mod pack;
 mod product;
+mod stretch;
 pub mod tiled;
 mod view;
 mod warp_tile;
@@ -24,7 +25,6 @@ pub use input::{Input, Lattice};
 pub use output::Output;
 pub use product::{Band, MAX_BANDS, Product};
 pub use view::{Floats, Images, Weight};
-pub use warp_tile::{Fma, Mma};
 
 /// Sixteen bytes of neighbouring input channels. Two make a *slab*: the depth of one tensor-core
 /// instruction.

@@ -1,8 +1,8 @@
 //! What happens to a sum on its way to memory: activation, residuals, scale and one rounding.
 
-use warpsmith_device::{Float, Global, unhoisted};
+use warpsmith_device::{Float, Global};
 
-use super::view::{Floats, Images, Point, is_vector, load_run, widen_each};
+use super::view::{Floats, Images, Run, widen_each};
 use crate::math::{Activation, each, snake};
 
 /// The destination of a convolution, and the operations fused into it.
@@ -21,28 +21,17 @@ pub struct Output<T> {
     pub snake: [Floats; 2],
     /// Elements between the values of each.
     pub snake_strides: [u64; 2],
-    /// Added after the activation.
+    /// Added after the activation. The second is only present with the first.
     pub residuals: [Images<T>; 2],
     /// Multiplies everything.
     pub scale: f32,
 }
 
-/// How the results of one call of [`Output::store`] follow each other.
+/// Where a run of results goes, and where its residuals come from.
 #[derive(Clone, Copy)]
-pub(super) enum Along {
-    Channels,
-    /// In one row, this many columns apart.
-    Row(u64),
-}
-
-impl Along {
-    #[inline(always)]
-    fn step<T>(self, images: &Images<T>) -> u64 {
-        match self {
-            Self::Channels => unhoisted(images.strides[1]),
-            Self::Row(columns) => unhoisted(images.strides[3]).wrapping_mul(columns),
-        }
-    }
+pub(super) struct Cursor<T> {
+    pub y: Run<T>,
+    residuals: [Run<T>; 2],
 }
 
 impl<T: Float> Output<T> {
@@ -55,68 +44,62 @@ impl<T: Float> Output<T> {
         self.bias.add(u64::from(channel) * self.bias_stride).load_readonly().to_f32()
     }
 
-    /// Finishes and writes the first `count` of `values`, which already hold their bias.
+    /// Whether [`activate`](Self::activate) does anything.
     #[inline(always)]
-    pub(super) fn store<const N: usize>(
-        &self,
-        first: Point,
-        along: Along,
-        count: u32,
-        mut values: [f32; N],
-    ) {
-        // The residuals are on their way while the activation computes.
-        let mut added = [[T::default(); N]; 2];
-        for (added, residual) in added.iter_mut().zip(&self.residuals) {
-            if !residual.first.is_null() {
-                *added = load_run(residual.at(first), along.step(residual), count);
-            }
-        }
-        self.activation.apply(&mut values);
-        if !self.snake[0].first.is_null() {
-            self.apply_snake(first.channel, along, count, &mut values);
-        }
-        for (added, residual) in added.iter().zip(&self.residuals) {
-            if !residual.first.is_null() {
-                let added = widen_each(added);
-                for i in 0..N {
-                    values[i] += added[i];
-                }
-            }
-        }
-        each(&mut values, |value| value * self.scale);
+    pub(super) fn has_activation(&self) -> bool {
+        !matches!(self.activation, Activation::Identity) || !self.snake[0].first.is_null()
+    }
 
-        let rounded = T::narrow(values);
-        let (mut to, step) = (self.y.at(first), along.step(&self.y));
-        if matches!(along, Along::Channels) && is_vector::<T, N>(to, step, count) {
-            return to.store_array(rounded);
-        }
-        for i in 0..N {
-            if (i as u32) < count {
-                to.store(rounded[i]);
-            }
-            to = to.add(step);
+    /// Applies the activation and Snake to values of one channel.
+    #[inline(always)]
+    pub(super) fn activate<const N: usize>(&self, channel: u32, values: &mut [f32; N]) {
+        self.activation.apply(values);
+        if !self.snake[0].first.is_null() {
+            let parameter =
+                |i: usize| self.snake[i].parameter::<T>(u64::from(channel) * self.snake_strides[i]);
+            let (alpha, inv_beta) = (parameter(0), parameter(1));
+            each(values, |value| snake(value, alpha, inv_beta));
         }
     }
 
+    /// The cursor whose run in each tensor is `run` of it.
     #[inline(always)]
-    fn apply_snake<const N: usize>(
+    pub(super) fn cursor(&self, run: impl Fn(&Images<T>) -> Run<T>) -> Cursor<T> {
+        let mut residuals = [Run::new(Global::NULL, 0); 2];
+        if !self.residuals[0].first.is_null() {
+            residuals = [run(&self.residuals[0]), run(&self.residuals[1])];
+        }
+        Cursor { y: run(&self.y), residuals }
+    }
+
+    /// Adds the cursor's next `count` residuals to activated values, scales them and rounds them.
+    #[inline(always)]
+    pub(super) fn finish<const N: usize>(
         &self,
-        channel: u32,
-        along: Along,
+        cursor: &mut Cursor<T>,
         count: u32,
-        values: &mut [f32; N],
-    ) {
-        let mut parameters = [[0.0; N]; 2];
-        for which in 0..2 {
-            let stride = unhoisted(self.snake_strides[which]);
-            let offset = |i: u64| u64::from(channel) * stride + i * stride;
-            parameters[which] = match along {
-                Along::Channels => self.snake[which].parameters::<T, N>(count, offset),
-                Along::Row(_) => [self.snake[which].parameters::<T, 1>(1, offset)[0]; N],
+        mut values: [f32; N],
+    ) -> [T; N] {
+        if !self.residuals[0].first.is_null() {
+            let mut add = |added: [T; N]| {
+                let added = widen_each(&added);
+                for i in 0..N {
+                    values[i] += added[i];
+                }
             };
+            let first = cursor.residuals[0].load(count);
+            if self.residuals[1].first.is_null() {
+                add(first);
+            } else {
+                let second = cursor.residuals[1].load(count);
+                add(first);
+                add(second);
+            }
         }
+        let mut rounded = [T::default(); N];
         for i in 0..N {
-            values[i] = snake(values[i], parameters[0][i], parameters[1][i]);
+            rounded[i] = T::from_f32(values[i] * self.scale);
         }
+        rounded
     }
 }

@@ -60,7 +60,7 @@ pub struct Weights {
     pub line_step: [i32; 2],
     /// How far the next tap of a line is.
     pub tap_step: i32,
-    /// Whether the order is [`Fma`](super::Fma)'s.
+    /// Whether the order is that for the FMA units: by channel, within each 16 rows.
     pub for_fma: bool,
     /// Whether f32 values are rounded to TF32.
     pub tf32: bool,
@@ -146,8 +146,7 @@ impl Weights {
         let exists = row < band.rows && tap + u32::from(line >= band.full_lines) < taps;
         let count = if exists { self.inputs.saturating_sub(input) } else { 0 };
         let first = self.from.offset(group, output, input, [y, x]);
-        let mut values =
-            self.from.values.weights::<T, WIDTH>(count, |i| first + i * self.from.strides[2]);
+        let mut values = self.from.values.weights::<T, WIDTH>(first, self.from.strides[2], count);
         if size_of::<T>() == 4 && self.tf32 {
             each(&mut values, round_tf32);
         }
@@ -177,7 +176,7 @@ impl<T: Float> Inputs<T> {
         }
         let first = 2 * INPUT_SLABS * slab_group;
         let chunks: [Chunk; 2 * INPUT_SLABS as usize] =
-            self.from.gather(&self.lattice, group, plane, point, first);
+            self.from.gather(self.from.channels(&self.lattice, group, plane, point, first));
         let row = 2 * (group * self.digits[2].get() + plane) * self.slabs + first;
         for i in 0..2 * INPUT_SLABS {
             if first + i < 2 * self.slabs {

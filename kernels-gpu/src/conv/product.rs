@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use warpsmith_device::{Float, Global, Param, Shared};
 
+use super::view::Point;
 use super::{Chunk, Input, Lattice, Output};
 use crate::index::Divisor;
 
@@ -194,6 +195,23 @@ impl<T: Float> Product<T> {
         let (plane, point) = self.window(band, tile, step);
         let chunk = 2 * ((tile.group * self.planes + plane) * self.slabs + step.first_slab);
         self.packed_input.add(u64::from(chunk) * u64::from(self.packed_points)).add(point)
+    }
+
+    /// The output of a phase at a point of the lattice, in channel 0; `None` if it is cropped away.
+    #[inline(always)]
+    pub(super) fn output_at(
+        &self,
+        band: &Band,
+        image: u32,
+        [y, x]: [u32; 2],
+        phase: u32,
+    ) -> Option<Point> {
+        let (down, across) = band.phases_across.div_rem(phase);
+        let y = (y * self.output_steps[0] + down).wrapping_add_signed(band.first_output[0]);
+        let x = (x * self.output_steps[1] + across).wrapping_add_signed(band.first_output[1]);
+        let inside =
+            (image < self.lattice.images) & (y < self.output_size[0]) & (x < self.output_size[1]);
+        inside.then_some(Point { image: image.into(), channel: 0, y: y.into(), x: x.into() })
     }
 
     /// The bias of a row of the tile.

@@ -4,12 +4,14 @@
 //! its input once and needs no other pass over it. Blocks are small and several share a
 //! multiprocessor, so that one's loads and stores hide behind the others' arithmetic.
 
-use warpsmith_device::{Float, Global, Shared, bf16, cp_async, f16, kernel, thread, warp};
+use warpsmith_device::{Float, Global, Shared, bf16, cp_async, f16, grid, kernel, thread, warp};
 
-use super::Chunk;
-use super::drain::Patch;
+use super::drain::{Patch, patch_bytes};
+use super::input::Loaded;
 use super::product::{Band, Product, Step, Tile};
+use super::view::ALL;
 use super::warp_tile::{Fma, Mma, WarpTile};
+use super::{Chunk, chunk_channels};
 use crate::gemm::multistage;
 
 /// Warps in a block. They stack to the tile's rows, and share its columns.
@@ -22,56 +24,76 @@ pub const MAX_STAGE_BYTES: u32 = 27 << 10;
 const THREADS: u32 = WARPS * warp::SIZE;
 
 /// Bytes of shared memory that the epilogue needs, for warp tiles of this size.
-pub const fn epilogue_bytes(size: usize) -> u32 {
-    WARPS
-        * if size == 1 {
-            Patch::<16, 32, { warp::SIZE }>::BYTES
-        } else {
-            Patch::<32, 64, { warp::SIZE }>::BYTES
-        }
+pub const fn epilogue_bytes(rows: u32, columns: u32) -> u32 {
+    WARPS * patch_bytes(rows, columns)
 }
 
-/// On the tensor cores, with `16 * SIZE` rows by `32 * SIZE` columns to a warp. f32 counts as TF32.
-#[kernel(threads = THREADS, min_blocks = 4, tiers = [Sm80], for T in [f32, f16, bf16], for SIZE in [1, 2])]
-pub fn conv_mma<T: Float, const SIZE: usize>(p: &Product<T>) {
-    run::<T, SIZE, Mma<SIZE, SIZE>, true>(p);
+/// On the tensor cores, with `ROWS` by `COLUMNS` sums to a warp. f32 counts as TF32.
+#[kernel(
+    threads = THREADS, min_blocks = 4, tiers = [Sm80, Sm90a],
+    for T in [f32, f16, bf16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
+)]
+pub fn conv_mma<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
+    run::<T, ROWS, COLUMNS, Mma, true>(p);
 }
 
 /// [`conv_mma`] for sm_75, which has no `cp.async` and multiplies only f16.
-#[kernel(threads = THREADS, min_blocks = 4, tiers = [Sm75], for T in [f16], for SIZE in [1, 2])]
-pub fn conv_mma_turing<T: Float, const SIZE: usize>(p: &Product<T>) {
-    run::<T, SIZE, Mma<SIZE, SIZE>, false>(p);
+#[kernel(
+    threads = THREADS, min_blocks = 4, tiers = [Sm75],
+    for T in [f16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
+)]
+pub fn conv_mma_turing<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
+    run::<T, ROWS, COLUMNS, Mma, false>(p);
 }
 
-/// As [`conv_mma`], on the FMA units.
-#[kernel(threads = THREADS, min_blocks = 5 - SIZE as u32, tiers = [Sm80], for T in [f32], for SIZE in [1, 2])]
-pub fn conv_fma<T: Float, const SIZE: usize>(p: &Product<T>) {
-    run::<T, SIZE, Fma<SIZE, SIZE>, true>(p);
+/// As [`conv_mma`], on the FMA units. A second width evens out the last wave of tiles.
+#[kernel(
+    threads = THREADS, min_blocks = if COLUMNS == 64 { 3 } else { 4 }, tiers = [Sm80],
+    for T in [f32], for (ROWS, COLUMNS) in [(16, 32), (32, 56), (32, 64)]
+)]
+pub fn conv_fma<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
+    run::<T, ROWS, COLUMNS, Fma, true>(p);
 }
 
 /// [`conv_fma`] for sm_75, which multiplies bf16 this way too.
-#[kernel(threads = THREADS, min_blocks = 5 - SIZE as u32, tiers = [Sm75], for T in [f32, bf16], for SIZE in [1, 2])]
-pub fn conv_fma_turing<T: Float, const SIZE: usize>(p: &Product<T>) {
-    run::<T, SIZE, Fma<SIZE, SIZE>, false>(p);
+#[kernel(
+    threads = THREADS, min_blocks = 3, tiers = [Sm75],
+    for T in [f32, bf16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
+)]
+pub fn conv_fma_turing<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
+    run::<T, ROWS, COLUMNS, Fma, false>(p);
 }
 
 #[inline(always)]
-fn run<T: Float, const SIZE: usize, W: WarpTile<SIZE, SIZE>, const ASYNCHRONOUS: bool>(
+fn run<
+    T: Float,
+    const ROWS: u32,
+    const COLUMNS: u32,
+    W: WarpTile<ROWS, COLUMNS>,
+    const ASYNCHRONOUS: bool,
+>(
     p: &Product<T>,
 ) {
+    grid::release_next();
     let tile = p.tile(thread::block_idx_x());
-    let (warp_rows, warp) = (16 * SIZE as u32, warp::uniform_index());
-    let stacked = p.tile_rows / warp_rows;
-    let corner =
-        [(warp & (stacked - 1)) * warp_rows, (warp >> stacked.trailing_zeros()) * 32 * SIZE as u32];
+    let (warp, stacked) = (warp::uniform_index(), p.tile_rows / ROWS);
+    let corner = [(warp & (stacked - 1)) * ROWS, (warp >> stacked.trailing_zeros()) * COLUMNS];
 
-    let mut sums = Sums::<T, SIZE, W> { p, tile, corner, step: 0, registers: W::ZERO };
-    multistage::run(&mut Loader::<T, ASYNCHRONOUS> { p, tile }, &mut sums, p.band(&tile).steps);
+    let mut sums = Sums::<T, ROWS, COLUMNS, W> { p, tile, corner, step: 0, registers: W::ZERO };
+    grid::wait_for_previous();
+    let mut loader = Loader::<T, ASYNCHRONOUS> { p, tile };
+    loader.prefetch();
+    multistage::run(&mut loader, &mut sums, p.band(&tile).steps);
 
-    match SIZE {
-        1 => sums.store::<16, 32>(warp),
-        _ => sums.store::<32, 64>(warp),
-    }
+    let (band, memory) =
+        (p.band(&tile), Shared::<u8>::base().add(warp * patch_bytes(ROWS, COLUMNS)));
+    let patch = Patch::<ROWS, COLUMNS, { warp::SIZE }>(memory.cast());
+    sums.registers.spill(
+        #[inline(always)]
+        |row| p.bias(&band, &tile, corner[0] + row),
+        |row, column| patch.at(row, column),
+    );
+    patch.drain(p, &band, &tile, corner, warp::lane(), || warp::sync());
 }
 
 struct Loader<'a, T, const ASYNCHRONOUS: bool> {
@@ -118,6 +140,26 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
             cp_async::copy::<_, 16>(to, from, 16);
         } else {
             to.store(from.load_readonly());
+        }
+    }
+
+    /// Sends for all channels of a window that will be gathered, so that only the first of the
+    /// gather's rounds waits for DRAM.
+    #[inline(always)]
+    fn prefetch(&self) {
+        const PROBES: u32 = 8;
+        let (p, band, thread) = (self.p, self.p.band(&self.tile), thread::thread_idx());
+        if size_of::<T>() == 4 || !p.packed_input.is_null() {
+            return;
+        }
+        let point = self.tile.first_column
+            + band.start
+            + thread % PROBES * (band.window.get() - 1) / (PROBES - 1);
+        let (mut run, count) = p.input.channels(&p.lattice, self.tile.group, 0, point, 0);
+        let (first, mut channel) = (run.advance(), thread / PROBES);
+        while channel < count {
+            first.add(u64::from(channel) * p.input.x.strides[1]).prefetch();
+            channel += THREADS / PROBES;
         }
     }
 
@@ -170,24 +212,71 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
     #[inline(always)]
     fn gather_window(&self, band: &Band, step: &Step, window: Shared<Chunk>) {
         let (p, (plane, first)) = (self.p, self.p.window(band, &self.tile, step));
-        Self::for_each_slab(
-            band,
-            step,
-            window,
-            #[inline(always)]
-            |slab, point, to| {
-                let chunk = 2 * (step.first_slab + slab);
-                let [low, high] =
-                    p.input.gather(&p.lattice, self.tile.group, plane, first + point, chunk);
-                to.store(low);
-                to.add(band.window.get()).store(high);
-            },
-        );
+        let (input, pitch) = (&p.input, band.window.get());
+        let channels = |slab: u32, point: u32| {
+            input.channels(
+                &p.lattice,
+                self.tile.group,
+                plane,
+                first + point,
+                2 * (step.first_slab + slab),
+            )
+        };
+        let put = |to: Shared<Chunk>, [low, high]: [Chunk; 2]| {
+            to.store(low);
+            to.add(pitch).store(high);
+        };
+        let whole_slabs =
+            2 * (step.first_slab + step.slabs) * chunk_channels::<T>() <= input.channels;
+        let scattered = input.x.strides[1] != 1 && whole_slabs;
+
+        if scattered && size_of::<T>() == 2 {
+            // A thread waits for memory once for every two slabs.
+            let (mut index, last) = (thread::thread_idx(), step.slabs * pitch - 1);
+            while index <= last {
+                let start = |index: u32| {
+                    let (slab, point) = band.window.div_rem(index.min(last));
+                    let (run, count) = channels(slab, point);
+                    (Loaded::<T, 2>::new(run, ALL), count, window.add(2 * slab * pitch + point))
+                };
+                let pending = [start(index), start(index + THREADS)];
+                for (i, (loaded, count, to)) in pending.iter().enumerate() {
+                    let mut chunks = if *count == 0 { [[0; 4]; 2] } else { loaded.chunks() };
+                    input.prepare(&mut chunks);
+                    if index + i as u32 * THREADS <= last {
+                        put(*to, chunks);
+                    }
+                }
+                index += 2 * THREADS;
+            }
+        } else if scattered && size_of::<T>() == 4 && ASYNCHRONOUS && input.slope.is_none() {
+            Self::for_each_slab(
+                band,
+                step,
+                window,
+                #[inline(always)]
+                |slab, point, to| {
+                    let (mut run, count) = channels(slab, point);
+                    for i in 0..8 {
+                        let to = to.add(i / 4 * pitch).cast::<T>().add(i % 4);
+                        cp_async::copy::<T, 4>(to, run.advance(), count.min(1) * 4);
+                    }
+                },
+            );
+        } else {
+            Self::for_each_slab(
+                band,
+                step,
+                window,
+                #[inline(always)]
+                |slab, point, to| put(to, input.gather(channels(slab, point))),
+            );
+        }
     }
 }
 
 /// A warp's part of a tile.
-struct Sums<'a, T, const SIZE: usize, W> {
+struct Sums<'a, T, const ROWS: u32, const COLUMNS: u32, W> {
     p: &'a Product<T>,
     tile: Tile,
     /// Its first row and column in the tile.
@@ -199,8 +288,8 @@ struct Sums<'a, T, const SIZE: usize, W> {
 
 /// The number of taps is only known at run time, so a whole step is one slice that reads the stage
 /// as it goes. The slice after the barrier is empty.
-impl<T: Float, const SIZE: usize, W: WarpTile<SIZE, SIZE>> multistage::Product
-    for Sums<'_, T, SIZE, W>
+impl<T: Float, const ROWS: u32, const COLUMNS: u32, W: WarpTile<ROWS, COLUMNS>> multistage::Product
+    for Sums<'_, T, ROWS, COLUMNS, W>
 {
     const SLICES: u32 = 2;
 
@@ -233,22 +322,5 @@ impl<T: Float, const SIZE: usize, W: WarpTile<SIZE, SIZE>> multistage::Product
                 );
             },
         );
-    }
-}
-
-impl<T: Float, const SIZE: usize, W: WarpTile<SIZE, SIZE>> Sums<'_, T, SIZE, W> {
-    #[inline(always)]
-    fn store<const ROWS: u32, const COLUMNS: u32>(&self, warp: u32) {
-        let (p, tile, band) = (self.p, &self.tile, self.p.band(&self.tile));
-        let bytes = Patch::<ROWS, COLUMNS, { warp::SIZE }>::BYTES;
-        let patch =
-            Patch::<ROWS, COLUMNS, { warp::SIZE }>(Shared::<u8>::base().add(warp * bytes).cast());
-        self.registers.spill(
-            #[inline(always)]
-            |row| p.bias(&band, tile, self.corner[0] + row),
-            |row, column| patch.at(row, column),
-        );
-        warp::sync();
-        patch.drain(p, &band, tile, self.corner, warp::lane());
     }
 }

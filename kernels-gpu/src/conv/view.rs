@@ -51,44 +51,36 @@ impl Floats {
     /// Stands for an absent tensor.
     pub const NONE: Self = Self { first: Global::NULL, dtype: DType::F32 };
 
-    /// The values at `offset(i)` for each `i` below `count`, then zeros.
+    /// One value of a parameter, which is `T` or f32.
     #[inline(always)]
-    fn read<T: Float, const N: usize>(&self, count: u32, offset: impl Fn(u64) -> u64) -> [f32; N] {
-        let first = self.first.cast::<T>();
-        let mut values = [T::default(); N];
-        for i in 0..N {
-            if (i as u32) < count {
-                values[i] = first.add(offset(i as u64)).load_readonly();
-            }
-        }
-        widen_each(&values)
-    }
-
-    /// [`read`](Self::read) for parameters, which are `T` or f32.
-    #[inline(always)]
-    pub(super) fn parameters<T: Float, const N: usize>(
-        &self,
-        count: u32,
-        offset: impl Fn(u64) -> u64,
-    ) -> [f32; N] {
+    pub(super) fn parameter<T: Float>(&self, offset: u64) -> f32 {
         match self.dtype {
-            DType::F32 => self.read::<f32, N>(count, offset),
-            _ if size_of::<T>() == 4 => self.read::<f32, N>(count, offset),
-            _ => self.read::<T, N>(count, offset),
+            DType::F32 => self.first.cast::<f32>().add(offset).load_readonly(),
+            _ => self.first.cast::<T>().add(offset).load_readonly().to_f32(),
         }
     }
 
-    /// [`read`](Self::read) for weights, which are `T` unless that is f32.
+    /// `count` weights that are `step` apart, then zeros. They are `T` unless that is f32.
     #[inline(always)]
     pub(super) fn weights<T: Float, const N: usize>(
         &self,
+        offset: u64,
+        step: u64,
         count: u32,
-        offset: impl Fn(u64) -> u64,
     ) -> [f32; N] {
+        #[inline(always)]
+        fn read<W: Float, const N: usize>(
+            first: Global<u8>,
+            offset: u64,
+            step: u64,
+            count: u32,
+        ) -> [f32; N] {
+            widen_each(&Run::new(first.cast::<W>().add(offset), step).load(count))
+        }
         match self.dtype {
-            DType::F16 if size_of::<T>() == 4 => self.read::<f16, N>(count, offset),
-            DType::BF16 if size_of::<T>() == 4 => self.read::<bf16, N>(count, offset),
-            _ => self.read::<T, N>(count, offset),
+            DType::F16 if size_of::<T>() == 4 => read::<f16, N>(self.first, offset, step, count),
+            DType::BF16 if size_of::<T>() == 4 => read::<bf16, N>(self.first, offset, step, count),
+            _ => read::<T, N>(self.first, offset, step, count),
         }
     }
 }
@@ -126,26 +118,64 @@ pub(super) fn widen_each<T: Float, const N: usize>(values: &[T; N]) -> [f32; N] 
     wide
 }
 
-/// The first `count` of the elements `step` apart from `first` on, then zeros.
-#[inline(always)]
-pub(super) fn load_run<T: Float, const N: usize>(
-    first: Global<T>,
-    step: u64,
-    count: u32,
-) -> [T; N] {
-    let mut values = [T::default(); N];
-    let mut from = first;
-    for i in 0..N {
-        if (i as u32) < count {
-            values[i] = from.load_readonly();
-        }
-        from = from.add(step);
-    }
-    values
+/// Evenly spaced elements. Each access moves on past those that it covers.
+#[derive(Clone, Copy)]
+pub(super) struct Run<T> {
+    next: Global<T>,
+    step_bytes: u64,
 }
 
-/// Whether all `N` elements of such a run can move in accesses of 16 bytes.
-#[inline(always)]
-pub(super) fn is_vector<T, const N: usize>(first: Global<T>, step: u64, count: u32) -> bool {
-    step == 1 && count >= N as u32 && first.address().is_multiple_of(16)
+/// A count that takes in a whole array, so that no access needs a test.
+pub(super) const ALL: u32 = u32::MAX;
+
+impl<T: Float> Run<T> {
+    #[inline(always)]
+    pub fn new(first: Global<T>, step: u64) -> Self {
+        Self { next: first, step_bytes: step.wrapping_mul(size_of::<T>() as u64) }
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self) -> Global<T> {
+        let current = self.next;
+        self.next = current.stepped(self.step_bytes);
+        current
+    }
+
+    /// The next `count` elements, then zeros.
+    #[inline(always)]
+    pub fn load<const N: usize>(&mut self, count: u32) -> [T; N] {
+        let mut values = [T::default(); N];
+        for i in 0..N {
+            let from = self.advance();
+            if (i as u32) < count {
+                values[i] = from.load_readonly();
+            }
+        }
+        values
+    }
+
+    /// Writes the first `count` of `values`.
+    #[inline(always)]
+    pub fn store<const N: usize>(&mut self, count: u32, values: [T; N]) {
+        for i in 0..N {
+            let to = self.advance();
+            if (i as u32) < count {
+                to.store(values[i]);
+            }
+        }
+    }
+
+    /// Whether the elements can move 16 bytes at a time.
+    #[inline(always)]
+    pub fn is_vector(&self) -> bool {
+        self.step_bytes == size_of::<T>() as u64 && self.next.address().is_multiple_of(16)
+    }
+
+    /// The next elements as one `V`, if [`is_vector`](Self::is_vector).
+    #[inline(always)]
+    pub fn vector<V>(&mut self) -> Global<V> {
+        let current = self.next.cast::<V>();
+        self.next = current.add(1).cast();
+        current
+    }
 }

@@ -86,7 +86,7 @@ fn run_direct<T: Float>(
         weight: weight(&mut launch, filter, &call.weight)?,
         output: output(&mut launch, call, filter, out)?,
         axes: plan.axes,
-        inputs: filter.inputs as u32,
+        inputs: if call.x.is_empty() { 0 } else { filter.inputs as u32 },
         outputs: filter.outputs as u32,
         width: problem.output[1] as u64,
         threads: plan.threads,
@@ -94,9 +94,9 @@ fn run_direct<T: Float>(
         rounds: plan.rounds,
     };
     let kernel = match plan.blocking {
-        Blocking::Depthwise => direct::conv_direct::<T, 1, 1, 8>(),
-        Blocking::Deep => direct::conv_direct::<T, 1, 4, 8>(),
-        Blocking::Wide => direct::conv_direct::<T, 4, 4, 4>(),
+        Blocking::Depthwise => direct::conv_depthwise::<T>(),
+        Blocking::Deep => direct::conv_direct::<T, 1, 8>(),
+        Blocking::Wide => direct::conv_direct::<T, 4, 4>(),
     };
     // SAFETY: the kernel tests every index against the validated sizes, and the plan's digits give
     // each output to one thread.
@@ -159,17 +159,21 @@ fn run_packs<T: Float>(
 }
 
 fn product_kernel<T: Float>(tiling: &Tiling, units: Units, arch: Arch) -> Kernel<Product<T>> {
-    fn of_size<T: Float, const SIZE: usize>(units: Units, arch: Arch) -> Kernel<Product<T>> {
+    fn of_size<T: Float, const ROWS: u32, const COLUMNS: u32>(
+        units: Units,
+        arch: Arch,
+    ) -> Kernel<Product<T>> {
         match (units, arch) {
-            (Units::TensorCores, Arch::Sm75) => tiled::conv_mma_turing::<T, SIZE>(),
-            (Units::TensorCores, _) => tiled::conv_mma::<T, SIZE>(),
-            (Units::Fma, Arch::Sm75) => tiled::conv_fma_turing::<T, SIZE>(),
-            (Units::Fma, _) => tiled::conv_fma::<T, SIZE>(),
+            (Units::TensorCores, Arch::Sm75) => tiled::conv_mma_turing::<T, ROWS, COLUMNS>(),
+            (Units::TensorCores, _) => tiled::conv_mma::<T, ROWS, COLUMNS>(),
+            (Units::Fma, Arch::Sm75) => tiled::conv_fma_turing::<T, ROWS, COLUMNS>(),
+            (Units::Fma, _) => tiled::conv_fma::<T, ROWS, COLUMNS>(),
         }
     }
     match (tiling.main_loop, tiling.columns) {
-        (Loop::Tiled { size: 1 }, _) => of_size::<T, 1>(units, arch),
-        (Loop::Tiled { .. }, _) => of_size::<T, 2>(units, arch),
+        (Loop::Tiled([16, _]), _) => of_size::<T, 16, 32>(units, arch),
+        (Loop::Tiled([_, 56]), _) => of_size::<T, 32, 56>(units, arch),
+        (Loop::Tiled(_), _) => of_size::<T, 32, 64>(units, arch),
         (Loop::Hopper, 64) => hopper::conv_wgmma::<T, 64>(),
         (Loop::Hopper, 128) => hopper::conv_wgmma::<T, 128>(),
         (Loop::Hopper, 192) => hopper::conv_wgmma::<T, 192>(),

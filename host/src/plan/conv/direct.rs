@@ -8,8 +8,8 @@ use crate::backend::GpuLimits;
 use crate::ops::conv::{Direction, Problem};
 
 /// Threads that keep a multiprocessor busy for several waves; beyond them, each thread does more.
-const THREADS_PER_MULTIPROCESSOR: usize = 4096;
-const MAX_ROUNDS: usize = 4;
+const THREADS_PER_MULTIPROCESSOR: usize = 2048;
+const MAX_ROUNDS: usize = 8;
 
 /// What one thread sums at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,11 @@ pub(crate) enum Blocking {
 impl Blocking {
     /// Output channels, and positions of each.
     fn outputs_and_run(self) -> (usize, usize) {
-        if self == Self::Wide { (4, 4) } else { (1, 8) }
+        match self {
+            Self::Depthwise => (1, 16),
+            Self::Deep => (1, 8),
+            Self::Wide => (4, 4),
+        }
     }
 }
 
@@ -62,7 +66,9 @@ impl Direct {
         };
         let threads = |rounds| images * digits(rounds).iter().product::<usize>();
         let enough = gpu.multiprocessors as usize * THREADS_PER_MULTIPROCESSOR;
-        let rounds = (threads(1) / enough).clamp(1, MAX_ROUNDS);
+        let most = (threads(1) / enough).clamp(1, MAX_ROUNDS);
+        let in_row = runs.div_ceil(lanes);
+        let rounds = in_row.div_ceil(in_row.div_ceil(most));
         Self {
             blocking,
             axes: [0, 1].map(|index| axis(problem, index)),
@@ -86,6 +92,7 @@ fn axis(problem: &Problem, index: usize) -> Axis {
         spread: [0, 1],
         tap_step: 1,
         input_step: dilation as i32,
+        reach: [0, taps.reach() as i64],
     };
     let common = gcd(taps.stride, taps.dilation) as u32;
     match problem.filter.direction {
@@ -98,6 +105,7 @@ fn axis(problem: &Problem, index: usize) -> Axis {
             spread: [dilation / stride, dilation % stride],
             tap_step: stride / common,
             input_step: -((dilation / common) as i32),
+            reach: [-((taps.reach() / taps.stride) as i64), 0],
             ..forward
         },
     }

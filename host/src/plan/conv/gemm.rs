@@ -17,6 +17,11 @@ use crate::ops::conv::Problem;
 /// Room for the columns by which the last tile and its window overhang the lattice.
 const OVERHANG: usize = 1 << 12;
 
+/// What a further launch costs.
+const LAUNCH_CLOCKS: f64 = 3000.0;
+/// How fast a multiprocessor packs the input, at its share of the memory's bandwidth.
+const PACKED_BYTES_PER_CLOCK: f64 = 7.0;
+
 pub(crate) struct Gemm {
     pub packing: Packing,
     problem: Problem,
@@ -40,6 +45,9 @@ impl Gemm {
     /// `None` if the direct kernel is faster, or the problem needs more than 32-bit indices.
     /// The packed input takes at most `room` bytes.
     pub fn new(problem: &Problem, packing: Packing, gpu: &GpuLimits, room: usize) -> Option<Self> {
+        if problem.input.contains(&0) {
+            return None;
+        }
         let extents = [0, 1].map(|axis| Extent::new(problem, &packing.bands, axis));
         let ([down, across], halo) = (extents, packing.bands.halo);
         let lattice_rows = problem.images.checked_mul(down.pitch)?;
@@ -77,7 +85,7 @@ impl Gemm {
                 "{}-{}x{}-{}",
                 match t.main_loop {
                     Loop::Hopper => "h".into(),
-                    Loop::Tiled { size } => format!("t{size}"),
+                    Loop::Tiled([_, c]) => format!("t{c}"),
                 },
                 t.rows,
                 t.columns,
@@ -131,30 +139,22 @@ impl Gemm {
 
     /// An estimate of the time; `None` if there would be too many tiles.
     fn clocks(&self, tiling: &Tiling) -> Option<f64> {
-        let multiprocessors = f64::from(self.gpu.multiprocessors);
-        let (mut tiles, mut total, mut longest) = (0.0, 0.0, 0.0f64);
+        let (packing, multiprocessors) = (&self.packing, f64::from(self.gpu.multiprocessors));
+        let (mut tiles, mut total, mut longest, mut latency) = (0.0, 0.0, 0.0f64, 0.0f64);
         for band in self.with_taps() {
-            let count = self.tiles(tiling, band);
-            let clocks = tiling.tile_clocks(
-                &self.packing,
-                band,
-                &tiling.steps(&self.packing, band, &self.gpu),
-            );
+            let (count, steps) = (self.tiles(tiling, band), tiling.steps(packing, band, &self.gpu));
+            let clocks = tiling.tile_clocks(packing, band, &steps);
             (tiles, total, longest) = (tiles + count, total + count * clocks, longest.max(clocks));
+            latency = latency.max(tiling.latency(clocks, &steps));
         }
-        let bias_only: f64 =
-            self.packing.bands.list.iter().map(|band| self.tiles(&Tiling::BIAS_ONLY, band)).sum();
-        let waves = (tiles / multiprocessors).ceil();
-        // A lone block of the tiled kernel cannot hide its latencies behind another.
-        let ramp = if tiling.main_loop == Loop::Hopper { 3000.0 } else { 1.5 * longest };
-        // The pack pass is a launch, and moves about 20 bytes a clock in each multiprocessor.
-        let packing = if tiling.packs_input {
-            3000.0 + self.input_bytes(tiling) as f64 / multiprocessors / 10.0
-        } else {
-            0.0
+        let most_tiles = packing.bands.list.iter().map(|band| self.tiles(&Tiling::BIAS_ONLY, band));
+        let busiest = ((tiles / multiprocessors).ceil() * total / tiles).max(longest);
+        let pack_pass = match self.input_bytes(tiling) {
+            0 => 0.0,
+            bytes => LAUNCH_CLOCKS + bytes as f64 / multiprocessors / PACKED_BYTES_PER_CLOCK,
         };
-        (tiles.max(bias_only) < (INDEX_LIMIT / 2) as f64)
-            .then_some((waves * total / tiles).max(longest) + ramp + packing)
+        (tiles.max(most_tiles.sum()) < (INDEX_LIMIT / 2) as f64)
+            .then_some(busiest + latency + pack_pass)
     }
 
     fn tiles(&self, tiling: &Tiling, band: &Band) -> f64 {
@@ -238,10 +238,12 @@ impl Gemm {
     }
 
     fn grid<T>(&self, tiling: &Tiling, product: &Product<T>) -> Grid {
-        let Loop::Tiled { size } = tiling.main_loop else {
-            // Bands differ in depth, so a persistent block must not keep meeting the same one.
+        let Loop::Tiled([rows, columns]) = tiling.main_loop else {
+            // Where row tiles differ in work, a persistent block must not keep meeting the same.
             let (tiles, most) = (product.tiles as usize, self.gpu.multiprocessors as usize);
-            let uneven = tiles > most && product.bands[1].first_tile != u32::MAX;
+            let (first, second) = (&product.bands[0], &product.bands[1]);
+            let ragged = first.rows % product.tile_rows != 0 && tiles > 4 * most;
+            let uneven = ragged || tiles > most && second.first_tile != u32::MAX;
             let rotates =
                 |blocks: &usize| !uneven || gcd(*blocks, product.row_tiles.get() as usize) == 1;
             return Grid::new((1..=tiles.min(most)).rev().find(rotates).unwrap_or(1))
@@ -250,7 +252,11 @@ impl Gemm {
         let stages =
             product.bands.iter().map(|band| band.steps).max().unwrap_or(0).min(tiled::STAGES);
         Grid::new(product.tiles)
-            .shared((stages * product.stage_bytes).max(tiled::epilogue_bytes(size)))
+            .shared(
+                (stages * product.stage_bytes)
+                    .max(tiled::epilogue_bytes(rows as u32, columns as u32)),
+            )
+            .overlap_previous()
     }
 
     fn product<T: Copy>(

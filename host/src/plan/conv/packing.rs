@@ -66,7 +66,12 @@ impl Packing {
         let filled =
             |size: usize, multiple: usize| size as f64 / size.next_multiple_of(multiple) as f64;
         let density = filled(filter.inputs, slab_channels) * filled(rows, *BLOCK_ROWS.start());
-        let block_rows = rows.next_power_of_two().clamp(*BLOCK_ROWS.start(), *BLOCK_ROWS.end());
+        let block_rows =
+            match rows.next_power_of_two().clamp(*BLOCK_ROWS.start(), *BLOCK_ROWS.end()) {
+                // Hopper's tile can win while it is half empty.
+                64 if arch == Arch::Sm90a && units == Units::TensorCores => 128,
+                fitting => fitting,
+            };
         let packing = Self { units, filter: *filter, dtype, bands, block_rows, slabs, density };
         let dense = match std::env::var("CONV_FORCE") {
             Ok(force) if !force.is_empty() => force != "direct",

@@ -14,10 +14,8 @@ const MIN_STAGE_BYTES: usize = 12 << 10;
 /// Which main loop runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Loop {
-    /// With `16 * size` rows by `32 * size` columns to a warp.
-    Tiled {
-        size: usize,
-    },
+    /// With this many rows and columns to a warp.
+    Tiled([usize; 2]),
     Hopper,
 }
 
@@ -45,20 +43,20 @@ pub(super) struct Steps {
 impl Tiling {
     /// The tiling for bands without taps, which only write.
     pub(super) const BIAS_ONLY: Self =
-        Self { main_loop: Loop::Tiled { size: 1 }, rows: 16, columns: 128, packs_input: false };
+        Self { main_loop: Loop::Tiled([16, 32]), rows: 16, columns: 128, packs_input: false };
 
     pub(super) fn candidates(packing: &Packing, gpu: &GpuLimits) -> Vec<Self> {
         let mut all = Vec::new();
-        for (size, stacked) in [2, 1].into_iter().flat_map(|size| [(size, 4), (size, 2), (size, 1)])
-        {
-            let (rows, columns) =
-                (16 * size * stacked, 32 * size * tiled::WARPS as usize / stacked);
-            all.extend([false, true].map(|packs_input| Self {
-                main_loop: Loop::Tiled { size },
-                rows,
-                columns,
-                packs_input,
-            }));
+        let second_width =
+            (packing.units == Units::Fma && gpu.arch >= Arch::Sm80).then_some([32, 56]);
+        for warp in [[32, 64], [16, 32]].into_iter().chain(second_width) {
+            for (stacked, packs_input) in
+                [4, 2, 1].into_iter().flat_map(|stacked| [(stacked, false), (stacked, true)])
+            {
+                let (rows, columns) =
+                    (warp[0] * stacked, warp[1] * tiled::WARPS as usize / stacked);
+                all.push(Self { main_loop: Loop::Tiled(warp), rows, columns, packs_input });
+            }
         }
         if gpu.arch == Arch::Sm90a && packing.units == Units::TensorCores {
             let rows = hopper::ROWS as usize;
@@ -77,7 +75,7 @@ impl Tiling {
     pub(super) fn steps(&self, packing: &Packing, band: &Band, gpu: &GpuLimits) -> Steps {
         let room = match self.main_loop {
             Loop::Hopper => hopper::STAGE_BYTES as usize,
-            Loop::Tiled { .. } => {
+            Loop::Tiled(_) => {
                 let shared_by_four = (gpu.shared_bytes / 4 - 1024) / tiled::STAGES;
                 (shared_by_four.min(tiled::MAX_STAGE_BYTES) as usize).max(MIN_STAGE_BYTES)
             }
@@ -99,6 +97,12 @@ impl Tiling {
                 stage_bytes: 0,
             };
         }
+        // A tile that fits in the whole ring takes one step.
+        let at_once = self.main_loop != Loop::Hopper
+            && band.lines == 1
+            && packing.bands.list.len() == 1
+            && slab_bytes(band.taps).saturating_mul(packing.slabs) <= tiled::STAGES as usize * room;
+        let room = if at_once { tiled::STAGES as usize * room } else { room };
         let fitting = (1..=band.taps).take_while(|&taps| slab_bytes(taps) <= room).count();
         let (taps, tap_groups) = even(band.taps, fitting);
         let (slabs, slab_groups) =
@@ -114,22 +118,35 @@ impl Tiling {
         }
     }
 
+    /// An estimate of the clocks for which nothing hides a tile's waits: a block of the tiled kernel
+    /// needs its neighbours for that, and has none at the start and the end.
+    pub(super) fn latency(&self, tile_clocks: f64, steps: &Steps) -> f64 {
+        let step_wait = if self.packs_input { 300.0 } else { 800.0 };
+        match self.main_loop {
+            Loop::Hopper => 3000.0,
+            Loop::Tiled(_) => {
+                (1.5 * tile_clocks).min(20_000.0 + 0.3 * tile_clocks)
+                    + step_wait * steps.count as f64
+            }
+        }
+    }
+
     /// An estimate of the clocks that a multiprocessor spends on one tile.
     pub(super) fn tile_clocks(&self, packing: &Packing, band: &Band, steps: &Steps) -> f64 {
         let (rows, columns) = (self.rows as f64, self.columns as f64);
         let slices = (packing.slabs * band.lines * band.taps) as f64;
         let points = (packing.slabs * band.lines * steps.tap_groups * steps.window) as f64;
         // Clocks for a slab of one row or point to come from L2, or to be gathered.
-        let (copy, gather) = (0.7, 2.5);
+        let (copy, gather) = (0.85, 2.5);
         let loads = slices * rows * copy + points * if self.packs_input { copy } else { gather };
-        let Loop::Tiled { size } = self.main_loop else {
-            return loads.max(slices * columns.max(96.0)) + 0.12 * rows * columns + 800.0;
+        let Loop::Tiled([warp_rows, warp_columns]) = self.main_loop else {
+            return loads.max(slices * columns.max(96.0)) + 0.15 * rows * columns + 2000.0;
         };
-        let (slice, load_share) = match (packing.units, size) {
-            (Units::TensorCores, 1) => (55.0, 1.0),
+        let (slice, load_share) = match (packing.units, warp_rows) {
+            (Units::TensorCores, 16) => (55.0, 1.0),
             (Units::TensorCores, _) => (120.0, 1.0),
-            (Units::Fma, 1) => (215.0, 0.4),
-            (Units::Fma, _) => (600.0, 0.4),
+            (Units::Fma, 16) => (240.0, 0.4),
+            (Units::Fma, _) => (9.4 * warp_columns as f64, 0.4),
         };
         slices * slice
             + loads * load_share
