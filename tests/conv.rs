@@ -1,5 +1,7 @@
 //! Convolutions against the f64 definition, on every backend and tier.
 
+use std::ops::Range;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, TestRunner};
 use warpsmith::DType::{self, BF16, F16, F32};
@@ -7,11 +9,12 @@ use warpsmith::{
     Arch, Conv1d, ConvTranspose, Device, PackedWeight, Precision, Result, Tensor, bf16, f16,
 };
 use warpsmith_check::matrix::conv::layer;
-use warpsmith_check::{Case, gpu_test, on_every_backend};
+use warpsmith_check::{Case, gpu_test, matrix, on_every_backend};
 
 on_every_backend!(
     matches_the_definition_with_few_channels,
     matches_the_definition_with_many_channels,
+    wide_layers_match_at_every_alignment,
     non_finite_inputs_reach_only_their_outputs,
     writes_only_the_destination_view,
     takes_empty_tensors_and_extreme_options,
@@ -30,7 +33,7 @@ struct Axis {
     output_padding: usize,
 }
 
-fn axis(sizes: std::ops::Range<usize>, taps: usize, stride: usize) -> impl Strategy<Value = Axis> {
+fn axis(sizes: Range<usize>, taps: usize, stride: usize) -> impl Strategy<Value = Axis> {
     let dilation = prop_oneof![3 => Just(1), 2 => 2..5usize];
     (sizes, 1..=taps, 1..=stride, 0..7usize, dilation, 0..8usize).prop_map(
         |(size, taps, stride, padding, dilation, extra)| Axis {
@@ -63,10 +66,10 @@ fn with_layout(case: Case, name: &str, dtype: DType, shape: &[usize], layout: us
 
 prop_compose! {
     /// Any convolution whose groups have `channels` on each side. Some have no output, and are refused.
-    fn convolution(channels: std::ops::Range<usize>)(
+    fn convolution(channels: Range<usize>, length: usize)(
         (op, axes) in prop_oneof![
-            axis(1..300, 9, 4).prop_map(|axis| ("conv1d", vec![axis])),
-            axis(1..150, 12, 8).prop_map(|axis| ("conv_transpose", vec![axis])),
+            axis(1..2 * length, 9, 4).prop_map(|axis| ("conv1d", vec![axis])),
+            axis(1..length, 12, 8).prop_map(|axis| ("conv_transpose", vec![axis])),
             (axis(1..12, 4, 3), axis(1..14, 4, 3)).prop_map(|(y, x)| ("conv_transpose", vec![y, x])),
         ],
         (dtype, weight_dtype, tf32) in prop::sample::select(&[
@@ -116,20 +119,39 @@ prop_compose! {
     }
 }
 
-fn matches_the_definition(device: &Device, channels: std::ops::Range<usize>, cases: u32) {
+fn matches_the_definition(device: &Device, channels: Range<usize>, length: usize, cases: u32) {
     let config = Config { cases, failure_persistence: None, ..Config::default() };
-    let result = TestRunner::new(config).run(&convolution(channels), |case| {
+    let result = TestRunner::new(config).run(&convolution(channels, length), |case| {
         case.check(device).map(drop).map_err(|error| TestCaseError::fail(format!("{error:#}")))
     });
     result.unwrap();
 }
 
 fn matches_the_definition_with_few_channels(device: &Device) {
-    matches_the_definition(device, 1..6, 120);
+    matches_the_definition(device, 1..6, 150, 100);
+    matches_the_definition(device, 1..3, 2000, 50);
 }
 
 fn matches_the_definition_with_many_channels(device: &Device) {
-    matches_the_definition(device, 6..72, 80);
+    matches_the_definition(device, 6..72, 150, 80);
+}
+
+/// On Hopper, a tile that is contiguous in the output leaves by bulk copies, with ragged ends.
+fn wide_layers_match_at_every_alignment(device: &Device) {
+    for padding in 0..8usize {
+        let (stride, dtype) = (1 << (padding % 4), [F16, BF16][padding / 4]);
+        let case =
+            layer("conv_transpose", dtype, &[2, 48, 300 + padding], 136 / stride, &[2 * stride], 1);
+        case.arg("stride", stride)
+            .arg("padding", padding)
+            .arg("output_padding", stride - 1)
+            .sampled(20_000)
+            .assert_on(device);
+    }
+    for width in [8, 24, 32, 70] {
+        let case = layer("conv_transpose", F16, &[2, 64, 512 / width, width], 36, &[2, 2], 1);
+        case.arg("stride", 2).sampled(20_000).assert_on(device);
+    }
 }
 
 /// A GEMM that filled a short phase or line with zero weights would spread them further.
@@ -256,6 +278,11 @@ fn errors_name_the_option(device: &Device) {
             "{message}"
         );
     }
+}
+
+#[test]
+fn the_matrix_is_right_on_the_cpu() {
+    matrix::conv::cases().iter().for_each(|case| case.assert_on(&Device::cpu()));
 }
 
 gpu_test! {

@@ -70,7 +70,7 @@ fn direct(dtype: DType) -> Vec<Case> {
         layer("conv_transpose", dtype, x, outputs, kernel, groups)
     };
     vec![
-        transposed(&[2, 3, 601], 3, &[12], 3).arg("stride", 2).label("depthwise"),
+        transposed(&[2, 3, 2101], 3, &[12], 3).arg("stride", 2).label("depthwise"),
         layer("conv1d", dtype, &[1, 10, 700], 2, &[7], 2).arg("padding", 3).label("one output"),
         transposed(&[2, 2, 5, 7], 6, &[3, 2], 2)
             .arg("stride", [2, 3])

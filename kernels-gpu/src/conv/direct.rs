@@ -5,7 +5,7 @@
 //! loads and stores coalesce, and the L1 cache serves the taps that overlap.
 
 use warpsmith_device::math::fma;
-use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread, unhoisted};
+use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread, unhoisted, warp};
 
 use super::output::Output;
 use super::view::{ALL, Images, Point, Run, Weight};
@@ -117,10 +117,10 @@ pub fn conv_direct<T: Float, const OUTPUTS: usize, const RUN: usize>(p: &Params<
     run::<T, OUTPUTS, 4, RUN>(p);
 }
 
-/// Each thread sums one channel at 16 positions, from one input channel.
+/// Each thread sums one channel at 12 positions, from one input channel.
 #[kernel(threads = THREADS, min_blocks = 4, tiers = [Sm75, Sm80], for T in [f32, f16, bf16])]
 pub fn conv_depthwise<T: Float>(p: &Params<T>) {
-    run::<T, 1, 1, 16>(p);
+    run::<T, 1, 1, 12>(p);
 }
 
 #[inline(always)]
@@ -145,7 +145,14 @@ fn run<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(p: 
         spacing: lanes * u64::from(p.axes[1].stride),
     };
 
-    for _ in rolled(0..p.rounds) {
+    let mut rounds = p.rounds;
+    if DEPTH == 1 {
+        let first = Point { image, channel: group * p.outputs + first_output, y, x };
+        let streamed = task.stream::<RUN>(p, first);
+        x += u64::from(streamed) * RUN as u64 * lanes * phases;
+        rounds -= streamed;
+    }
+    for _ in rolled(0..rounds) {
         if x >= p.width {
             return;
         }
@@ -172,10 +179,15 @@ fn run<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(p: 
                     }
                 }
             }
-            let first = Point { image, channel, y, x };
+            let first = Point { image: unhoisted(image), channel, y: unhoisted(y), x };
             let mut cursor = p.output.cursor(
                 #[inline(always)]
-                |images| Run::new(images.at(first), images.strides[3].wrapping_mul(lanes * phases)),
+                |images| {
+                    Run::new(
+                        images.at(first),
+                        images.strides[3].wrapping_mul(unhoisted(lanes) * phases),
+                    )
+                },
             );
             let results = p.output.finish(&mut cursor, count, sums[0]);
             if count == RUN as u32 {
@@ -218,6 +230,63 @@ impl<T: Float> Task<T> {
         contiguous && inside && p.inputs.is_multiple_of(DEPTH as u32)
     }
 
+    /// Computes the thread's runs from `first` on, for as long as they are interior, and says how
+    /// many those were. This is the whole of a plain depthwise layer in one dimension, which is so
+    /// little arithmetic that the indices of the general loops would double it.
+    #[inline(always)]
+    fn stream<const RUN: usize>(&mut self, p: &Params<T>, first: Point) -> u32 {
+        let ([vertical, axis], phases) = (&p.axes, p.axes[1].phases.get());
+        let one_row = vertical.taps == 1
+            && self.taps[0].index == 0
+            && (self.taps[0].input as u64) < vertical.inputs;
+        let plain = p.output.is_plain()
+            && p.input_slope.is_none()
+            && p.inputs == 1
+            && p.x.strides[3] == 1
+            && axis.stride == 1;
+        if !(one_row && plain && self.is_interior::<1, RUN>(p)) {
+            return 0;
+        }
+        // The last run that is streamed ends a whole run before the row, which allows a prefetch.
+        let length = RUN as u32 * MAX_LANES;
+        let readable =
+            (axis.inputs as i64 - self.taps[1].input - axis.reach[1]) as u64 / u64::from(length);
+        let writable = axis.phases.quotient(p.width.saturating_sub(first.x)) / u64::from(length);
+        let rounds = readable.saturating_sub(1).min(writable).min(p.rounds.into()) as u32;
+
+        let bias = p.output.bias(first.channel);
+        let row = self.plane.add(self.taps[0].input as u64 * p.x.strides[2]);
+        let mut inputs = row.add(self.taps[1].input);
+        let mut outputs = Run::new(
+            p.output.y.at(first),
+            p.output.y.strides[3].wrapping_mul(phases * u64::from(MAX_LANES)),
+        );
+        for _ in rolled(0..rounds) {
+            inputs.add(length + warp::lane() * (RUN as u32 - 1)).prefetch();
+            let (mut sums, mut from, mut tap) = ([0.0; RUN], inputs, self.taps[1].index);
+            while tap < axis.taps {
+                let [weight] = p.weight.values.weights::<T, 1>(
+                    self.weights + u64::from(tap) * p.weight.strides[4],
+                    0,
+                    ALL,
+                );
+                let mut values = [T::default(); RUN];
+                for i in 0..RUN {
+                    values[i] = from.add(i as u32 * MAX_LANES).load_readonly();
+                }
+                for i in 0..RUN {
+                    sums[i] = fma(weight, values[i].to_f32(), sums[i]);
+                }
+                (from, tap) = (from.add(axis.input_step), tap + axis.tap_step);
+            }
+            each(&mut sums, |sum| sum + bias);
+            outputs.store(ALL, T::narrow(sums));
+            inputs = inputs.add(length);
+        }
+        self.taps[1].input += i64::from(rounds * length);
+        rounds
+    }
+
     #[inline(always)]
     fn sum<const OUTPUTS: usize, const DEPTH: usize, const RUN: usize, const INTERIOR: bool>(
         &self,
@@ -241,15 +310,6 @@ impl<T: Float> Task<T> {
                     + u64::from(channel) * weight_by_input
                     + u64::from(down.index) * weight_by_y
                     + u64::from(across.index) * weight_by_x;
-                if INTERIOR && DEPTH == 1 {
-                    // The lanes spread out over the next run.
-                    inputs
-                        .add(
-                            RUN as u32 * MAX_LANES
-                                + thread::thread_idx() % MAX_LANES * (RUN as u32 - 1),
-                        )
-                        .prefetch();
-                }
                 while across.index < horizontal.taps && (down.input as u64) < vertical.inputs {
                     let factors = self.weights::<OUTPUTS, DEPTH>(p, weights, depth);
                     let values =

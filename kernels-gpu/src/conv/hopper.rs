@@ -179,7 +179,10 @@ impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
                     patch.at(row + 8, column).store_array([c + lower, d + lower]);
                 }
             }
-            patch.drain(p, &band, tile, [0, PIECE * piece], opaque(member), sync);
+            // Beside the widest tile, no registers are left to carry the drain's indices along.
+            let member =
+                if COLUMNS == 256 && size_of::<T>() == 2 { opaque(member) } else { member };
+            patch.drain(p, &band, tile, [0, PIECE * piece], member, sync);
         }
         warp::sync();
     }

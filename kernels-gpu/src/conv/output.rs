@@ -50,6 +50,12 @@ impl<T: Float> Output<T> {
         !matches!(self.activation, Activation::Identity) || !self.snake[0].first.is_null()
     }
 
+    /// Whether a result is just its sum plus the bias.
+    #[inline(always)]
+    pub(super) fn is_plain(&self) -> bool {
+        !self.has_activation() & self.residuals[0].first.is_null() & (self.scale == 1.0)
+    }
+
     /// Applies the activation and Snake to values of one channel.
     #[inline(always)]
     pub(super) fn activate<const N: usize>(&self, channel: u32, values: &mut [f32; N]) {

@@ -82,8 +82,8 @@ pub struct Inputs<T> {
     pub points: u32,
     /// Slabs of a group.
     pub slabs: u32,
-    /// A block's index has these digits, the lowest first: its points, its slabs and the plane.
-    /// What is left is the group.
+    /// A block's index has these digits, the lowest first: its slabs, the plane and the group.
+    /// What is left picks its points.
     pub digits: [Divisor; 3],
 }
 
@@ -169,7 +169,9 @@ impl Weights {
 impl<T: Float> Inputs<T> {
     #[inline(always)]
     fn pack(&self, block: u32) {
-        let ([stretch, slab_group, plane], group) = digits(&self.digits, block);
+        let ([slab_group, plane, group], from_end) = digits(&self.digits, block);
+        // Backwards, so that what the GEMM reads first is what the L2 cache still holds.
+        let stretch = (self.points - 1) / THREADS - from_end;
         let point = stretch * THREADS + thread::thread_idx();
         if point >= self.points {
             return;
@@ -177,7 +179,7 @@ impl<T: Float> Inputs<T> {
         let first = 2 * INPUT_SLABS * slab_group;
         let chunks: [Chunk; 2 * INPUT_SLABS as usize] =
             self.from.gather(self.from.channels(&self.lattice, group, plane, point, first));
-        let row = 2 * (group * self.digits[2].get() + plane) * self.slabs + first;
+        let row = 2 * (group * self.digits[1].get() + plane) * self.slabs + first;
         for i in 0..2 * INPUT_SLABS {
             if first + i < 2 * self.slabs {
                 self.to

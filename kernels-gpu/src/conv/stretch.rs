@@ -29,13 +29,11 @@ impl<T: Float, const COLUMNS: usize> Stretch<T, COLUMNS> {
     pub fn of(p: &Product<T>, band: &Band, tile: &Tile, memory: Shared<T>) -> Option<Self> {
         let (output, [_, _, by_y, by_x]) = (&p.output, p.output.y.strides);
         let (phases, across) = (band.phases.get(), band.phases_across.get());
-        let plain =
-            !output.has_activation() & output.residuals[0].first.is_null() & (output.scale == 1.0);
         let dense = (by_x == 1)
             & (across == p.output_steps[1])
             & phases.is_power_of_two()
             & (phases <= ROWS);
-        if size_of::<T>() != 2 || !(plain & dense) {
+        if size_of::<T>() != 2 || !(output.is_plain() & dense) {
             return None;
         }
         let (image, start) = p.lattice.locate(tile.first_column);

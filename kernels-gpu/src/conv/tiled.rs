@@ -82,7 +82,6 @@ fn run<
     let mut sums = Sums::<T, ROWS, COLUMNS, W> { p, tile, corner, step: 0, registers: W::ZERO };
     grid::wait_for_previous();
     let mut loader = Loader::<T, ASYNCHRONOUS> { p, tile };
-    loader.prefetch();
     multistage::run(&mut loader, &mut sums, p.band(&tile).steps);
 
     let (band, memory) =
@@ -114,18 +113,21 @@ impl<T: Float, const ASYNCHRONOUS: bool> multistage::Loader for Loader<'_, T, AS
     }
 
     #[inline(always)]
-    fn fetch(&mut self, step: u32, stage: Shared<u8>) {
+    fn fetch(&mut self, index: u32, stage: Shared<u8>) {
         let (p, band) = (self.p, self.p.band(&self.tile));
-        let step = p.step(&band, step);
+        let step = p.step(&band, index);
         if step.taps == 0 {
             return;
         }
         self.copy_weights(&band, &step, stage.cast());
         let window = step.staged_window(stage, p.tile_rows);
-        if p.packed_input.is_null() {
-            self.gather_window(&band, &step, window);
-        } else {
+        if !p.packed_input.is_null() {
             self.copy_window(&band, &step, window);
+        } else if index == 0 {
+            // The sums take no registers yet.
+            self.gather_window::<3>(&band, &step, window);
+        } else {
+            self.gather_window::<2>(&band, &step, window);
         }
     }
 
@@ -140,26 +142,6 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
             cp_async::copy::<_, 16>(to, from, 16);
         } else {
             to.store(from.load_readonly());
-        }
-    }
-
-    /// Sends for all channels of a window that will be gathered, so that only the first of the
-    /// gather's rounds waits for DRAM.
-    #[inline(always)]
-    fn prefetch(&self) {
-        const PROBES: u32 = 8;
-        let (p, band, thread) = (self.p, self.p.band(&self.tile), thread::thread_idx());
-        if size_of::<T>() == 4 || !p.packed_input.is_null() {
-            return;
-        }
-        let point = self.tile.first_column
-            + band.start
-            + thread % PROBES * (band.window.get() - 1) / (PROBES - 1);
-        let (mut run, count) = p.input.channels(&p.lattice, self.tile.group, 0, point, 0);
-        let (first, mut channel) = (run.advance(), thread / PROBES);
-        while channel < count {
-            first.add(u64::from(channel) * p.input.x.strides[1]).prefetch();
-            channel += THREADS / PROBES;
         }
     }
 
@@ -209,8 +191,9 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
         );
     }
 
+    /// Fills the window from the tensor. A thread waits for memory once in `SLABS` slabs of halves.
     #[inline(always)]
-    fn gather_window(&self, band: &Band, step: &Step, window: Shared<Chunk>) {
+    fn gather_window<const SLABS: usize>(&self, band: &Band, step: &Step, window: Shared<Chunk>) {
         let (p, (plane, first)) = (self.p, self.p.window(band, &self.tile, step));
         let (input, pitch) = (&p.input, band.window.get());
         let channels = |slab: u32, point: u32| {
@@ -231,7 +214,6 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
         let scattered = input.x.strides[1] != 1 && whole_slabs;
 
         if scattered && size_of::<T>() == 2 {
-            // A thread waits for memory once for every two slabs.
             let (mut index, last) = (thread::thread_idx(), step.slabs * pitch - 1);
             while index <= last {
                 let start = |index: u32| {
@@ -239,7 +221,10 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
                     let (run, count) = channels(slab, point);
                     (Loaded::<T, 2>::new(run, ALL), count, window.add(2 * slab * pitch + point))
                 };
-                let pending = [start(index), start(index + THREADS)];
+                let mut pending = [start(index); SLABS];
+                for i in 1..SLABS {
+                    pending[i] = start(index + i as u32 * THREADS);
+                }
                 for (i, (loaded, count, to)) in pending.iter().enumerate() {
                     let mut chunks = if *count == 0 { [[0; 4]; 2] } else { loaded.chunks() };
                     input.prepare(&mut chunks);
@@ -247,7 +232,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
                         put(*to, chunks);
                     }
                 }
-                index += 2 * THREADS;
+                index += SLABS as u32 * THREADS;
             }
         } else if scattered && size_of::<T>() == 4 && ASYNCHRONOUS && input.slope.is_none() {
             Self::for_each_slab(

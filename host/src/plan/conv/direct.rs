@@ -26,7 +26,7 @@ impl Blocking {
     /// Output channels, and positions of each.
     fn outputs_and_run(self) -> (usize, usize) {
         match self {
-            Self::Depthwise => (1, 16),
+            Self::Depthwise => (1, 12),
             Self::Deep => (1, 8),
             Self::Wide => (4, 4),
         }

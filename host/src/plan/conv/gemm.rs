@@ -62,9 +62,7 @@ impl Gemm {
         }
         let columns = (lattice_rows - down.pitch + down.used - 1) * across.pitch + across.used;
         let used = (problem.images * down.used * across.used) as f64 / columns as f64;
-        if used * packing.density < packing.units.break_even()
-            && std::env::var("CONV_FORCE").is_err()
-        {
+        if used * packing.density < packing.units.break_even() {
             return None;
         }
 
@@ -79,30 +77,7 @@ impl Gemm {
         };
         let fitting = candidates.into_iter().filter(|tiling| gemm.input_bytes(tiling) <= room);
         let costs = fitting.filter_map(|tiling| Some((gemm.clocks(&tiling)?, tiling)));
-        let force = std::env::var("CONV_FORCE").unwrap_or_default();
-        let costs = costs.map(|(cost, t)| {
-            let name = format!(
-                "{}-{}x{}-{}",
-                match t.main_loop {
-                    Loop::Hopper => "h".into(),
-                    Loop::Tiled([_, c]) => format!("t{c}"),
-                },
-                t.rows,
-                t.columns,
-                if t.packs_input { "p" } else { "g" }
-            );
-            (if force.split('+').all(|part| name.contains(part)) { cost } else { cost * 1e6 }, t)
-        });
-        let (cost, tiling) = costs.min_by(|a, b| a.0.total_cmp(&b.0))?;
-        if std::env::var("CONV_SHOW").is_ok() {
-            eprintln!(
-                "PLAN {:?} {:?} {:?} {:.1}",
-                problem.filter.inputs,
-                problem.input,
-                tiling,
-                cost / 1750.0
-            );
-        }
+        let (_, tiling) = costs.min_by(|a, b| a.0.total_cmp(&b.0))?;
         gemm.tiling = tiling;
         Some(gemm)
     }
@@ -203,11 +178,9 @@ impl Gemm {
         operands: &Operands<T>,
     ) -> Option<(pack::Inputs<T>, usize)> {
         let (points, slabs) = (self.packed_points(&self.tiling), self.packing.slabs);
-        let digits = [
-            points.div_ceil(pack::THREADS as usize),
-            slabs.div_ceil(pack::INPUT_SLABS as usize),
-            self.packing.bands.planes,
-        ];
+        let stretches = points.div_ceil(pack::THREADS as usize);
+        let slab_groups = slabs.div_ceil(pack::INPUT_SLABS as usize);
+        let digits = [slab_groups, self.packing.bands.planes, self.problem.filter.groups];
         let inputs = pack::Inputs {
             from: self.input(operands),
             lattice: self.lattice(),
@@ -216,9 +189,7 @@ impl Gemm {
             slabs: slabs as u32,
             digits: digits.map(divisor),
         };
-        self.tiling
-            .packs_input
-            .then(|| (inputs, digits.iter().product::<usize>() * self.problem.filter.groups))
+        self.tiling.packs_input.then(|| (inputs, digits.iter().product::<usize>() * stretches))
     }
 
     /// The launches that multiply.

@@ -73,11 +73,7 @@ impl Packing {
                 fitting => fitting,
             };
         let packing = Self { units, filter: *filter, dtype, bands, block_rows, slabs, density };
-        let dense = match std::env::var("CONV_FORCE") {
-            Ok(force) if !force.is_empty() => force != "direct",
-            _ => density >= units.break_even(),
-        };
-        (dense && packing.chunks() < INDEX_LIMIT).then_some(packing)
+        (density >= units.break_even() && packing.chunks() < INDEX_LIMIT).then_some(packing)
     }
 
     /// The size of the packed weights.
