@@ -38,6 +38,8 @@ pub(crate) fn emit_ptx(builder: &Builder, tier: &'static str) -> Result<String> 
     let mut cargo = command(builder, tier, &["rustc", "--crate-type=staticlib"])?;
     cargo.arg(format!("--emit=asm={}", file.display()));
     cargo.args(["-Clto=fat", "-Cembed-bitcode=yes"]);
+    // Keeps a `wgmma` fence in the branch with its products, where ptxas looks for it.
+    cargo.arg("-Cllvm-args=-simplifycfg-hoist-common=false");
     run(&mut cargo, tier)?;
     fs::read_to_string(&file).map_err(at(file))
 }

@@ -4,7 +4,7 @@
 //! its bytes complete, and an `empty` one, which every consumer warp of the cluster signals. The
 //! producer runs ahead across tiles, so loads never stop for an epilogue.
 
-use warpsmith_device::{Mbarrier, Shared, cluster, grid, thread, warp, wgmma};
+use warpsmith_device::{Mbarrier, Shared, cluster, grid, rolled, thread, warp, wgmma};
 
 /// A stream of tiles, each the sum of some steps. Both roles walk the same stream.
 pub trait Pipeline {
@@ -198,7 +198,7 @@ fn consume<P: Pipeline>(pipeline: &P, consumer: Consumer) {
     grid::wait_for_previous();
     while let Some(work) = pipeline.work(round) {
         let mut in_flight = slot;
-        for step in 0..pipeline.steps(&work) {
+        for step in rolled(0..pipeline.steps(&work)) {
             slot.full::<P>().wait(slot.lap_parity);
             pipeline.multiply(&mut sums, consumer, &work, step, slot.stage::<P>());
             if !P::ASYNCHRONOUS {

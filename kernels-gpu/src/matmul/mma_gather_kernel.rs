@@ -23,7 +23,7 @@ const fn shared_bytes(rows: u32, columns: u32) -> u32 {
 /// Tiles of `M` by `N`, of which each warp has 16x32. f32 is rounded to TF32.
 #[kernel(
     threads = threads(M, N, 1, 2),
-    min_blocks = 512 / threads(M, N, 1, 2),
+    min_blocks = if M == 64 { 2 } else { 6 },
     shared = shared_bytes(M, N),
     tiers = [Sm80, Sm90a],
     for T in [f32, f16, bf16],

@@ -61,14 +61,14 @@ const HOPPER: &[Kernel] = &[
     kernel(Unit::Wgmma, [64, 128], 1, [420, 420, 600]),
     kernel(Unit::Wgmma, [64, 64], 2, [300, 300, 400]),
     kernel(Unit::MmaGather, [64, 64], 2, [600, 1200, 1200]),
-    kernel(Unit::MmaGather, [32, 32], 8, [300, 1200, 1200]),
+    kernel(Unit::MmaGather, [32, 32], 6, [300, 1200, 1200]),
 ];
 
 const AMPERE: &[Kernel] = &[
     kernel(Unit::MmaAsync, [128, 256], 1, [950, 950, 6000]),
     kernel(Unit::MmaAsync, [64, 128], 2, [350, 450, 2500]),
     kernel(Unit::MmaGather, [64, 64], 2, [600, 1200, 1200]),
-    kernel(Unit::MmaGather, [32, 32], 8, [300, 1200, 1200]),
+    kernel(Unit::MmaGather, [32, 32], 6, [300, 1200, 1200]),
 ];
 
 const TURING: &[Kernel] = &[
