@@ -1,0 +1,215 @@
+//! Matmul on every backend: the generated matrix, random views, and what the reference cannot see.
+
+use approx::assert_relative_eq;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use warpsmith::{Activation, DType, Device, Matmul, Precision, Tensor, bf16, f16};
+use warpsmith_check::{Case, gpu_test, matrix, on_every_backend};
+
+on_every_backend!(
+    the_matrix_passes,
+    random_views_match_the_reference,
+    agrees_with_the_cpu,
+    a_destination_keeps_what_lies_around_it,
+    split_precision_keeps_infinities_and_range,
+    tf32_rounds_its_inputs_to_nearest,
+    every_run_gives_the_same_bits,
+    bad_calls_name_their_cause,
+);
+
+fn the_matrix_passes(device: &Device) {
+    for case in matrix::matmul::cases() {
+        case.assert_on(device);
+    }
+}
+
+/// How an operand lies in its storage.
+#[derive(Clone, Debug)]
+struct Storage {
+    /// A key for each axis: the smallest is stored innermost.
+    order: Vec<u8>,
+    /// Whether each batch axis is kept, of size 1, or of stride 0.
+    batch: Vec<u8>,
+    gap: usize,
+    offset: usize,
+}
+
+fn storage() -> impl Strategy<Value = Storage> {
+    let aligned_or_not = || prop_oneof![3 => Just(0), 1 => Just(8), 1 => 1..8usize];
+    (prop::collection::vec(any::<u8>(), 5), prop::collection::vec(0..5u8, 3), aligned_or_not(), aligned_or_not())
+        .prop_map(|(order, batch, gap, offset)| Storage { order, batch, gap, offset })
+}
+
+impl Storage {
+    fn add_to(&self, case: Case, name: &str, dtype: DType, batch: &[usize], matrix: [usize; 2]) -> Case {
+        let kept = batch.iter().zip(&self.batch).map(|(&size, &how)| if how == 0 { 1 } else { size });
+        let shape: Vec<usize> = kept.chain(matrix).collect();
+        let mut axes: Vec<usize> = (0..shape.len()).collect();
+        axes.sort_by_key(|&axis| self.order[axis] / if axis < batch.len() { 1 } else { 4 });
+        let (mut strides, mut stride) = (vec![0; shape.len()], 1);
+        for axis in axes.into_iter().filter(|&axis| axis >= batch.len() || self.batch[axis] != 1) {
+            strides[axis] = stride;
+            stride = stride * shape[axis].max(1) + self.gap;
+        }
+        case.strided(name, dtype, shape, strides, self.offset)
+    }
+}
+
+fn random_views_match_the_reference(device: &Device) {
+    let size = || prop_oneof![0..4usize, 1..70usize, (1..20usize).prop_map(|eights| 8 * eights)];
+    let types = prop::sample::select(vec![
+        (DType::F32, "full"),
+        (DType::F32, "tf32"),
+        (DType::F32, "split"),
+        (DType::F16, "full"),
+        (DType::BF16, "full"),
+    ]);
+    let batch = prop::collection::vec(1..3usize, 0..4);
+    let calls = (types, batch, [size(), size(), size()], [storage(), storage(), storage()], any::<[bool; 3]>());
+    let config = Config { cases: 60, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() };
+    let outcome = TestRunner::new(config).run(&calls, |((dtype, precision), batch, [m, n, k], stored, options)| {
+        let mut case = Case::new("matmul").arg("precision", precision);
+        case = stored[0].add_to(case, "lhs", dtype, &batch, [m, k]);
+        case = stored[1].add_to(case, "rhs", dtype, &batch, [k, n]);
+        if options[0] {
+            case = case.random("bias", dtype, [n]).arg("scale", 0.25).arg("activation", "silu");
+        }
+        if options[1] {
+            case = stored[2].add_to(case, "residual", dtype, &[], [m, n]);
+        }
+        if options[2] {
+            case = case.arg("out", "f32");
+        }
+        case.assert_on(device);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+fn agrees_with_the_cpu(device: &Device) {
+    let on = |device: &Device| {
+        let lhs = Tensor::<f16>::randn(device, [3, 1, 40, 72], 1).unwrap();
+        let rhs = Tensor::<f16>::randn(device, [2, 24, 72], 2).unwrap().t().unwrap();
+        let column_bias = Tensor::<f32>::randn(device, [40, 1], 3).unwrap();
+        let linear = Matmul::new(&lhs, &rhs).bias(&column_bias).activation(Activation::LeakyRelu(0.1));
+        linear.output::<f32>().run().unwrap().to_vec().unwrap()
+    };
+    assert_relative_eq!(on(device)[..], on(&Device::cpu())[..], epsilon = 1e-4);
+}
+
+fn a_destination_keeps_what_lies_around_it(device: &Device) {
+    let (guard, side) = (bf16::from_f32(-7.0), 144);
+    // Rows that start on 16 bytes or do not, end on 16 bytes or do not, and run either way.
+    for (left, n, transposed) in [(8, 128, false), (8, 124, false), (3, 128, false), (8, 128, true)] {
+        let lhs = Tensor::<bf16>::randn(device, [130, 256], 1).unwrap();
+        let rhs = Tensor::<bf16>::randn(device, [n, 256], 2).unwrap().t().unwrap();
+        let mut out = Tensor::full(device, [side, side], guard).unwrap();
+        let whole = if transposed { out.view_mut().unwrap().t().unwrap() } else { out.view_mut().unwrap() };
+        let mut window = whole.narrow(0, 8, 130).unwrap().narrow(1, left, n).unwrap();
+        Matmul::new(&lhs, &rhs).run_into(&mut window).unwrap();
+
+        let cpu = Device::cpu();
+        let (lhs, rhs) = (lhs.to_device(&cpu).unwrap(), rhs.to_device(&cpu).unwrap());
+        let product = lhs.matmul(&rhs).unwrap().to_vec().unwrap();
+        let seen = if transposed { out.t().unwrap() } else { out }.to_vec().unwrap();
+        for (index, value) in seen.into_iter().enumerate() {
+            let (row, column) = ((index / side).wrapping_sub(8), (index % side).wrapping_sub(left));
+            if row < 130 && column < n {
+                let expected = product[row * n + column].to_f32();
+                assert_relative_eq!(value.to_f32(), expected, epsilon = 1e-3, max_relative = 1.0 / 128.0);
+            } else {
+                assert_eq!(value, guard, "element {index}, with {n} columns from {left}");
+            }
+        }
+    }
+}
+
+/// The first column of `diag(values) * rhs`, padded to a size that takes the tensor cores.
+fn scaled_ones(device: &Device, values: &[f32], factor: f32, precision: Precision) -> Vec<f32> {
+    let side = 256;
+    let mut diagonal = vec![0.0; side * side];
+    for (index, &value) in values.iter().enumerate() {
+        diagonal[index * (side + 1)] = value;
+    }
+    let lhs = Tensor::from_slice(device, &diagonal, [side, side]).unwrap();
+    let rhs = Tensor::full(device, [side, side], factor).unwrap();
+    let product = Matmul::new(&lhs, &rhs).precision(precision).run().unwrap();
+    product.select(1, 0).unwrap().to_vec().unwrap()[..values.len()].to_vec()
+}
+
+fn split_precision_keeps_infinities_and_range(device: &Device) {
+    let values = [f32::INFINITY, f32::NEG_INFINITY, 3.4025e38, 1e-30, 1.000_732_4, f32::NAN];
+    let found = scaled_ones(device, &values, -0.5, Precision::Split);
+    assert!(found[5].is_nan());
+    assert_eq!(found[..2], [f32::NEG_INFINITY, f32::INFINITY]);
+    for index in 2..5 {
+        assert_relative_eq!(found[index], values[index] * -0.5, epsilon = 0.0, max_relative = 2f32.powi(-21));
+    }
+}
+
+fn tf32_rounds_its_inputs_to_nearest(device: &Device) {
+    // Three quarters of the way to the next TF32 value: truncation would give 1.
+    let value = 1.0 + 0.75 / 1024.0;
+    let found = scaled_ones(device, &[value], 1.0, Precision::Tf32)[0];
+    assert!(found == value || found == 1.0 + 1.0 / 1024.0, "{found}");
+}
+
+fn every_run_gives_the_same_bits(device: &Device) {
+    let lhs = Tensor::<bf16>::randn(device, [24, 4096], 1).unwrap();
+    let deep = Matmul::new(&lhs, &lhs.t().unwrap()).output::<f32>();
+    let first = deep.run().unwrap().to_vec().unwrap();
+    for _ in 0..3 {
+        assert_eq!(deep.run().unwrap().to_vec().unwrap(), first);
+    }
+}
+
+fn bad_calls_name_their_cause(device: &Device) {
+    let ones = |shape: &[usize]| Tensor::full(device, shape, bf16::ONE).unwrap();
+    let (a, b) = (ones(&[2, 3]), ones(&[3, 4]));
+    let half = Tensor::<f16>::zeros(device, [4]).unwrap();
+    let long = ones(&[1]).broadcast_to([1 << 31]).unwrap();
+    let refusals = [
+        (a.matmul(&a).err(), "matmul: [2, 3] by [2, 3]: the inner sizes differ: 3 and 2"),
+        (ones(&[]).matmul(&a).err(), "at least one axis"),
+        (ones(&[2, 2, 3]).matmul(&ones(&[5, 3, 4])).err(), "the batch axes [2] and [5] do not broadcast"),
+        (Matmul::new(&a, &b).bias(&ones(&[3])).run().err(), "the bias [3] does not broadcast to the result [2, 4]"),
+        (Matmul::new(&a, &b).residual(&half).run().err(), "the residual is f16"),
+        (Matmul::new(&a, &b).output::<f16>().run().err(), "the output is f16"),
+        (Matmul::new(&a, &b).run_into(&mut ones(&[4, 2])).err(), "the result is [2, 4] and the destination [4, 2]"),
+        (long.matmul(&long).err(), "M, N and K are at most"),
+    ];
+    for (error, cause) in refusals {
+        let message = error.expect(cause).to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+    assert_eq!(a.matmul(&b).unwrap().to_vec().unwrap(), [bf16::from_f32(3.0); 8]);
+}
+
+gpu_test! {
+    fn a_batch_may_pass_65535() {
+        let device = Device::cuda(0).unwrap();
+        for (dtype, side) in [(DType::BF16, 16), (DType::F16, 5), (DType::F32, 4)] {
+            let shape = [70_000, side, side];
+            Case::new("matmul").random("lhs", dtype, shape).random("rhs", dtype, shape).sampled(20_000).assert_on(&device);
+        }
+    }
+}
+
+gpu_test! {
+    fn an_output_may_pass_2_to_the_31_elements() {
+        let device = Device::cuda(0).unwrap();
+        // Aligned rows leave by TMA, and the others through ordinary stores.
+        for n in [49_152, 49_151] {
+            let lhs = Tensor::<bf16>::randn(&device, [49_152, 64], 1).unwrap();
+            let rhs = Tensor::<bf16>::randn(&device, [n, 64], 2).unwrap().t().unwrap();
+            let product = lhs.matmul(&rhs).unwrap();
+            let cpu_rhs = rhs.to_device(&Device::cpu()).unwrap();
+            for row in [0, 43_690, 43_691, 43_692, 49_151] {
+                let cpu_row = lhs.select(0, row).unwrap().to_device(&Device::cpu()).unwrap();
+                let widen = |row: Tensor<bf16>| row.cast::<f32>().unwrap().to_vec().unwrap();
+                let (found, expected) = (widen(product.select(0, row).unwrap()), widen(cpu_row.matmul(&cpu_rhs).unwrap()));
+                assert_relative_eq!(found[..], expected[..], epsilon = 1e-4, max_relative = 1.0 / 128.0);
+            }
+        }
+    }
+}
