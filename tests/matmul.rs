@@ -36,13 +36,26 @@ struct Storage {
 
 fn storage() -> impl Strategy<Value = Storage> {
     let aligned_or_not = || prop_oneof![3 => Just(0), 1 => Just(8), 1 => 1..8usize];
-    (prop::collection::vec(any::<u8>(), 5), prop::collection::vec(0..5u8, 3), aligned_or_not(), aligned_or_not())
+    (
+        prop::collection::vec(any::<u8>(), 5),
+        prop::collection::vec(0..5u8, 3),
+        aligned_or_not(),
+        aligned_or_not(),
+    )
         .prop_map(|(order, batch, gap, offset)| Storage { order, batch, gap, offset })
 }
 
 impl Storage {
-    fn add_to(&self, case: Case, name: &str, dtype: DType, batch: &[usize], matrix: [usize; 2]) -> Case {
-        let kept = batch.iter().zip(&self.batch).map(|(&size, &how)| if how == 0 { 1 } else { size });
+    fn add_to(
+        &self,
+        case: Case,
+        name: &str,
+        dtype: DType,
+        batch: &[usize],
+        matrix: [usize; 2],
+    ) -> Case {
+        let kept =
+            batch.iter().zip(&self.batch).map(|(&size, &how)| if how == 0 { 1 } else { size });
         let shape: Vec<usize> = kept.chain(matrix).collect();
         let mut axes: Vec<usize> = (0..shape.len()).collect();
         axes.sort_by_key(|&axis| self.order[axis] / if axis < batch.len() { 1 } else { 4 });
@@ -65,24 +78,38 @@ fn random_views_match_the_reference(device: &Device) {
         (DType::BF16, "full"),
     ]);
     let batch = prop::collection::vec(1..3usize, 0..4);
-    let calls = (types, batch, [size(), size(), size()], [storage(), storage(), storage()], any::<[bool; 3]>());
-    let config = Config { cases: 60, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new(config).run(&calls, |((dtype, precision), batch, [m, n, k], stored, options)| {
-        let mut case = Case::new("matmul").arg("precision", precision);
-        case = stored[0].add_to(case, "lhs", dtype, &batch, [m, k]);
-        case = stored[1].add_to(case, "rhs", dtype, &batch, [k, n]);
-        if options[0] {
-            case = case.random("bias", dtype, [n]).arg("scale", 0.25).arg("activation", "silu");
-        }
-        if options[1] {
-            case = stored[2].add_to(case, "residual", dtype, &[], [m, n]);
-        }
-        if options[2] {
-            case = case.arg("out", "f32");
-        }
-        case.assert_on(device);
-        Ok(())
-    });
+    let calls = (
+        types,
+        batch,
+        [size(), size(), size()],
+        [storage(), storage(), storage()],
+        any::<[bool; 3]>(),
+    );
+    let config = Config {
+        cases: 60,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let outcome = TestRunner::new(config).run(
+        &calls,
+        |((dtype, precision), batch, [m, n, k], stored, options)| {
+            let mut case = Case::new("matmul").arg("precision", precision);
+            case = stored[0].add_to(case, "lhs", dtype, &batch, [m, k]);
+            case = stored[1].add_to(case, "rhs", dtype, &batch, [k, n]);
+            if options[0] {
+                case = case.random("bias", dtype, [n]).arg("scale", 0.25).arg("activation", "silu");
+            }
+            if options[1] {
+                case = stored[2].add_to(case, "residual", dtype, &[], [m, n]);
+            }
+            if options[2] {
+                case = case.arg("out", "f32");
+            }
+            case.assert_on(device);
+            Ok(())
+        },
+    );
     outcome.unwrap();
 }
 
@@ -91,7 +118,8 @@ fn agrees_with_the_cpu(device: &Device) {
         let lhs = Tensor::<f16>::randn(device, [3, 1, 40, 72], 1).unwrap();
         let rhs = Tensor::<f16>::randn(device, [2, 24, 72], 2).unwrap().t().unwrap();
         let column_bias = Tensor::<f32>::randn(device, [40, 1], 3).unwrap();
-        let linear = Matmul::new(&lhs, &rhs).bias(&column_bias).activation(Activation::LeakyRelu(0.1));
+        let linear =
+            Matmul::new(&lhs, &rhs).bias(&column_bias).activation(Activation::LeakyRelu(0.1));
         linear.output::<f32>().run().unwrap().to_vec().unwrap()
     };
     assert_relative_eq!(on(device)[..], on(&Device::cpu())[..], epsilon = 1e-4);
@@ -100,11 +128,13 @@ fn agrees_with_the_cpu(device: &Device) {
 fn a_destination_keeps_what_lies_around_it(device: &Device) {
     let (guard, side) = (bf16::from_f32(-7.0), 144);
     // Rows that start on 16 bytes or do not, end on 16 bytes or do not, and run either way.
-    for (left, n, transposed) in [(8, 128, false), (8, 124, false), (3, 128, false), (8, 128, true)] {
+    for (left, n, transposed) in [(8, 128, false), (8, 124, false), (3, 128, false), (8, 128, true)]
+    {
         let lhs = Tensor::<bf16>::randn(device, [130, 256], 1).unwrap();
         let rhs = Tensor::<bf16>::randn(device, [n, 256], 2).unwrap().t().unwrap();
         let mut out = Tensor::full(device, [side, side], guard).unwrap();
-        let whole = if transposed { out.view_mut().unwrap().t().unwrap() } else { out.view_mut().unwrap() };
+        let whole =
+            if transposed { out.view_mut().unwrap().t().unwrap() } else { out.view_mut().unwrap() };
         let mut window = whole.narrow(0, 8, 130).unwrap().narrow(1, left, n).unwrap();
         Matmul::new(&lhs, &rhs).run_into(&mut window).unwrap();
 
@@ -116,7 +146,12 @@ fn a_destination_keeps_what_lies_around_it(device: &Device) {
             let (row, column) = ((index / side).wrapping_sub(8), (index % side).wrapping_sub(left));
             if row < 130 && column < n {
                 let expected = product[row * n + column].to_f32();
-                assert_relative_eq!(value.to_f32(), expected, epsilon = 1e-3, max_relative = 1.0 / 128.0);
+                assert_relative_eq!(
+                    value.to_f32(),
+                    expected,
+                    epsilon = 1e-3,
+                    max_relative = 1.0 / 128.0
+                );
             } else {
                 assert_eq!(value, guard, "element {index}, with {n} columns from {left}");
             }
@@ -143,7 +178,12 @@ fn split_precision_keeps_infinities_and_range(device: &Device) {
     assert!(found[5].is_nan());
     assert_eq!(found[..2], [f32::NEG_INFINITY, f32::INFINITY]);
     for index in 2..5 {
-        assert_relative_eq!(found[index], values[index] * -0.5, epsilon = 0.0, max_relative = 2f32.powi(-21));
+        assert_relative_eq!(
+            found[index],
+            values[index] * -0.5,
+            epsilon = 0.0,
+            max_relative = 2f32.powi(-21)
+        );
     }
 }
 
@@ -171,11 +211,20 @@ fn bad_calls_name_their_cause(device: &Device) {
     let refusals = [
         (a.matmul(&a).err(), "matmul: [2, 3] by [2, 3]: the inner sizes differ: 3 and 2"),
         (ones(&[]).matmul(&a).err(), "at least one axis"),
-        (ones(&[2, 2, 3]).matmul(&ones(&[5, 3, 4])).err(), "the batch axes [2] and [5] do not broadcast"),
-        (Matmul::new(&a, &b).bias(&ones(&[3])).run().err(), "the bias [3] does not broadcast to the result [2, 4]"),
+        (
+            ones(&[2, 2, 3]).matmul(&ones(&[5, 3, 4])).err(),
+            "the batch axes [2] and [5] do not broadcast",
+        ),
+        (
+            Matmul::new(&a, &b).bias(&ones(&[3])).run().err(),
+            "the bias [3] does not broadcast to the result [2, 4]",
+        ),
         (Matmul::new(&a, &b).residual(&half).run().err(), "the residual is f16"),
         (Matmul::new(&a, &b).output::<f16>().run().err(), "the output is f16"),
-        (Matmul::new(&a, &b).run_into(&mut ones(&[4, 2])).err(), "the result is [2, 4] and the destination [4, 2]"),
+        (
+            Matmul::new(&a, &b).run_into(&mut ones(&[4, 2])).err(),
+            "the result is [2, 4] and the destination [4, 2]",
+        ),
         (long.matmul(&long).err(), "M, N and K are at most"),
     ];
     for (error, cause) in refusals {

@@ -129,6 +129,28 @@ impl<T: Pod> Global<T> {
         )
     }
 
+    /// Reads an element of two or four bytes into the low bits of a word, or gives 0 unless `wanted`.
+    ///
+    /// Many of these can be in flight together. An array of halves that is filled under `if`s is
+    /// packed as it goes, which waits for each load in turn.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load_word_if(self, wanted: bool) -> u32 {
+        const { assert!(matches!(size_of::<T>(), 2 | 4)) };
+        primitive!(
+            ptx = ptx_value!(
+                reg32: u32,
+                "{{ .reg .pred p; setp.ne.b32 p, {2}, 0; mov.b32 {0}, 0; @p ld.global.u{3} {0}, [{1}]; }}",
+                in(reg64) self.address, in(reg32) u32::from(wanted), const 8 * size_of::<T>()
+            ),
+            sim = match (wanted, size_of::<T>()) {
+                (false, _) => 0,
+                (true, 2) => self.cast::<u16>().load().into(),
+                (true, _) => self.cast::<u32>().load(),
+            },
+        )
+    }
+
     /// Writes one element.
     #[inline(always)]
     #[track_caller]

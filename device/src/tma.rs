@@ -127,28 +127,55 @@ pub fn load<const RANK: usize>(
     )
 }
 
-/// As [`load`], into `to` and onto `done` of every block of the cluster whose bit is in `blocks`.
+/// How long L2 should keep what a load brings in.
+#[derive(Clone, Copy)]
+pub struct CachePolicy(#[allow(dead_code, reason = "only the PTX body reads it")] u64);
+
+impl CachePolicy {
+    /// As long as anything else.
+    #[inline(always)]
+    pub fn evict_normal() -> Self {
+        CachePolicy(portable!(
+            ptx = ptx_pure!(reg64: u64, "createpolicy.fractional.L2::evict_normal.b64 {};"),
+            host = 0
+        ))
+    }
+
+    /// No longer than it must: for data that is read once.
+    #[inline(always)]
+    pub fn evict_first() -> Self {
+        CachePolicy(portable!(
+            ptx = ptx_pure!(reg64: u64, "createpolicy.fractional.L2::evict_first.b64 {};"),
+            host = 0
+        ))
+    }
+}
+
+/// As [`load`], under a cache policy. With `multicast`, it loads into `to` and onto `done` of every
+/// block of the cluster whose bit is set.
 #[inline(always)]
 #[track_caller]
-pub fn load_multicast<const RANK: usize>(
+pub fn load_with<const RANK: usize>(
     to: Shared<u8>,
     map: Param<TensorMap>,
     at: [i32; RANK],
     done: Mbarrier,
-    blocks: u16,
+    multicast: Option<u16>,
+    policy: CachePolicy,
 ) {
+    let (to, map, done) = (to.address(), map.generic_address(), done.address());
     primitive!(
-        ptx = tensor_copy!(
-            at, "shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster", " [{to}], [{map}, ", "], [{done}], {blocks};",
-            to = in(reg32) to.address(), map = in(reg64) map.generic_address(), done = in(reg32) done.address(), blocks = in(reg16) blocks
-        ),
-        sim = crate::sim::tma::load_tile(
-            to.address(),
-            map.generic_address(),
-            &at,
-            done.address(),
-            Some(blocks)
-        ),
+        ptx = match multicast {
+            None => tensor_copy!(
+                at, "shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint", " [{to}], [{map}, ", "], [{done}], {policy};",
+                to = in(reg32) to, map = in(reg64) map, done = in(reg32) done, policy = in(reg64) policy.0
+            ),
+            Some(blocks) => tensor_copy!(
+                at, "shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint", " [{to}], [{map}, ", "], [{done}], {blocks}, {policy};",
+                to = in(reg32) to, map = in(reg64) map, done = in(reg32) done, blocks = in(reg16) blocks, policy = in(reg64) policy.0
+            ),
+        },
+        sim = crate::sim::tma::load_tile(to, map, &at, done, multicast),
     )
 }
 

@@ -104,7 +104,8 @@ pub fn conform_multicast(p: &Params) {
         let half = Shared::base().add(cluster::rank() * TILE_BYTES / 2);
         mbarrier(0).arrive_expecting(TILE_BYTES);
         let at = [0, 3 * thread::block_idx_x() as i32];
-        tma::load_multicast(half, Param::of(p, &p.map), at, mbarrier(0), 0b11);
+        let policy = tma::CachePolicy::evict_first();
+tma::load_with(half, Param::of(p, &p.map), at, mbarrier(0), Some(0b11), policy);
     }
     mbarrier(0).wait(0);
     p.record_shared(Shared::base(), TILE_BYTES);

@@ -3,7 +3,7 @@
 use warpsmith_device::math::fma;
 use warpsmith_device::{DType, Float, Global, Shared, rolled, warp};
 
-use super::Matrices;
+use super::matrices::{Matrices, from_word};
 use super::schedule::Work;
 use crate::math::Activation;
 
@@ -39,6 +39,8 @@ pub struct Epilogue {
     pub activation: Activation,
     /// Whether a warp's lanes should go down the output's columns, as those are contiguous.
     pub column_major: bool,
+    /// Whether the output is plain f32 whose rows are whole, aligned pairs.
+    pub stores_pairs: bool,
 }
 
 /// Evenly spaced elements of one output matrix.
@@ -81,14 +83,12 @@ impl Plane {
     #[inline(always)]
     fn load_as<E: Float, const LEN: usize>(&self, run: &Run) -> [f32; LEN] {
         let (mut at, step) = self.locate::<E>(run);
-        let mut values = [E::default(); LEN];
+        let mut words = [0; LEN];
         for i in 0..LEN {
-            if (i as u32) < run.len {
-                values[i] = at.load();
-            }
+            words[i] = at.load_word_if((i as u32) < run.len);
             at = at.add(step);
         }
-        core::array::from_fn(|i| values[i].to_f32())
+        core::array::from_fn(|i| from_word::<E>(words[i]).to_f32())
     }
 
     #[inline(always)]
@@ -115,27 +115,51 @@ impl Epilogue {
     /// Finishes and stores one thread's run of sums.
     #[inline(always)]
     pub(super) fn finish<T: Float, const LEN: usize>(&self, run: &Run, slice: u32, mut sums: [f32; LEN]) {
-        if !self.is_plain() {
-            // Adding -0 changes nothing, not even the sign of a zero.
-            let load = |plane: &Plane| if plane.is_present() { plane.load::<T, LEN>(run) } else { [-0.0; LEN] };
-            let (bias, residual) = (load(&self.bias), load(&self.residual));
-            for i in 0..LEN {
-                sums[i] = fma(sums[i], self.scale, bias[i]);
-            }
-            self.activation.apply(&mut sums);
-            for i in 0..LEN {
-                sums[i] += residual[i];
-            }
+        // Adding -0 changes nothing, not even the sign of a zero.
+        let load = |plane: &Plane| if plane.is_present() { plane.load::<T, LEN>(run) } else { [-0.0; LEN] };
+        let (bias, residual) = (load(&self.bias), load(&self.residual));
+        for i in 0..LEN {
+            sums[i] = fma(sums[i], self.scale, bias[i]);
         }
+        self.activation.apply(&mut sums);
+        for i in 0..LEN {
+            sums[i] += residual[i];
+        }
+        self.store::<T, LEN>(run, slice, &sums);
+    }
+
+    #[inline(always)]
+    fn store<T: Float, const LEN: usize>(&self, run: &Run, slice: u32, values: &[f32; LEN]) {
         let offset = u64::from(slice) * self.slice_stride;
         if T::DTYPE == DType::F32 || self.out.is_f32 {
-            self.out.store_as::<f32, LEN>(run, offset, &sums);
+            self.out.store_as::<f32, LEN>(run, offset, values);
         } else {
-            self.out.store_as::<T, LEN>(run, offset, &sums);
+            self.out.store_as::<T, LEN>(run, offset, values);
         }
     }
 
-    /// Stores a warp's `DOWN` by `ACROSS` patches of sums, which start at `work`'s row and column.
+    /// Stores a warp's row of tensor-core fragments, which starts at `work`'s row and column.
+    #[inline(always)]
+    pub(super) fn store_fragments<T: Float>(&self, work: &Work, fragments: &[[f32; 4]], patch: Patch) {
+        if !self.stores_pairs {
+            let spill = |_, j: usize| patch.write_fragments(&fragments[4 * j..]);
+            return self.store_patches::<T>(work, [1, fragments.len() / 4], patch, spill);
+        }
+        // Four lanes fill a 32-byte sector, so these need no detour through shared memory.
+        let (row, column) = (work.row + warp::lane() / 4, work.column + warp::lane() % 4 * 2);
+        for half in 0..2 {
+            let (row, out) = (row + 8 * half as u32, self.out.matrices.cast::<f32>());
+            let first = out.at(work.batch, row, column).add(u64::from(work.slice) * self.slice_stride);
+            let columns = if row < self.rows { self.columns.saturating_sub(column) } else { 0 };
+            for i in 0..fragments.len() {
+                if 8 * (i as u32) < columns {
+                    first.add(8 * i).store_array([fragments[i][2 * half], fragments[i][2 * half + 1]]);
+                }
+            }
+        }
+    }
+
+    /// Stores a warp's `down` by `across` patches of sums, which start at `work`'s row and column.
     ///
     /// `spill(down, across)` writes one of them to `patch`. Passing through shared memory lets the
     /// lanes follow the output's contiguous axis, and lets one copy of the code serve every patch.
@@ -165,24 +189,34 @@ impl Epilogue {
 
     #[inline(always)]
     fn store_patch<T: Float>(&self, work: &Work, top: u32, left: u32, patch: Patch) {
-        const LEN: usize = 8;
-        let lane = warp::lane();
-        for half in rolled(0..2) {
-            let (down, across, step) =
-                if self.column_major { (lane % 16, 16 * half + lane / 16, (0, 2)) } else { (8 * half, lane, (1, 0)) };
-            let (row, column) = (top + down, left + across);
-            let (rows, columns) = (self.rows.saturating_sub(row), self.columns.saturating_sub(column));
-            let len = match (rows.min(columns), self.column_major) {
-                (0, _) => 0,
-                (_, true) => columns.div_ceil(2),
-                (_, false) => rows,
-            };
-            let mut sums = [0.0; LEN];
-            for i in 0..LEN {
-                sums[i] = patch.at(down, across).add(i as u32 * (step.0 * Patch::PITCH + step.1)).load();
-            }
-            self.finish::<T, LEN>(&Run { batch: work.batch, row, column, step, len }, work.slice, sums);
+        if self.is_plain() {
+            let (run, sums) = self.read_run::<16>(work, top, left, patch, 0);
+            return self.store::<T, 16>(&run, work.slice, &sums);
         }
+        // In two turns, which halves the code of the activations.
+        for turn in rolled(0..2) {
+            let (run, sums) = self.read_run::<8>(work, top, left, patch, 8 * turn);
+            self.finish::<T, 8>(&run, work.slice, sums);
+        }
+    }
+
+    /// `LEN` of this lane's 16 sums of the patch at `top` and `left`, from its `first`th on.
+    #[inline(always)]
+    fn read_run<const LEN: usize>(&self, work: &Work, top: u32, left: u32, patch: Patch, first: u32) -> (Run, [f32; LEN]) {
+        let lane = warp::lane();
+        let (down, across, step) = match self.column_major {
+            true => (lane % 16, 2 * first + lane / 16, (0, 2)),
+            false => (first, lane, (1, 0)),
+        };
+        let (row, column) = (top + down, left + across);
+        let (rows, columns) = (self.rows.saturating_sub(row), self.columns.saturating_sub(column));
+        let along = if self.column_major { columns.div_ceil(2) } else { rows };
+        let len = if rows.min(columns) > 0 { along } else { 0 };
+        let mut sums = [0.0; LEN];
+        for i in 0..LEN {
+            sums[i] = patch.at(down, across).add(i as u32 * (step.0 * Patch::PITCH + step.1)).load();
+        }
+        (Run { batch: work.batch, row, column, step, len }, sums)
     }
 }
 

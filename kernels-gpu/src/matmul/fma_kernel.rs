@@ -21,7 +21,7 @@ const MAX_QUADS: usize = 8;
     min_blocks = if M == 128 { 2 } else { 4 },
     shared = STAGES * stage_bytes(M, N, K),
     tiers = [Sm75, Sm90a],
-    for (M, N, K, DOWN, ACROSS) in [(128, 128, 8, 4, 2), (64, 64, 16, 2, 1), (16, 128, 16, 1, 1)],
+    for (M, N, K, DOWN, ACROSS) in [(128, 128, 8, 4, 2),  (64, 64, 16, 2, 1), (16, 128, 16, 1, 1)],
 )]
 pub fn fma<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>(p: &Params<f32>) {
     run::<f32, M, N, K, DOWN, ACROSS>(p);

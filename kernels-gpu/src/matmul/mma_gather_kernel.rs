@@ -6,6 +6,7 @@
 use warpsmith_device::tma::Swizzle;
 use warpsmith_device::{Float, Global, Shared, bf16, f16, kernel, thread};
 
+use super::matrices::from_word;
 use super::mma_product::{self, Staging, threads};
 use super::schedule::Work;
 use super::{Matrices, Params};
@@ -20,17 +21,16 @@ const fn shared_bytes(rows: u32, columns: u32) -> u32 {
     STAGES * (rows + columns) * LINES.row_bytes()
 }
 
-/// Tiles of `M` by `N`, of which each warp has 16x32. f32 is rounded to TF32.
+/// Tiles of 64x64, of which each warp has 16x32. f32 is rounded to TF32.
 #[kernel(
-    threads = threads(M, N, 1, 2),
-    min_blocks = if M == 64 { 2 } else { 6 },
-    shared = shared_bytes(M, N),
+    threads = threads(64, 64, 1, 2),
+    min_blocks = 2,
+    shared = shared_bytes(64, 64),
     tiers = [Sm80, Sm90a],
     for T in [f32, f16, bf16],
-    for (M, N) in [(64, 64), (32, 32)],
-)]
-pub fn mma_gather<T: Float, const M: u32, const N: u32>(p: &Params<T>) {
-    mma_product::run::<T, _, M, N, 1, 2>(p, |work| Gather::<T, M, N, 1>::new(p, work));
+    )]
+pub fn mma_gather<T: Float>(p: &Params<T>) {
+    mma_product::run::<T, _, 64, 64, 1, 2>(p, |work| Gather::<T, 64, 64, 1>::new(p, work));
 }
 
 /// As [`mma_gather`] for sm_75, where it also serves large problems; a warp has `16 * BLOCKS` rows.
@@ -69,7 +69,7 @@ impl<T: Float, const M: u32, const N: u32, const BLOCKS: usize> Loader for Gathe
     const STAGE_BYTES: u32 = (M + N) * LINES.row_bytes();
     const ASYNCHRONOUS: bool = false;
 
-    type Held = [[T; MAX_HELD]; 2];
+    type Held = [[u32; MAX_HELD]; 2];
 
     #[inline(always)]
     fn fetch(&mut self, _: u32, _: Shared<u8>) -> Self::Held {
@@ -131,14 +131,12 @@ impl<T: Float> Cursor<T> {
     }
 
     #[inline(always)]
-    fn load_step(&mut self, len: u32) -> [T; MAX_HELD] {
+    fn load_step(&mut self, len: u32) -> [u32; MAX_HELD] {
         let (run, other) = if self.mn_major { (self.depth_left, self.rows_left) } else { (self.rows_left, self.depth_left) };
         let valid = if other > 0 { run } else { 0 };
-        let (mut held, mut from) = ([T::default(); MAX_HELD], self.from);
+        let (mut held, mut from) = ([0; MAX_HELD], self.from);
         for i in 0..len {
-            if (i as i32) < valid {
-                held[i as usize] = from.load();
-            }
+            held[i as usize] = from.load_word_if((i as i32) < valid);
             from = from.add(self.run_stride);
         }
         self.from = self.from.add(self.step_stride);
@@ -147,18 +145,19 @@ impl<T: Float> Cursor<T> {
     }
 
     #[inline(always)]
-    fn deposit(&self, held: &[T], operand: Shared<u8>) {
+    fn deposit(&self, held: &[u32], operand: Shared<u8>) {
         let first = LINES.apply(self.row * LINES.row_bytes() + self.k * size_of::<T>() as u32);
         if self.mn_major {
-            let bytes: &[u8] = bytemuck::cast_slice(held);
-            for (i, vector) in bytes.as_chunks::<16>().0.iter().enumerate() {
-                operand.add(first ^ (16 * i as u32)).store_array(*vector);
+            let word = |i: usize| if size_of::<T>() == 2 { held[2 * i] | held[2 * i + 1] << 16 } else { held[i] };
+            for vector in 0..held.len() * size_of::<T>() / 16 {
+                let words: [u32; 4] = core::array::from_fn(|i| word(4 * vector + i));
+                operand.add(first ^ (16 * vector as u32)).cast().store(words);
             }
         } else {
             // The run starts on a multiple of 8 rows, where the swizzle starts again.
             for (i, &value) in held.iter().enumerate() {
                 let row = operand.add((first ^ (i as u32 % 8 * 16)) + i as u32 * LINES.row_bytes());
-                row.cast().store(value);
+                row.cast().store(from_word::<T>(value));
             }
         }
     }

@@ -10,9 +10,11 @@
 //! | [`mma_async`] | tensor cores, sm_80 | aligned, through `cp.async` |
 //! | [`mma_gather`] | tensor cores, every tier | any strides, through registers |
 //! | [`fma`] | FMA units | any strides, through registers |
+//! | [`dot`] | FMA units, one row at a time | any strides |
 //!
 //! [`repack`] aligns operands for the first and third, and [`sum_slices`] ends a split of K.
 
+mod dot_kernel;
 mod epilogue;
 mod fma_kernel;
 mod matrices;
@@ -27,6 +29,7 @@ mod tile_store;
 mod tma_operands;
 mod wgmma_kernel;
 
+pub use dot_kernel::dot;
 pub use epilogue::{Epilogue, Plane};
 pub use fma_kernel::{fma, fma_bf16};
 pub use matrices::{Matrices, Params};

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use warpsmith_device::math::round_tf32;
 use warpsmith_device::{Global, grid, kernel, thread};
 
-use super::Matrices;
+use super::matrices::{Matrices, from_word};
 use crate::index::Divisor;
 
 /// The copy of one operand. Each thread writes one group of a line, with zeros past its end.
@@ -63,14 +63,12 @@ fn for_group<E: Pod>(p: &RepackParams<E>, write: impl Fn(Global<E>, u32, [E; GRO
     let (line, group) = if p.turns { (fast, slow) } else { (slow, fast) };
     let position = group * GROUP as u32;
 
-    let (mut from, mut values) = (p.from.at([outer, inner], line, position), [E::zeroed(); GROUP]);
+    let (mut from, mut words) = (p.from.at([outer, inner], line, position), [0; GROUP]);
     for i in 0..GROUP {
-        if position + (i as u32) < p.line_len {
-            values[i] = from.load();
-        }
+        words[i] = from.load_word_if(position + (i as u32) < p.line_len);
         from = from.add(p.from.column_stride);
     }
-    write(p.to.at([outer, inner], line, 0), position, values);
+    write(p.to.at([outer, inner], line, 0), position, core::array::from_fn(|i| from_word(words[i])));
 }
 
 /// Copies elements of two or four bytes as they are.

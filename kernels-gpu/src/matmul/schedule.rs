@@ -58,7 +58,7 @@ impl Schedule {
         })
     }
 
-    /// The number of units.
+        /// The number of units.
     #[inline(always)]
     pub fn units(&self) -> u32 {
         self.units

@@ -35,7 +35,7 @@ impl SliceParams {
 #[kernel(threads = SliceParams::THREADS, min_blocks = 4, for T in [f32, f16, bf16])]
 pub fn sum_slices<T: Float>(p: &SliceParams) {
     /// Loads in flight: there are few threads to hide the latency.
-    const BATCH: usize = 12;
+    const BATCH: usize = 16;
     grid::release_next();
     let quad = thread::index_1d() as u32;
     if quad >= p.quads {

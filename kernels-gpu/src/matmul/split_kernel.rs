@@ -15,6 +15,7 @@ use crate::gemm::hopper::{self, Consumer, Pipeline};
 
 const M: u32 = 128;
 const N: usize = 128;
+const TILE: [u32; 2] = [M, N as u32];
 /// A stage is the leading parts of both operands, then the trailing ones.
 const PART_BYTES: u32 = (M + N as u32) * LINE_BYTES;
 
@@ -48,7 +49,7 @@ impl Pipeline for Split<'_> {
 
     #[inline(always)]
     fn work(&self, round: u32) -> Option<Work> {
-        self.0.work(round, M, N as u32)
+        self.0.work(round, TILE)
     }
 
     #[inline(always)]
@@ -58,10 +59,10 @@ impl Pipeline for Split<'_> {
 
     #[inline(always)]
     fn load(&self, work: &Work, step: u32, stage: Shared<u8>, full: Mbarrier) {
-        full.arrive_expecting(Self::STAGE_BYTES);
+        full.arrive_expecting(2 * self.0.load_bytes(TILE));
         for part in 0..2 {
             let line = 2 * (work.first_step + step) + part;
-            self.0.load::<f32>(work, line, [M, N as u32], stage.add(part * PART_BYTES), full);
+            self.0.load::<f32>(work, line, TILE, stage.add(part * PART_BYTES), full);
         }
     }
 
@@ -73,7 +74,8 @@ impl Pipeline for Split<'_> {
     #[inline(always)]
     fn become_consumer(&self) -> Sums {
         wgmma::grow_registers::<232>();
-        Sums { step: Accumulator::ZERO, total: [[0.0; 4]; N / 8] }
+        self.0.zero_unloaded::<f32>(TILE, 2 * Self::STAGES);
+Sums { step: Accumulator::ZERO, total: [[0.0; 4]; N / 8] }
     }
 
     #[inline(always)]
@@ -105,8 +107,7 @@ impl Pipeline for Split<'_> {
     fn store(&self, sums: &mut Sums, consumer: Consumer, work: &Work) {
         let work = Work { row: work.row + consumer.warp * Patch::ROWS, ..*work };
         let patch = Patch(consumer.scratch.add(consumer.warp * Patch::BYTES).cast());
-        let spill = |_, j| patch.write_fragments(&sums.total[4 * j..]);
-        self.0.epilogue.store_patches::<f32>(&work, [1, N / 32], patch, spill);
+        self.0.epilogue.store_fragments::<f32>(&work, &sums.total, patch);
         sums.total = [[0.0; 4]; N / 8];
     }
 }

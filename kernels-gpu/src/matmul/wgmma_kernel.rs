@@ -54,7 +54,7 @@ impl<T: Float, const M: u32, const N: usize> Pipeline for Matmul<'_, T, M, N> {
 
     #[inline(always)]
     fn work(&self, round: u32) -> Option<Work> {
-        self.0.work(round, M, N as u32)
+        self.0.work(round, Self::TILE)
     }
 
     #[inline(always)]
@@ -69,8 +69,8 @@ impl<T: Float, const M: u32, const N: usize> Pipeline for Matmul<'_, T, M, N> {
 
     #[inline(always)]
     fn load(&self, work: &Work, step: u32, stage: Shared<u8>, full: Mbarrier) {
-        full.arrive_expecting(Self::STAGE_BYTES);
-        self.0.load::<T>(work, work.first_step + step, [M, N as u32], stage, full);
+        full.arrive_expecting(self.0.load_bytes(Self::TILE));
+        self.0.load::<T>(work, work.first_step + step, Self::TILE, stage, full);
     }
 
     #[inline(always)]
@@ -85,7 +85,8 @@ impl<T: Float, const M: u32, const N: usize> Pipeline for Matmul<'_, T, M, N> {
         if Self::CONSUMERS > 1 {
             wgmma::grow_registers::<232>();
         }
-        Sums { tile: Accumulator::ZERO, backlog: Backlog::EMPTY }
+        self.0.zero_unloaded::<T>(Self::TILE, Self::STAGES);
+Sums { tile: Accumulator::ZERO, backlog: Backlog::EMPTY }
     }
 
     #[inline(always)]
@@ -116,8 +117,7 @@ impl<T: Float, const M: u32, const N: usize> Pipeline for Matmul<'_, T, M, N> {
             sums.backlog.store_all(self.out_map(), staging(consumer));
             sums.backlog.fill::<T>(fragments, &work, epilogue.rows, epilogue.columns);
         } else {
-            let patch = Patch(staging(consumer).cast());
-            epilogue.store_patches::<T>(&work, [1, N / 32], patch, |_, j| patch.write_fragments(&fragments[4 * j..]));
+            epilogue.store_fragments::<T>(&work, fragments, Patch(staging(consumer).cast()));
             // Already so, but saying it frees the backlog's registers for the code above.
             sums.backlog = Backlog::EMPTY;
         }
@@ -133,7 +133,8 @@ impl<T: Float, const M: u32, const N: usize> Pipeline for Matmul<'_, T, M, N> {
 }
 
 impl<'a, T: Float, const M: u32, const N: usize> Matmul<'a, T, M, N> {
-    const HALVES: bool = !matches!(T::DTYPE, DType::F32);
+    const TILE: [u32; 2] = [M, N as u32];
+ const HALVES: bool = !matches!(T::DTYPE, DType::F32);
     /// Blocks on a multiprocessor. The smallest tile cannot keep one busy alone.
     const BLOCKS: u32 = if N == 64 { 2 } else { 1 };
 

@@ -30,6 +30,11 @@ impl Context {
             TmaElement::Tf32 => CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
             _ => return Err(refuse("the element type is unknown")),
         };
+        // Fetching 256 bytes for each miss helps a stream, but hurts rows that straddle cache lines.
+        let promotion = match spec.strides[1].is_multiple_of(128) {
+            true => CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+            false => CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        };
         let swizzle = match spec.swizzle {
             Swizzle::None => CU_TENSOR_MAP_SWIZZLE_NONE,
             Swizzle::Bytes32 => CU_TENSOR_MAP_SWIZZLE_32B,
@@ -51,7 +56,7 @@ impl Context {
                 [1; 5].as_ptr(),
                 CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
                 swizzle,
-                CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                promotion,
                 CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
             )
         };

@@ -1,48 +1,117 @@
 //! The estimated time of a plan, in cycles of an H100.
+//!
+//! The constants here and in [`Kernel`](super::Kernel) are a least-squares fit to the times of every
+//! plan on a few hundred random shapes. On other GPUs only their ratios matter.
 
-use super::{Packing, Plan, Problem};
+use super::{Packing, Plan, Problem, Unit};
 use crate::backend::GpuLimits;
 
-/// What each kernel after the first adds, beside its work.
-const LAUNCH: f32 = 2500.0;
-/// Bytes in a cycle for each multiprocessor: from memory, and through a copy that stays in L2.
-const MEMORY_RATE: f32 = 12.5;
-const COPY_RATE: f32 = 14.0;
-/// Cycles for each sum that leaves a block through shared memory and ordinary stores.
-const PATCH_CYCLES: f32 = 0.12;
+/// Bytes in a cycle for each multiprocessor: from memory, in a repacking, and of partial sums.
+const MEMORY_RATE: f32 = 12.0;
+const REPACK_RATE: f32 = 12.0;
+const PARTIAL_RATE: f32 = 9.0;
+
+/// What a repacking, a sum of slices, each of those slices and a cluster launch add.
+const REPACK: f32 = 1600.0;
+const SUM: f32 = 2200.0;
+const SLICE: f32 = 50.0;
+const CLUSTER: f32 = 1500.0;
+
+/// A warp's store of 16x32 sums: by TMA, straight from its registers, and through shared memory.
+const TILED_STORE: f32 = 100.0;
+const PAIRED_STORE: f32 = 400.0;
+const PATCH_STORE: f32 = 800.0;
+
+/// One line through TMA; and the factors if it starts inside a cache line, if it starts inside a
+/// 32-byte sector, and if a cluster shares it.
+const LINE: f32 = 2.4;
+const SPLIT_LINES: f32 = 1.35;
+const SPLIT_SECTORS: f32 = 2.0;
+const SHARED: f32 = 0.6;
+
+/// The factor on a step of the FMA kernel that cannot load vectors.
+const SCALAR_LOADS: f32 = 1.36;
 
 pub(super) fn cycles(problem: &Problem, plan: &Plan, gpu: &GpuLimits) -> f32 {
     let (kernel, multiprocessors) = (&plan.kernel, gpu.multiprocessors as f32);
-    let element_bytes = problem.dtype.size() as f32;
-    let [m, n] = problem.rows().map(|rows| rows as f32);
-    let outputs = m * n * problem.matrices() as f32;
-    let (steps, slices) = (plan.slice_steps as f32, plan.slices() as f32);
+    let operand_bytes =
+        [0, 1].map(|side| problem.elements(side) as f32 * problem.dtype.size() as f32);
+    let outputs =
+        problem.rows().map(|rows| rows as f32).iter().product::<f32>() * problem.matrices() as f32;
+    let slices = plan.slices() as f32;
 
-    let mut tile_overhead = kernel.tile_overhead as f32;
-    if slices > 1.0 || !kernel.is_persistent() || problem.tiled_output().is_none() {
-        let scatter = if problem.epilogue.column_major && slices == 1.0 { 1.5 } else { 1.0 };
-        tile_overhead +=
-            m.min(kernel.tile[0] as f32) * n.min(kernel.tile[1] as f32) * PATCH_CYCLES * scatter;
+    let blocks = plan.blocks(problem).div_ceil(gpu.multiprocessors.into());
+    let (rounds, blocks) = (blocks.div_ceil(kernel.resident.into()) as f32, blocks as f32);
+    let step = soft_max(blocks * step_busy(problem, plan), rounds * kernel.step_alone);
+    let tiles =
+        plan.slice_steps as f32 * step + rounds * (kernel.tile_overhead + store(problem, plan));
+    let written = if slices > 1.0 { 0.0 } else { outputs * problem.dtype.size() as f32 };
+    let memory = (operand_bytes[0] + operand_bytes[1] + written) / (MEMORY_RATE * multiprocessors);
+    let mut cycles = kernel.launch + soft_max(tiles * tiles, memory * memory).sqrt();
+
+    if plan.cluster > 1 {
+        cycles += CLUSTER;
     }
-    let blocks = (plan.blocks(problem) as f32 / multiprocessors).ceil();
-    let rounds = (blocks / kernel.resident as f32).ceil();
-    let busy = blocks * steps * kernel.step_busy as f32 + rounds * tile_overhead;
-    let waiting = rounds * (steps * kernel.step_alone as f32 + tile_overhead);
-    let operand_bytes = [0, 1].map(|side| problem.elements(side) as f32 * element_bytes);
-    let memory =
-        (operand_bytes[0] + operand_bytes[1]) / (MEMORY_RATE * multiprocessors) + tile_overhead;
-    let mut cycles = busy.max(waiting).max(memory) + 0.02 * busy;
-
     if plan.packing != [Packing::InPlace; 2] {
-        let copies = |side: usize| match plan.packing[side] {
+        let moved = |side: usize| match plan.packing[side] {
             Packing::InPlace => 0.0,
             Packing::Aligned { .. } => 2.0 * operand_bytes[side],
             Packing::Split => 3.0 * operand_bytes[side],
         };
-        cycles += LAUNCH + (copies(0) + copies(1)) / (COPY_RATE * multiprocessors);
+        cycles += REPACK + (moved(0) + moved(1)) / (REPACK_RATE * multiprocessors);
     }
     if slices > 1.0 {
-        cycles += LAUNCH + 50.0 * slices + 4.0 * outputs * slices / (COPY_RATE * multiprocessors);
+        cycles += SUM + slices * (SLICE + 4.0 * outputs / (PARTIAL_RATE * multiprocessors));
     }
     cycles
+}
+
+/// The time of two activities that overlap, but not perfectly.
+fn soft_max(a: f32, b: f32) -> f32 {
+    (f64::from(a).powi(4) + f64::from(b).powi(4)).sqrt().sqrt() as f32
+}
+
+/// How long one block's step occupies its multiprocessor.
+fn step_busy(problem: &Problem, plan: &Plan) -> f32 {
+    let (kernel, rows) = (&plan.kernel, problem.rows());
+    let loads_vectors =
+        |side: usize| problem.operands[side].aligned && rows[side] >= kernel.tile[side];
+    let lines = |side: usize| {
+        let pitch_bytes = problem.operands[side].pitch() * problem.dtype.size() as u64;
+        let factor = match pitch_bytes.trailing_zeros() {
+            _ if plan.packing[side] != Packing::InPlace => 1.0,
+            ..=4 => SPLIT_SECTORS,
+            5 | 6 => SPLIT_LINES,
+            _ => 1.0,
+        };
+        rows[side].min(kernel.tile[side]) as f32 * factor
+    };
+    let copies = || LINE * (lines(0) + lines(1) * if plan.cluster > 1 { SHARED } else { 1.0 });
+    match kernel.unit {
+        Unit::Wgmma => soft_max(kernel.step_busy, copies()),
+        Unit::WgmmaSplit => soft_max(kernel.step_busy, 2.0 * copies()),
+        Unit::Fma if !(loads_vectors(0) && loads_vectors(1)) => kernel.step_busy * SCALAR_LOADS,
+        _ => kernel.step_busy,
+    }
+}
+
+/// How long the busiest warp takes to store its part of a tile.
+fn store(problem: &Problem, plan: &Plan) -> f32 {
+    let (kernel, [m, n]) = (&plan.kernel, problem.rows());
+    let (down, across) = (m.min(kernel.tile[0]).div_ceil(16), n.min(kernel.tile[1]).div_ceil(32));
+    if kernel.unit == Unit::Dot {
+        return 0.0;
+    }
+    if !kernel.is_persistent() {
+        let warps = if kernel.unit == Unit::Fma { 4 } else { 8 };
+        return (down * across).min(kernel.tile[0] * kernel.tile[1] / (16 * 32 * warps)) as f32
+            * PATCH_STORE;
+    }
+    let each = match plan.slices() {
+        1 if problem.tiled_output().is_some() => TILED_STORE,
+        1 if problem.has_paired_output() => PAIRED_STORE,
+        2.. if n.is_multiple_of(2) => PAIRED_STORE,
+        _ => PATCH_STORE,
+    };
+    across as f32 * each
 }

@@ -12,6 +12,7 @@ pub(crate) enum Unit {
     MmaGather,
     MmaGatherTuring,
     Fma,
+    Dot,
 }
 
 /// How an operand reaches the kernel.
@@ -26,9 +27,8 @@ pub(crate) enum Packing {
     Split,
 }
 
-/// One compiled kernel. Its costs are in cycles of an H100, fitted to timings of every kernel on a
-/// spread of shapes; on other GPUs only their ratios matter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// One compiled kernel, with its costs in cycles.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Kernel {
     pub unit: Unit,
     /// The rows that a block takes of each operand.
@@ -36,54 +36,60 @@ pub(crate) struct Kernel {
     /// Blocks that a multiprocessor runs at once.
     pub resident: u32,
     /// How long a step occupies the multiprocessor.
-    pub step_busy: u32,
+    pub step_busy: f32,
     /// How long a step takes a block that has the multiprocessor to itself.
-    pub step_alone: u32,
-    /// What a tile costs beside its steps.
-    pub tile_overhead: u32,
+    pub step_alone: f32,
+    /// What a tile costs beside its steps and its stores.
+    pub tile_overhead: f32,
+    /// What a launch costs beside its tiles.
+    pub launch: f32,
 }
 
-const fn kernel(unit: Unit, tile: [u32; 2], resident: u32, costs: [u32; 3]) -> Kernel {
-    Kernel {
-        unit,
-        tile,
-        resident,
-        step_busy: costs[0],
-        step_alone: costs[1],
-        tile_overhead: costs[2],
-    }
+const fn kernel(unit: Unit, tile: [u32; 2], resident: u32, costs: [f32; 4]) -> Kernel {
+    let [step_busy, step_alone, tile_overhead, launch] = costs;
+    Kernel { unit, tile, resident, step_busy, step_alone, tile_overhead, launch }
 }
+
+const GATHER: Kernel = kernel(Unit::MmaGather, [64, 64], 2, [1000., 1800., 450., 2000.]);
 
 const HOPPER: &[Kernel] = &[
-    kernel(Unit::Wgmma, [128, 256], 1, [1024, 1024, 1000]),
-    kernel(Unit::Wgmma, [128, 192], 1, [800, 800, 800]),
-    kernel(Unit::Wgmma, [128, 128], 1, [600, 600, 600]),
-    kernel(Unit::Wgmma, [64, 128], 1, [420, 420, 600]),
-    kernel(Unit::Wgmma, [64, 64], 2, [300, 300, 400]),
-    kernel(Unit::MmaGather, [64, 64], 2, [600, 1200, 1200]),
-    kernel(Unit::MmaGather, [32, 32], 6, [300, 1200, 1200]),
+    kernel(Unit::Wgmma, [128, 256], 1, [1020., 500., 800., 2300.]),
+    kernel(Unit::Wgmma, [128, 192], 1, [770., 400., 700., 2300.]),
+    kernel(Unit::Wgmma, [128, 128], 1, [540., 310., 600., 2300.]),
+    kernel(Unit::Wgmma, [64, 128], 1, [270., 300., 400., 2300.]),
+    kernel(Unit::Wgmma, [64, 64], 2, [250., 380., 400., 2200.]),
+    GATHER,
 ];
 
 const AMPERE: &[Kernel] = &[
-    kernel(Unit::MmaAsync, [128, 256], 1, [950, 950, 6000]),
-    kernel(Unit::MmaAsync, [64, 128], 2, [350, 450, 2500]),
-    kernel(Unit::MmaGather, [64, 64], 2, [600, 1200, 1200]),
-    kernel(Unit::MmaGather, [32, 32], 6, [300, 1200, 1200]),
+    kernel(Unit::MmaAsync, [128, 256], 1, [770., 860., 4450., 2330.]),
+    kernel(Unit::MmaAsync, [64, 128], 2, [380., 400., 2870., 2540.]),
+    GATHER,
 ];
 
 const TURING: &[Kernel] = &[
-    kernel(Unit::MmaGatherTuring, [128, 128], 1, [2000, 2000, 4000]),
-    kernel(Unit::MmaGatherTuring, [64, 64], 2, [700, 1200, 1200]),
+    kernel(Unit::MmaGatherTuring, [128, 128], 1, [2600., 2600., 1500., 2000.]),
+    Kernel { unit: Unit::MmaGatherTuring, ..GATHER },
 ];
 
-/// The last is for problems too small to repay the split.
-const SPLIT: &[Kernel] = &[kernel(Unit::WgmmaSplit, [128, 128], 1, [1600, 1600, 2500]), FMA[1]];
+/// The FMA kernels are for problems too small or too thin to repay the split.
+const SPLIT: &[Kernel] =
+    &[kernel(Unit::WgmmaSplit, [128, 128], 1, [1700., 930., 440., 4000.]), FMA[1], FMA[2]];
 
 const FMA: &[Kernel] = &[
-    kernel(Unit::Fma, [128, 128], 2, [1300, 1500, 5000]),
-    kernel(Unit::Fma, [64, 64], 4, [750, 1000, 2000]),
-    kernel(Unit::Fma, [16, 128], 4, [450, 900, 1200]),
+    kernel(Unit::Fma, [128, 128], 2, [1200., 1650., 260., 1500.]),
+    kernel(Unit::Fma, [64, 64], 4, [760., 1460., 320., 1660.]),
+    kernel(Unit::Fma, [16, 128], 4, [560., 1400., 350., 1270.]),
 ];
+
+/// For every tier, type and precision: the first for a K-major rhs, the second for an MN-major one.
+pub(super) const DOT: &[Kernel] = &[
+    kernel(Unit::Dot, [1, 8], 6, [250., 900., 300., 1500.]),
+    kernel(Unit::Dot, [1, 32], 6, [250., 900., 300., 1500.]),
+];
+
+/// Each row reads the whole rhs again.
+const MAX_DOT_ROWS: u32 = 32;
 
 /// The kernels of a tier that keep a precision's promise.
 pub(super) fn for_problem(problem: &Problem, arch: Arch) -> &'static [Kernel] {
@@ -103,6 +109,7 @@ impl Kernel {
         match self.unit {
             Unit::Fma if self.tile[0] == 128 => 8,
             Unit::Fma => 16,
+            Unit::Dot => 2048 / self.tile[1],
             Unit::MmaAsync => 64 / dtype.size() as u32,
             _ => 128 / dtype.size() as u32,
         }
@@ -113,7 +120,7 @@ impl Kernel {
         matches!(self.unit, Unit::Wgmma | Unit::WgmmaSplit)
     }
 
-    /// How each operand gets to it. `None` if only the transposed problem suits it.
+    /// How each operand gets to it. `None` if it cannot take the problem this way round.
     pub(super) fn packing(&self, problem: &Problem) -> Option<[Packing; 2]> {
         let to = |operand: Operand, mn_major: bool| match operand.aligned
             && operand.mn_major == mn_major
@@ -122,8 +129,12 @@ impl Kernel {
             false => Packing::Aligned { mn_major },
         };
         let ([lhs, rhs], is_half) = (problem.operands, problem.dtype != DType::F32);
+        let lhs_rows = problem.epilogue.rows;
         match self.unit {
-            Unit::MmaGather | Unit::MmaGatherTuring | Unit::Fma => Some([Packing::InPlace; 2]),
+            Unit::Dot if lhs_rows > MAX_DOT_ROWS || rhs.mn_major != (self.tile[1] == 32) => None,
+            Unit::MmaGather | Unit::MmaGatherTuring | Unit::Fma | Unit::Dot => {
+                Some([Packing::InPlace; 2])
+            }
             _ if problem.depth == 0 => None,
             Unit::WgmmaSplit => (problem.depth < 1 << 29).then_some([Packing::Split; 2]),
             Unit::Wgmma => Some([to(lhs, lhs.mn_major), to(rhs, rhs.mn_major && is_half)]),

@@ -23,7 +23,7 @@ const MAX_PARTIAL_BYTES: u64 = 64 << 20;
 const MAX_REPACKED: u64 = 1 << 31;
 
 /// How to run one [`Problem`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
     pub kernel: Kernel,
     /// Whether the rest is about [`Problem::transposed`].
@@ -52,11 +52,21 @@ pub(crate) fn plan(problem: &Problem, gpu: &GpuLimits) -> Plan {
 
 fn for_each_plan(problem: &Problem, gpu: &GpuLimits, mut visit: impl FnMut(&Problem, Plan)) {
     for (problem, transposed) in [(problem, false), (&problem.transposed(), true)] {
-        for kernel in kernels::for_problem(problem, gpu.arch) {
+        for kernel in kernels::for_problem(problem, gpu.arch).iter().chain(kernels::DOT) {
             let Some(plan) = Plan::unsplit(problem, *kernel, transposed) else { continue };
-            visit(problem, plan);
-            for slices in plan.useful_splits(problem, gpu) {
-                visit(problem, Plan { slice_steps: plan.steps.div_ceil(slices), ..plan });
+            let splits = plan.useful_splits(problem, gpu).map(|slices| plan.steps.div_ceil(slices));
+            for slice_steps in [plan.steps].into_iter().chain(splits) {
+                let plan = Plan { slice_steps, ..plan };
+                visit(problem, plan);
+                // Blocks share whole rhs tiles only: lines beyond a matrix are slow to load.
+                if kernel.is_persistent()
+                    && plan.tiles[0] > 1
+                    && problem.rows()[1] >= kernel.tile[1]
+                    && gpu.multiprocessors > 1
+                {
+                    let tiles = [plan.tiles[0].div_ceil(2), plan.tiles[1]];
+                    visit(problem, Plan { cluster: 2, tiles, ..plan });
+                }
             }
         }
     }
@@ -70,20 +80,9 @@ impl Plan {
         {
             return None;
         }
-        let [down, across] = [0, 1].map(|side| problem.rows()[side].div_ceil(kernel.tile[side]));
+        let tiles = [0, 1].map(|side| problem.rows()[side].div_ceil(kernel.tile[side]));
         let steps = problem.depth.div_ceil(kernel.step(problem.dtype)).max(1);
-        // Sharing saves a third of the traffic from L2, unless a block would have no tile.
-        let shares = kernel.is_persistent() && kernel.tile[0] == 128 && down.is_multiple_of(2);
-        let cluster = if shares { 2 } else { 1 };
-        Some(Plan {
-            kernel,
-            transposed,
-            packing,
-            cluster,
-            tiles: [down / cluster, across],
-            steps,
-            slice_steps: steps,
-        })
+        Some(Plan { kernel, transposed, packing, cluster: 1, tiles, steps, slice_steps: steps })
     }
 
     /// Numbers of slices that fill the GPU once, twice and so on, where the tiles alone do not.
@@ -120,12 +119,21 @@ impl Plan {
         Schedule::new(self.tiles, band, problem.batch, self.steps, self.slice_steps)
     }
 
+    /// Whether the operands are read in one pass and are too large to stay in L2, where they would
+    /// only push out the partial sums and whatever the next kernel needs.
+    pub fn streams(&self, problem: &Problem, gpu: &GpuLimits) -> bool {
+        let elements = problem.elements(0).saturating_add(problem.elements(1));
+        let one_wave =
+            self.blocks(problem) <= u64::from(gpu.multiprocessors * self.kernel.resident);
+        one_wave && elements > (gpu.l2_bytes / problem.dtype.size()) as u64
+    }
+
     /// The blocks to launch for a schedule.
     pub fn grid(&self, schedule: &Schedule, gpu: &GpuLimits) -> u32 {
         if !self.kernel.is_persistent() {
             return schedule.units();
         }
-        let clusters = (gpu.multiprocessors * self.kernel.resident / self.cluster).max(1);
+        let clusters = gpu.multiprocessors * self.kernel.resident / self.cluster;
         clusters.min(schedule.units()) * self.cluster
     }
 }

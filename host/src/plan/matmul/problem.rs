@@ -42,6 +42,11 @@ impl Operand {
         }
     }
 
+    /// Elements from one line to the next.
+    pub fn pitch(&self) -> u64 {
+        if self.mn_major { self.matrices.column_stride } else { self.matrices.row_stride }
+    }
+
     /// The matrices that it really has along each axis of `batch`: one where it is broadcast.
     pub fn batch(&self, batch: [u32; 2]) -> [u32; 2] {
         [0, 1].map(|axis| if self.matrices.batch_strides[axis] == 0 { 1 } else { batch[axis] })
@@ -88,6 +93,15 @@ impl Problem {
         (epilogue.rows, epilogue.columns) = (epilogue.columns, epilogue.rows);
         epilogue.column_major = !epilogue.column_major;
         Problem { operands: [self.operands[1], self.operands[0]], epilogue, ..*self }
+    }
+
+    /// Whether the output is plain f32 whose rows are whole pairs, each aligned to 8 bytes.
+    pub fn has_paired_output(&self) -> bool {
+        let Epilogue { out, columns, .. } = self.epilogue;
+        let Matrices { data, batch_strides, row_stride, column_stride } = out.matrices;
+        let starts = (data.address() / 4) | row_stride | batch_strides[0] | batch_strides[1];
+        let is_paired = column_stride == 1 && (starts | u64::from(columns)).is_multiple_of(2);
+        is_paired && out.is_f32 && self.epilogue.is_plain()
     }
 
     /// The output as TMA would see it, if it is plain halves that TMA can store. Its rows must end

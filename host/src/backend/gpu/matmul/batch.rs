@@ -95,6 +95,7 @@ impl Batched {
                     scale,
                     activation,
                     column_major,
+                    stores_pairs: false,
                 },
                 depth: k,
                 batch,

@@ -3,7 +3,7 @@
 use warpsmith_device::Kernel;
 use warpsmith_device::tma::{Swizzle, TensorMap, TensorMapSpec, TmaElement};
 use warpsmith_kernels::matmul::{
-    self as kernels, Params, STORE_TILE, Schedule, TmaOperand, TmaParams,
+    self as kernels, Epilogue, Params, STORE_TILE, Schedule, TmaOperand, TmaParams,
 };
 
 use crate::backend::GpuLimits;
@@ -19,16 +19,17 @@ pub(super) fn run<T: Float>(
     gpu: &GpuLimits,
 ) -> Result<()> {
     let grid = Grid::new(plan.grid(&schedule, gpu)).cluster(plan.cluster).overlap_previous();
-    let mut product = Product { launch, problem, plan, schedule, grid };
+    let mut product =
+        Product { launch, problem, plan, schedule, grid, streams: plan.streams(problem, gpu) };
     let (tile, dtype) = (plan.kernel.tile, T::DTYPE);
     let majors = problem.operands.map(|operand| operand.mn_major);
     match (plan.kernel.unit, tile) {
-        (Unit::Wgmma, [128, 256]) => product.by_tma(kernels::wgmma::<T, 128, 256>()),
-        (Unit::Wgmma, [128, 192]) => product.by_tma(kernels::wgmma::<T, 128, 192>()),
-        (Unit::Wgmma, [128, 128]) => product.by_tma(kernels::wgmma::<T, 128, 128>()),
-        (Unit::Wgmma, [64, 128]) => product.by_tma(kernels::wgmma::<T, 64, 128>()),
-        (Unit::Wgmma, _) => product.by_tma(kernels::wgmma::<T, 64, 64>()),
-        (Unit::WgmmaSplit, _) => product.by_tma(kernels::wgmma_split()),
+        (Unit::Wgmma, [128, 256]) => product.by_tma::<T>(kernels::wgmma::<T, 128, 256>()),
+        (Unit::Wgmma, [128, 192]) => product.by_tma::<T>(kernels::wgmma::<T, 128, 192>()),
+        (Unit::Wgmma, [128, 128]) => product.by_tma::<T>(kernels::wgmma::<T, 128, 128>()),
+        (Unit::Wgmma, [64, 128]) => product.by_tma::<T>(kernels::wgmma::<T, 64, 128>()),
+        (Unit::Wgmma, _) => product.by_tma::<T>(kernels::wgmma::<T, 64, 64>()),
+        (Unit::WgmmaSplit, _) => product.by_tma::<T>(kernels::wgmma_split()),
 
         (Unit::MmaAsync, [128, _]) if dtype == DType::F32 => {
             product.by_pointer(kernels::mma_async_tf32::<128, 256, 4>())
@@ -39,13 +40,14 @@ pub(super) fn run<T: Float>(
         (Unit::MmaAsync, [128, _]) => product.by_pointer(mma_async::<T, 128, 256, 4>(majors)),
         (Unit::MmaAsync, _) => product.by_pointer(mma_async::<T, 64, 128, 2>(majors)),
 
-        (Unit::MmaGather, [64, _]) => product.by_pointer(kernels::mma_gather::<T, 64, 64>()),
-        (Unit::MmaGather, _) => product.by_pointer(kernels::mma_gather::<T, 32, 32>()),
+        (Unit::MmaGather, _) => product.by_pointer(kernels::mma_gather::<T>()),
         (Unit::MmaGatherTuring, [128, _]) => {
             product.by_pointer(kernels::mma_gather_turing::<128, 128, 4>())
         }
         (Unit::MmaGatherTuring, _) => product.by_pointer(kernels::mma_gather_turing::<64, 64, 1>()),
 
+        (Unit::Dot, [_, 8]) => product.by_pointer(kernels::dot::<T, 8>()),
+        (Unit::Dot, _) => product.by_pointer(kernels::dot::<T, 32>()),
         (Unit::Fma, [128, _]) => product.by_fma::<128, 128, 8, 4, 2>(),
         (Unit::Fma, [64, _]) => product.by_fma::<64, 64, 16, 2, 1>(),
         (Unit::Fma, _) => product.by_fma::<16, 128, 16, 1, 1>(),
@@ -69,6 +71,7 @@ struct Product<'a, 'd> {
     plan: &'a Plan,
     schedule: Schedule,
     grid: Grid,
+    streams: bool,
 }
 
 impl Product<'_, '_> {
@@ -96,45 +99,42 @@ impl Product<'_, '_> {
         unsafe { self.launch.run(kernel, self.grid, &params) }
     }
 
-    fn by_tma(&mut self, kernel: Kernel<TmaParams>) -> Result<()> {
+    fn by_tma<T>(&mut self, kernel: Kernel<TmaParams>) -> Result<()> {
         let Self { problem, plan, .. } = *self;
         let (element, depth) = match (plan.kernel.unit, problem.dtype) {
             (Unit::WgmmaSplit, _) => (TmaElement::Bits32, 2 * problem.depth.next_multiple_of(32)),
             (_, DType::F32) => (TmaElement::Tf32, problem.depth),
             _ => (TmaElement::Bits16, problem.depth),
         };
-        let [lhs, rhs] = problem.operands.map(|operand| TmaOperand {
-            batch_steps: operand.matrices.batch_strides.map(|stride| u32::from(stride != 0)),
-            mn_major: operand.mn_major,
+        let [m, n] = problem.rows();
+        let [lhs, rhs] = [(0, m, 1), (1, n, plan.cluster)].map(|(side, rows, blocks)| {
+            let Operand { matrices, mn_major, .. } = problem.operands[side];
+            TmaOperand::new::<T>(
+                matrices.batch_strides,
+                mn_major,
+                [rows, depth],
+                plan.kernel.tile[side],
+                blocks,
+            )
         });
-        let ([m, n], [rows, columns], bytes) =
-            (problem.rows(), plan.kernel.tile, element.size() as u32);
         let out = problem.tiled_output();
         let params = TmaParams {
-            lhs_map: self.map(
-                &problem.operands[0],
-                element,
-                [m, depth],
-                lhs.tile(bytes, rows, 1),
-            )?,
-            rhs_map: self.map(
-                &problem.operands[1],
-                element,
-                [n, depth],
-                rhs.tile(bytes, columns, plan.cluster),
-            )?,
+            lhs_map: self.map(&problem.operands[0], element, [m, depth], lhs.tile::<T>())?,
+            rhs_map: self.map(&problem.operands[1], element, [n, depth], rhs.tile::<T>())?,
             out_map: out
                 .map(|out| self.map(&out, element, [m, n], STORE_TILE))
                 .transpose()?
                 .unwrap_or_default(),
-            epilogue: problem.epilogue,
+            epilogue: Epilogue { stores_pairs: problem.has_paired_output(), ..problem.epilogue },
             schedule: self.schedule,
             lhs,
             rhs,
             cluster_size: plan.cluster,
             stores_tiles: out.is_some(),
+            streams: self.streams,
         };
-        // SAFETY: the maps and the epilogue clip every access to these views, and tiles do not overlap.
+        // SAFETY: the maps and the epilogue clip every access to these views. Where tiles
+        // overlap they write the same bits, and nothing reads them.
         unsafe { self.launch.run(kernel, self.grid, &params) }
     }
 
@@ -146,10 +146,8 @@ impl Product<'_, '_> {
         tile: [u32; 2],
     ) -> Result<TensorMap> {
         let (matrices, [outer, inner]) = (operand.matrices, operand.batch(self.problem.batch));
-        let (line, lines, pitch) = match operand.mn_major {
-            true => (rows, depth, matrices.column_stride),
-            false => (depth, rows, matrices.row_stride),
-        };
+        let (line, lines) = if operand.mn_major { (rows, depth) } else { (depth, rows) };
+        let pitch = operand.pitch();
         // The driver wants a real stride even on an axis of size 1.
         let [outer_stride, inner_stride] =
             matrices.batch_strides.map(|stride| if stride == 0 { pitch } else { stride });
