@@ -99,11 +99,7 @@ fn matrix_jobs(device: &Device) -> Vec<Job<'static>> {
         |probe: Probe| -> Job { (probe.name.clone(), Box::new(move |device| probe.check(device))) };
     let arch = device.info().arch;
     let probes = probes().into_iter().filter(|probe| arch.is_some_and(|arch| probe.runs_on(arch)));
-    let mut cases = matrix::cases();
-    if device.info().kind == warpsmith::DeviceKind::Cuda {
-        cases.extend(matrix::conv::filling(device.info().multiprocessors as usize));
-    }
-    probes.map(probe_job).chain(cases.into_iter().map(job)).collect()
+    probes.map(probe_job).chain(matrix::for_device(device).into_iter().map(job)).collect()
 }
 
 fn file_jobs(options: &Options) -> Result<Vec<Job<'_>>> {

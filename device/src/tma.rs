@@ -128,27 +128,17 @@ pub fn load<const RANK: usize>(
 }
 
 /// How long L2 should keep what a load brings in.
-#[derive(Clone, Copy)]
-pub struct CachePolicy(#[allow(dead_code, reason = "only the PTX body reads it")] u64);
-
-impl CachePolicy {
+///
+/// The values are those that CUTLASS passes. `createpolicy` cannot make the first: with its
+/// `evict_normal`, tiles that many blocks read load a third more slowly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+#[non_exhaustive]
+pub enum CachePolicy {
     /// As long as anything else.
-    #[inline(always)]
-    pub fn evict_normal() -> Self {
-        CachePolicy(portable!(
-            ptx = ptx_pure!(reg64: u64, "createpolicy.fractional.L2::evict_normal.b64 {};"),
-            host = 0
-        ))
-    }
-
+    Normal = 0x1000_0000_0000_0000,
     /// No longer than it must: for data that is read once.
-    #[inline(always)]
-    pub fn evict_first() -> Self {
-        CachePolicy(portable!(
-            ptx = ptx_pure!(reg64: u64, "createpolicy.fractional.L2::evict_first.b64 {};"),
-            host = 0
-        ))
-    }
+    EvictFirst = 0x12f0_0000_0000_0000,
 }
 
 /// As [`load`], under a cache policy. With `multicast`, it loads into `to` and onto `done` of every
@@ -168,11 +158,11 @@ pub fn load_with<const RANK: usize>(
         ptx = match multicast {
             None => tensor_copy!(
                 at, "shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint", " [{to}], [{map}, ", "], [{done}], {policy};",
-                to = in(reg32) to, map = in(reg64) map, done = in(reg32) done, policy = in(reg64) policy.0
+                to = in(reg32) to, map = in(reg64) map, done = in(reg32) done, policy = in(reg64) policy as u64
             ),
             Some(blocks) => tensor_copy!(
                 at, "shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint", " [{to}], [{map}, ", "], [{done}], {blocks}, {policy};",
-                to = in(reg32) to, map = in(reg64) map, done = in(reg32) done, blocks = in(reg16) blocks, policy = in(reg64) policy.0
+                to = in(reg32) to, map = in(reg64) map, done = in(reg32) done, blocks = in(reg16) blocks, policy = in(reg64) policy as u64
             ),
         },
         sim = crate::sim::tma::load_tile(to, map, &at, done, multicast),

@@ -1,8 +1,135 @@
 //! The matrix's cases for matmul.
 
+use warpsmith::DType;
+
 use crate::Case;
 
-/// Cases that launch every kernel of the family.
+/// The type or precision, M, N and K, and the layout as in a workload.
+type Shape = (&'static str, [usize; 3], &'static str);
+
+/// Between them these launch every kernel of every tier on four multiprocessors.
+const SMALL: &[Shape] = &[
+    ("bf16", [128, 3, 67], "nt"),
+    ("bf16", [128, 776, 67], "tt"),
+    ("bf16", [136, 520, 200], "tt"),
+    ("bf16", [136, 648, 136], "nn"),
+    ("bf16", [200, 776, 67], "tn"),
+    ("bf16", [264, 264, 136], "nt"),
+    ("bf16", [264, 72, 67], "tn"),
+    ("bf16", [3, 136, 392], "nt"),
+    ("bf16", [3, 3, 136], "nt"),
+    ("bf16", [3, 72, 2056], "tn"),
+    ("bf16", [72, 136, 136], "nn"),
+    ("bf16", [72, 520, 392], "nt"),
+    ("bf16", [776, 136, 67], "nn"),
+    ("bf16", [9, 16, 67], "tn"),
+    ("f16", [128, 3, 67], "nt"),
+    ("f16", [192, 3, 392], "nt"),
+    ("f16", [200, 776, 67], "tn"),
+    ("f16", [24, 3, 2056], "tt"),
+    ("f16", [264, 72, 67], "tn"),
+    ("f16", [3, 3, 2056], "nn"),
+    ("f16", [72, 520, 392], "nt"),
+    ("f16", [776, 136, 67], "nn"),
+    ("f16", [9, 16, 67], "tn"),
+    ("f32", [128, 3, 67], "nt"),
+    ("f32", [128, 776, 67], "tt"),
+    ("f32", [24, 24, 136], "nt"),
+    ("split", [128, 776, 67], "tt"),
+    ("tf32", [136, 520, 200], "tt"),
+    ("tf32", [192, 128, 2056], "tn"),
+    ("tf32", [200, 776, 67], "tn"),
+    ("tf32", [264, 72, 67], "tn"),
+    ("tf32", [3, 264, 136], "tt"),
+    ("tf32", [3, 3, 136], "nt"),
+    ("tf32", [3, 328, 67], "tt"),
+    ("tf32", [328, 136, 200], "tt"),
+    ("tf32", [392, 136, 200], "nn"),
+    ("tf32", [392, 648, 136], "nt"),
+    ("tf32", [9, 16, 67], "tn"),
+    ("tf32", [9, 64, 392], "tt"),
+];
+
+/// And these do on 132.
+const LARGE: &[Shape] = &[
+    ("bf16", [1032, 1544, 136], "tn"),
+    ("bf16", [1032, 520, 392], "nt"),
+    ("bf16", [136, 5, 392], "tn"),
+    ("bf16", [1544, 2056, 136], "nt"),
+    ("bf16", [1544, 2056, 136], "tt"),
+    ("bf16", [1544, 3080, 136], "tt"),
+    ("bf16", [2056, 1032, 392], "tn"),
+    ("bf16", [5, 3080, 1032], "tt"),
+    ("bf16", [5, 5, 136], "tt"),
+    ("bf16", [5, 520, 1032], "tn"),
+    ("f16", [1032, 520, 392], "nn"),
+    ("f16", [136, 5, 392], "tn"),
+    ("f16", [1544, 2056, 136], "nt"),
+    ("f16", [1544, 2056, 136], "tt"),
+    ("f16", [1544, 264, 1032], "tn"),
+    ("f16", [2056, 1032, 392], "tn"),
+    ("f16", [2056, 520, 136], "nt"),
+    ("f16", [5, 5, 1032], "nt"),
+    ("f16", [5, 520, 1032], "tn"),
+    ("f32", [1032, 776, 523], "nn"),
+    ("f32", [1544, 40, 523], "tt"),
+    ("f32", [40, 40, 136], "nt"),
+    ("split", [776, 264, 523], "nt"),
+    ("tf32", [1032, 2056, 392], "nt"),
+    ("tf32", [1032, 776, 523], "nn"),
+    ("tf32", [1544, 2056, 392], "nt"),
+    ("tf32", [1544, 776, 523], "tn"),
+    ("tf32", [264, 2056, 523], "tt"),
+    ("tf32", [264, 5, 136], "tt"),
+    ("tf32", [40, 40, 392], "nn"),
+    ("tf32", [5, 3080, 1032], "tt"),
+    ("tf32", [5, 5, 136], "tt"),
+];
+
+/// Cases that launch every kernel of the family on the small simulated GPU.
 pub fn cases() -> Vec<Case> {
-    Vec::new()
+    let mut cases: Vec<Case> = SMALL.iter().map(|shape| product(shape).sampled(8192)).collect();
+    for dtype in [DType::F32, DType::F16, DType::BF16] {
+        let pair = |lhs: &[usize], rhs: &[usize]| {
+            Case::new("matmul").random("lhs", dtype, lhs).random("rhs", dtype, rhs)
+        };
+        // Whole and ragged tiles, and a split of K, under each kind of epilogue.
+        for [m, n, k] in [[128, 128, 64], [70, 45, 136], [20, 12, 1600]] {
+            let plain = || pair(&[m, k], &[k, n]);
+            let fused = plain().random("bias", dtype, [n]).random("residual", dtype, [m, n]);
+            cases.extend([
+                plain().arg("out", "f32"),
+                fused.arg("scale", 0.125).arg("activation", "gelu"),
+            ]);
+        }
+        cases.extend([
+            pair(&[40], &[40]),
+            pair(&[40], &[2, 40, 9]),
+            pair(&[2, 9, 40], &[40]),
+            pair(&[3, 0], &[0, 5]).random("bias", dtype, [5]),
+            pair(&[0, 4], &[4, 5]),
+            pair(&[3, 40, 72], &[72, 48]).label("stacked"),
+            pair(&[2, 1, 2, 40, 72], &[3, 1, 72, 48]).label("three batch axes"),
+            pair(&[2, 3], &[4, 2]).refused("the inner sizes differ"),
+        ]);
+    }
+    cases
+}
+
+/// Cases that do the same on an H100, whose planner keeps the large tiles for larger problems.
+pub fn large_cases() -> Vec<Case> {
+    LARGE.iter().map(|shape| product(shape).sampled(8192)).collect()
+}
+
+fn product(&(kind, [m, n, k], layout): &Shape) -> Case {
+    let (dtype, precision) = match kind {
+        "f16" => (DType::F16, "full"),
+        "bf16" => (DType::BF16, "full"),
+        "f32" => (DType::F32, "full"),
+        precision => (DType::F32, precision),
+    };
+    let lhs_strides = if layout.starts_with('t') { [1, m] } else { [k, 1] };
+    let rhs_strides = if layout.ends_with('t') { [1, k] } else { [n, 1] };
+    let case = Case::new("matmul").arg("precision", precision);
+    case.strided("lhs", dtype, [m, k], lhs_strides, 0).strided("rhs", dtype, [k, n], rhs_strides, 0)
 }

@@ -104,7 +104,7 @@ pub fn conform_multicast(p: &Params) {
         let half = Shared::base().add(cluster::rank() * TILE_BYTES / 2);
         mbarrier(0).arrive_expecting(TILE_BYTES);
         let at = [0, 3 * thread::block_idx_x() as i32];
-        let policy = tma::CachePolicy::evict_first();
+        let policy = tma::CachePolicy::EvictFirst;
 tma::load_with(half, Param::of(p, &p.map), at, mbarrier(0), Some(0b11), policy);
     }
     mbarrier(0).wait(0);

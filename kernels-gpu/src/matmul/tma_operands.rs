@@ -86,8 +86,8 @@ pub struct TmaParams {
     pub cluster_size: u32,
     /// Whether the output is plain halves that TMA can store.
     pub stores_tiles: bool,
-    /// Whether nothing will read the operands again, so that they should be the first to leave L2.
-    pub streams: bool,
+    /// For the loads of both operands.
+pub cache_policy: CachePolicy,
 }
 
 /// What one block loads of one operand.
@@ -135,9 +135,9 @@ impl TmaParams {
     #[inline(always)]
     pub(super) fn load<T>(&self, work: &Work, step: u32, tile: [u32; 2], to: Shared<u8>, full: Mbarrier) {
         let [lhs, rhs] = self.shares(tile);
-        let policy = if self.streams { CachePolicy::evict_first() } else { CachePolicy::evict_normal() };
-        lhs.load::<T>(work.batch, work.row, step, to, full, policy);
-        rhs.load::<T>(work.batch, work.column, step, to, full, policy);
+        
+        lhs.load::<T>(work.batch, work.row, step, to, full, self.cache_policy);
+        rhs.load::<T>(work.batch, work.column, step, to, full, self.cache_policy);
     }
 
     /// Zeroes the lines that no [`load`](Self::load) writes, in room for `loads` of them at the

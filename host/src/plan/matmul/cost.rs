@@ -8,29 +8,32 @@ use crate::backend::GpuLimits;
 
 /// Bytes in a cycle for each multiprocessor: from memory, in a repacking, and of partial sums.
 const MEMORY_RATE: f32 = 12.0;
-const REPACK_RATE: f32 = 12.0;
-const PARTIAL_RATE: f32 = 9.0;
+const REPACK_RATE: f32 = 12.5;
+const PARTIAL_RATE: f32 = 10.1;
+
+/// The part of an operand that comes from memory again when many clusters read it.
+const REREAD: f32 = 0.23;
 
 /// What a repacking, a sum of slices, each of those slices and a cluster launch add.
-const REPACK: f32 = 1600.0;
-const SUM: f32 = 2200.0;
+const REPACK: f32 = 1680.0;
+const SUM: f32 = 2170.0;
 const SLICE: f32 = 50.0;
-const CLUSTER: f32 = 1500.0;
+const CLUSTER: f32 = 1000.0;
 
 /// A warp's store of 16x32 sums: by TMA, straight from its registers, and through shared memory.
-const TILED_STORE: f32 = 100.0;
-const PAIRED_STORE: f32 = 400.0;
-const PATCH_STORE: f32 = 800.0;
+const TILED_STORE: f32 = 150.0;
+const PAIRED_STORE: f32 = 440.0;
+const PATCH_STORE: f32 = 830.0;
 
 /// One line through TMA; and the factors if it starts inside a cache line, if it starts inside a
 /// 32-byte sector, and if a cluster shares it.
-const LINE: f32 = 2.4;
-const SPLIT_LINES: f32 = 1.35;
-const SPLIT_SECTORS: f32 = 2.0;
-const SHARED: f32 = 0.6;
+const LINE: f32 = 2.0;
+const SPLIT_LINES: f32 = 1.3;
+const SPLIT_SECTORS: f32 = 2.07;
+const SHARED: f32 = 0.43;
 
 /// The factor on a step of the FMA kernel that cannot load vectors.
-const SCALAR_LOADS: f32 = 1.36;
+const SCALAR_LOADS: f32 = 1.45;
 
 pub(super) fn cycles(problem: &Problem, plan: &Plan, gpu: &GpuLimits) -> f32 {
     let (kernel, multiprocessors) = (&plan.kernel, gpu.multiprocessors as f32);
@@ -43,10 +46,13 @@ pub(super) fn cycles(problem: &Problem, plan: &Plan, gpu: &GpuLimits) -> f32 {
     let blocks = plan.blocks(problem).div_ceil(gpu.multiprocessors.into());
     let (rounds, blocks) = (blocks.div_ceil(kernel.resident.into()) as f32, blocks as f32);
     let step = soft_max(blocks * step_busy(problem, plan), rounds * kernel.step_alone);
-    let tiles =
-        plan.slice_steps as f32 * step + rounds * (kernel.tile_overhead + store(problem, plan));
+    let overhead = kernel.tile_overhead + store(problem, plan);
+    let tiles = plan.slice_steps as f32 * step + rounds * overhead;
     let written = if slices > 1.0 { 0.0 } else { outputs * problem.dtype.size() as f32 };
-    let memory = (operand_bytes[0] + operand_bytes[1] + written) / (MEMORY_RATE * multiprocessors);
+    let read =
+        |side: usize| operand_bytes[side] * (1.0 + REREAD - REREAD / plan.tiles[1 - side] as f32);
+    let last_stores = overhead * blocks.min(kernel.resident as f32);
+    let memory = (read(0) + read(1) + written) / (MEMORY_RATE * multiprocessors) + last_stores;
     let mut cycles = kernel.launch + soft_max(tiles * tiles, memory * memory).sqrt();
 
     if plan.cluster > 1 {
@@ -110,7 +116,7 @@ fn store(problem: &Problem, plan: &Plan) -> f32 {
     let each = match plan.slices() {
         1 if problem.tiled_output().is_some() => TILED_STORE,
         1 if problem.has_paired_output() => PAIRED_STORE,
-        2.. if n.is_multiple_of(2) => PAIRED_STORE,
+        2.. if n.is_multiple_of(2) && !problem.epilogue.column_major => PAIRED_STORE,
         _ => PATCH_STORE,
     };
     across as f32 * each

@@ -50,20 +50,20 @@ const fn kernel(unit: Unit, tile: [u32; 2], resident: u32, costs: [f32; 4]) -> K
     Kernel { unit, tile, resident, step_busy, step_alone, tile_overhead, launch }
 }
 
-const GATHER: Kernel = kernel(Unit::MmaGather, [64, 64], 2, [1000., 1800., 450., 2000.]);
+const GATHER: Kernel = kernel(Unit::MmaGather, [64, 64], 2, [1230., 1950., 470., 1410.]);
 
 const HOPPER: &[Kernel] = &[
-    kernel(Unit::Wgmma, [128, 256], 1, [1020., 500., 800., 2300.]),
-    kernel(Unit::Wgmma, [128, 192], 1, [770., 400., 700., 2300.]),
-    kernel(Unit::Wgmma, [128, 128], 1, [540., 310., 600., 2300.]),
-    kernel(Unit::Wgmma, [64, 128], 1, [270., 300., 400., 2300.]),
-    kernel(Unit::Wgmma, [64, 64], 2, [250., 380., 400., 2200.]),
+    kernel(Unit::Wgmma, [128, 256], 1, [1040., 620., 2710., 910.]),
+    kernel(Unit::Wgmma, [128, 192], 1, [790., 460., 1810., 1610.]),
+    kernel(Unit::Wgmma, [128, 128], 1, [580., 310., 1400., 1800.]),
+    kernel(Unit::Wgmma, [64, 128], 1, [270., 380., 240., 2580.]),
+    kernel(Unit::Wgmma, [64, 64], 2, [270., 430., 500., 2280.]),
     GATHER,
 ];
 
 const AMPERE: &[Kernel] = &[
-    kernel(Unit::MmaAsync, [128, 256], 1, [770., 860., 4450., 2330.]),
-    kernel(Unit::MmaAsync, [64, 128], 2, [380., 400., 2870., 2540.]),
+    kernel(Unit::MmaAsync, [128, 256], 1, [800., 890., 2320., 1380.]),
+    kernel(Unit::MmaAsync, [64, 128], 2, [370., 420., 2610., 1340.]),
     GATHER,
 ];
 
@@ -74,18 +74,18 @@ const TURING: &[Kernel] = &[
 
 /// The FMA kernels are for problems too small or too thin to repay the split.
 const SPLIT: &[Kernel] =
-    &[kernel(Unit::WgmmaSplit, [128, 128], 1, [1700., 930., 440., 4000.]), FMA[1], FMA[2]];
+    &[kernel(Unit::WgmmaSplit, [128, 128], 1, [1970., 930., 580., 5890.]), FMA[1], FMA[2]];
 
 const FMA: &[Kernel] = &[
-    kernel(Unit::Fma, [128, 128], 2, [1200., 1650., 260., 1500.]),
-    kernel(Unit::Fma, [64, 64], 4, [760., 1460., 320., 1660.]),
-    kernel(Unit::Fma, [16, 128], 4, [560., 1400., 350., 1270.]),
+    kernel(Unit::Fma, [128, 128], 2, [1150., 1620., 210., 420.]),
+    kernel(Unit::Fma, [64, 64], 4, [700., 1670., 290., 1200.]),
+    kernel(Unit::Fma, [16, 128], 4, [550., 1430., 310., 1540.]),
 ];
 
 /// For every tier, type and precision: the first for a K-major rhs, the second for an MN-major one.
 pub(super) const DOT: &[Kernel] = &[
-    kernel(Unit::Dot, [1, 8], 6, [250., 900., 300., 1500.]),
-    kernel(Unit::Dot, [1, 32], 6, [250., 900., 300., 1500.]),
+    kernel(Unit::Dot, [1, 8], 6, [400., 990., 220., 2050.]),
+    kernel(Unit::Dot, [1, 32], 6, [360., 970., 260., 1770.]),
 ];
 
 /// Each row reads the whole rhs again.

@@ -66,8 +66,18 @@ fn solve_as<T: Float>(
         return product::run::<T>(launch, &problem, plan, schedule, gpu);
     }
 
-    let (partial, totals) = slice_buffers(launch, &problem, plan.slices())?;
-    product::run::<T>(launch, &Problem { epilogue: partial, ..problem }, plan, schedule, gpu)?;
+    // The partial sums lie as the output does, so that adding them up writes it in order.
+    let turn =
+        |other: Problem| if problem.epilogue.column_major { other.transposed() } else { other };
+    let row_major = turn(problem);
+    let (partial, totals) = slice_buffers(launch, &row_major, plan.slices())?;
+    product::run::<T>(
+        launch,
+        &turn(Problem { epilogue: partial, ..row_major }),
+        plan,
+        schedule,
+        gpu,
+    )?;
     let grid = Grid::new(totals.quads.div_ceil(SliceParams::THREADS)).overlap_previous();
     // SAFETY: it reads the scratch that the product has just filled, and writes each output once.
     unsafe { launch.run(sum_slices::<T>(), grid, &totals) }

@@ -1,7 +1,7 @@
 //! Launches the kernel that a plan names.
 
 use warpsmith_device::Kernel;
-use warpsmith_device::tma::{Swizzle, TensorMap, TensorMapSpec, TmaElement};
+use warpsmith_device::tma::{CachePolicy, Swizzle, TensorMap, TensorMapSpec, TmaElement};
 use warpsmith_kernels::matmul::{
     self as kernels, Epilogue, Params, STORE_TILE, Schedule, TmaOperand, TmaParams,
 };
@@ -131,7 +131,7 @@ impl Product<'_, '_> {
             rhs,
             cluster_size: plan.cluster,
             stores_tiles: out.is_some(),
-            streams: self.streams,
+            cache_policy: if self.streams { CachePolicy::EvictFirst } else { CachePolicy::Normal },
         };
         // SAFETY: the maps and the epilogue clip every access to these views. Where tiles
         // overlap they write the same bits, and nothing reads them.
