@@ -102,7 +102,10 @@ pub fn cases() -> Vec<Case> {
                 fused.arg("scale", 0.125).arg("activation", "gelu"),
             ]);
         }
+        let linear = || pair(&[136, 200], &[200, 264]).random("bias", dtype, [264]);
         cases.extend([
+            linear(),
+            linear().arg("scale", -0.5).arg("activation", "relu"),
             pair(&[40], &[40]),
             pair(&[40], &[2, 40, 9]),
             pair(&[2, 9, 40], &[40]),

@@ -1,6 +1,6 @@
 //! From f32 sums to the output, for any strides and alignment.
 
-use warpsmith_device::math::fma;
+use warpsmith_device::math::{fma, max_nan};
 use warpsmith_device::{DType, Float, Global, Shared, rolled, warp};
 
 use super::matrices::{Matrices, from_word};
@@ -110,6 +110,33 @@ impl Epilogue {
     pub fn is_plain(&self) -> bool {
         let adds = self.bias.is_present() || self.residual.is_present();
         !adds && self.scale == 1.0 && matches!(self.activation, Activation::Identity)
+    }
+
+    /// Whether [`finish_linear`](Self::finish_linear) can do it all: at most a scale, a bias of
+    /// halves along the columns in aligned pairs, and ReLU. That is a linear layer.
+    pub fn is_linear(&self) -> bool {
+        let Matrices { data, batch_strides, row_stride, column_stride } = self.bias.matrices;
+        let is_vector = batch_strides == [0; 2] && (row_stride == 0 || self.rows == 1) && column_stride == 1;
+        let is_paired = !self.bias.is_f32 && is_vector && data.address().is_multiple_of(4);
+        let is_cheap = matches!(self.activation, Activation::Identity | Activation::Relu);
+        (is_paired || !self.bias.is_present()) && is_cheap && !self.residual.is_present()
+    }
+
+    /// Finishes a warp's row of tensor-core fragments where they are. They start at `column`, and
+    /// the matrix has an even number of columns.
+    #[inline(always)]
+    pub(super) fn finish_linear<T: Float>(&self, column: u32, fragments: &mut [[f32; 4]]) {
+        let column = column + warp::lane() % 4 * 2;
+        let pairs = self.bias.matrices.data.cast::<u32>().add(column / 2);
+        let columns = if self.bias.is_present() { self.columns.saturating_sub(column) } else { 0 };
+        let floor = if matches!(self.activation, Activation::Relu) { 0.0 } else { f32::NEG_INFINITY };
+        for i in 0..fragments.len() {
+            let word = pairs.add(4 * i).load_word_if(8 * (i as u32) < columns);
+            let bias = T::widen([from_word(word), from_word(word >> 16)]);
+            for j in 0..4 {
+                fragments[i][j] = max_nan(fma(fragments[i][j], self.scale, bias[j % 2]), floor);
+            }
+        }
     }
 
     /// Finishes and stores one thread's run of sums.

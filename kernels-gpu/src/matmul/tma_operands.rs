@@ -84,7 +84,7 @@ pub struct TmaParams {
     pub rhs: TmaOperand,
     /// 1 or 2: blocks that share an rhs tile.
     pub cluster_size: u32,
-    /// Whether the output is plain halves that TMA can store.
+    /// Whether the output is halves that TMA can store, and the epilogue is linear.
     pub stores_tiles: bool,
     /// For the loads of both operands.
 pub cache_policy: CachePolicy,

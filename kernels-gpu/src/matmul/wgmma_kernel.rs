@@ -115,7 +115,10 @@ Sums { tile: Accumulator::ZERO, backlog: Backlog::EMPTY }
         let work = Work { row: work.row + consumer.warp * Patch::ROWS, ..*work };
         if Self::HALVES && self.0.stores_tiles {
             sums.backlog.store_all(self.out_map(), staging(consumer));
-            sums.backlog.fill::<T>(fragments, &work, epilogue.rows, epilogue.columns);
+            if !epilogue.is_plain() {
+ epilogue.finish_linear::<T>(work.column, fragments);
+}
+sums.backlog.fill::<T>(fragments, &work, epilogue.rows, epilogue.columns);
         } else {
             epilogue.store_fragments::<T>(&work, fragments, Patch(staging(consumer).cast()));
             // Already so, but saying it frees the backlog's registers for the code above.

@@ -104,12 +104,12 @@ impl Problem {
         is_paired && out.is_f32 && self.epilogue.is_plain()
     }
 
-    /// The output as TMA would see it, if it is plain halves that TMA can store. Its rows must end
-    /// on 16 bytes too, since a store clips no finer.
+    /// The output as TMA would see it, if it is halves that can be finished in registers and that
+    /// TMA can store. Its rows must end on 16 bytes too, since a store clips no finer.
     pub fn tiled_output(&self) -> Option<Operand> {
         let Epilogue { out, rows, columns, .. } = self.epilogue;
         let operand = Operand::new(out.matrices, rows, columns, self.dtype.size());
         let is_dense = operand.aligned && !operand.mn_major && columns.is_multiple_of(8);
-        (is_dense && !out.is_f32 && self.epilogue.is_plain()).then_some(operand)
+        (is_dense && !out.is_f32 && self.epilogue.is_linear()).then_some(operand)
     }
 }
