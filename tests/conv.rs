@@ -129,7 +129,7 @@ fn matches_the_definition(device: &Device, channels: Range<usize>, length: usize
 
 fn matches_the_definition_with_few_channels(device: &Device) {
     matches_the_definition(device, 1..6, 150, 100);
-    matches_the_definition(device, 1..3, 2000, 50);
+    matches_the_definition(device, 1..3, 3000, 80);
 }
 
 fn matches_the_definition_with_many_channels(device: &Device) {
@@ -194,6 +194,7 @@ fn takes_empty_tensors_and_extreme_options(device: &Device) {
         transposed(&[16, 40], &[3]).arg("stride", 2).label("unbatched"),
         transposed(&[16, 5, 6], &[2, 2]).arg("channels_last", true).label("unbatched"),
         transposed(&[40, 16, 1], &[3]).arg("stride", huge),
+        transposed(&[40, 16, 1], &[3]).arg("stride", 1 << 25),
         transposed(&[1, 16, 90], &[1]).arg("dilation", huge),
         transposed(&[1, 16, 3], &[3]).arg("dilation", huge).arg("padding", huge),
         transposed(&[1, 16, 6], &[300]).arg("stride", 150),

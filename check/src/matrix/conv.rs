@@ -71,6 +71,7 @@ fn direct(dtype: DType) -> Vec<Case> {
     };
     vec![
         transposed(&[2, 3, 2101], 3, &[12], 3).arg("stride", 2).label("depthwise"),
+        transposed(&[1, 2, 2, 601], 2, &[2, 4], 2).arg("stride", 2).label("depthwise 2-D"),
         layer("conv1d", dtype, &[1, 10, 700], 2, &[7], 2).arg("padding", 3).label("one output"),
         transposed(&[2, 2, 5, 7], 6, &[3, 2], 2)
             .arg("stride", [2, 3])

@@ -1,7 +1,7 @@
 //! Transposed convolutions and conv1d.
 
 use anyhow::Result;
-use warpsmith::{Conv1d, ConvTranspose, ConvWeight, DType, Float, PackedWeight, bf16, f16};
+use warpsmith::{Conv1d, ConvTranspose, ConvWeight, DType, Float, PackedWeight, Tensor, bf16, f16};
 
 use super::{Inputs, epilogue};
 use crate::{AnyTensor, Case, with_float};
@@ -48,6 +48,16 @@ fn maybe_packed<T: Float>(
     convolve::<T>(case, inputs, packed)
 }
 
+/// The bias in the input's type. A file may store it in the type of a narrower weight.
+fn bias<T: Float>(inputs: &Inputs) -> Result<Option<Tensor<T>>> {
+    match inputs.any("bias").map(AnyTensor::dtype) {
+        Ok(dtype) if dtype != T::DTYPE && dtype == inputs.any("weight")?.dtype() => {
+            with_float!(dtype, B => Ok(Some(inputs.get::<B>("bias")?.cast()?)))
+        }
+        _ => Ok(inputs.optional("bias")?.cloned()),
+    }
+}
+
 fn kernel_shape(inputs: &Inputs) -> Result<&[usize]> {
     Ok(inputs.any("weight")?.shape().get(2..).unwrap_or_default())
 }
@@ -65,8 +75,8 @@ fn convolve<T: Float>(
             if let Some(slope) = case.option("input_slope")? {
                 conv = conv.input_leaky_relu(slope);
             }
-            if let Some(bias) = inputs.optional("bias")? {
-                conv = conv.bias(bias);
+            if let Some(bias) = bias(inputs)? {
+                conv = conv.bias(&bias);
             }
             if let Some(activation) = epilogue::activation(case)? {
                 conv = conv.activation(activation);

@@ -5,7 +5,7 @@
 //! loads and stores coalesce, and the L1 cache serves the taps that overlap.
 
 use warpsmith_device::math::fma;
-use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread, unhoisted, warp};
+use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread, unhoisted};
 
 use super::output::Output;
 use super::view::{ALL, Images, Point, Run, Weight};
@@ -46,19 +46,25 @@ pub struct Axis {
 
 /// A tap, and the input that it reads.
 #[derive(Clone, Copy)]
-struct Tap {
-    index: u32,
-    input: i64,
+pub(super) struct Tap {
+    pub index: u32,
+    pub input: i64,
 }
 
 impl Axis {
-    /// The first tap that `output` meets; one past the filter's end if there is none.
+    /// The input that tap 0 reads for `output`, rounded down, and the remainder of that division.
     #[inline(always)]
-    fn first_tap(&self, output: u64) -> Tap {
+    pub(super) fn anchor(&self, output: u64) -> (i64, u32) {
         let (input, phase) =
             self.phases.div_rem(output * u64::from(self.stride) + u64::from(self.lead));
-        let (phase, phases) = (phase as u32, self.phases.get() as u32);
-        let mut tap = Tap { index: 0, input: input as i64 - i64::from(self.trail) };
+        (input as i64 - i64::from(self.trail), phase as u32)
+    }
+
+    /// The first tap that `output` meets; one past the filter's end if there is none.
+    #[inline(always)]
+    pub(super) fn first_tap(&self, output: u64) -> Tap {
+        let ((input, phase), phases) = (self.anchor(output), self.phases.get() as u32);
+        let mut tap = Tap { index: 0, input };
         if self.spread == [0, 1] {
             return Tap { index: phase, ..tap };
         }
@@ -108,23 +114,14 @@ pub struct Params<T> {
     pub rounds: u32,
 }
 
-/// Each thread sums `OUTPUTS` channels at `RUN` positions, loading four input channels at once.
+/// Each thread sums `OUTPUTS` channels at `RUN` positions, loading `DEPTH` input channels at once.
 #[kernel(
-    threads = THREADS, min_blocks = 3, tiers = [Sm75],
-    for T in [f32, f16, bf16], for (OUTPUTS, RUN) in [(1, 8), (4, 4)]
+    threads = THREADS, min_blocks = if DEPTH == 1 { 5 } else { 3 }, tiers = [Sm75],
+    for T in [f32, f16, bf16], for (OUTPUTS, DEPTH, RUN) in [(1, 1, 8), (1, 4, 8), (4, 4, 4)]
 )]
-pub fn conv_direct<T: Float, const OUTPUTS: usize, const RUN: usize>(p: &Params<T>) {
-    run::<T, OUTPUTS, 4, RUN>(p);
-}
-
-/// Each thread sums one channel at 12 positions, from one input channel.
-#[kernel(threads = THREADS, min_blocks = 4, tiers = [Sm75, Sm80], for T in [f32, f16, bf16])]
-pub fn conv_depthwise<T: Float>(p: &Params<T>) {
-    run::<T, 1, 1, 12>(p);
-}
-
-#[inline(always)]
-fn run<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(p: &Params<T>) {
+pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(
+    p: &Params<T>,
+) {
     let mut image = thread::index_1d();
     if image >= p.threads {
         return;
@@ -145,14 +142,7 @@ fn run<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(p: 
         spacing: lanes * u64::from(p.axes[1].stride),
     };
 
-    let mut rounds = p.rounds;
-    if DEPTH == 1 {
-        let first = Point { image, channel: group * p.outputs + first_output, y, x };
-        let streamed = task.stream::<RUN>(p, first);
-        x += u64::from(streamed) * RUN as u64 * lanes * phases;
-        rounds -= streamed;
-    }
-    for _ in rolled(0..rounds) {
+    for _ in rolled(0..p.rounds) {
         if x >= p.width {
             return;
         }
@@ -160,41 +150,10 @@ fn run<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN: usize>(p: 
             true => task.sum::<OUTPUTS, DEPTH, RUN, true>(p),
             false => task.sum::<OUTPUTS, DEPTH, RUN, false>(p),
         };
-        let mut count = RUN as u32;
-        while x + u64::from(count - 1) * lanes * phases >= p.width {
-            count -= 1;
-        }
         // Registers cannot be indexed, so the channels rotate past one copy of the epilogue.
         for output in rolled(0..task.outputs.min(OUTPUTS as u32)) {
             let channel = group * p.outputs + first_output + output;
-            let bias = p.output.bias(channel);
-            each(&mut sums[0], |sum| sum + bias);
-            if p.output.has_activation() {
-                // In quarters, which also rotate, for the activations are long.
-                for _ in rolled(0..RUN as u32 / 4) {
-                    let mut quarter = [sums[0][0], sums[0][1], sums[0][2], sums[0][3]];
-                    p.output.activate(channel, &mut quarter);
-                    for i in 0..RUN {
-                        sums[0][i] = if i + 4 < RUN { sums[0][i + 4] } else { quarter[i % 4] };
-                    }
-                }
-            }
-            let first = Point { image: unhoisted(image), channel, y: unhoisted(y), x };
-            let mut cursor = p.output.cursor(
-                #[inline(always)]
-                |images| {
-                    Run::new(
-                        images.at(first),
-                        images.strides[3].wrapping_mul(unhoisted(lanes) * phases),
-                    )
-                },
-            );
-            let results = p.output.finish(&mut cursor, count, sums[0]);
-            if count == RUN as u32 {
-                cursor.y.store(ALL, results);
-            } else {
-                cursor.y.store(count, results);
-            }
+            p.output.write_run(Point { image, channel, y, x }, lanes * phases, p.width, sums[0]);
             for i in 1..OUTPUTS {
                 sums[i - 1] = sums[i];
             }
@@ -228,63 +187,6 @@ impl<T: Float> Task<T> {
         let contiguous = self.spacing.wrapping_mul(p.x.strides[3]) == u64::from(MAX_LANES);
         let inside = first + axis.reach[0] >= 0 && last + axis.reach[1] < axis.inputs as i64;
         contiguous && inside && p.inputs.is_multiple_of(DEPTH as u32)
-    }
-
-    /// Computes the thread's runs from `first` on, for as long as they are interior, and says how
-    /// many those were. This is the whole of a plain depthwise layer in one dimension, which is so
-    /// little arithmetic that the indices of the general loops would double it.
-    #[inline(always)]
-    fn stream<const RUN: usize>(&mut self, p: &Params<T>, first: Point) -> u32 {
-        let ([vertical, axis], phases) = (&p.axes, p.axes[1].phases.get());
-        let one_row = vertical.taps == 1
-            && self.taps[0].index == 0
-            && (self.taps[0].input as u64) < vertical.inputs;
-        let plain = p.output.is_plain()
-            && p.input_slope.is_none()
-            && p.inputs == 1
-            && p.x.strides[3] == 1
-            && axis.stride == 1;
-        if !(one_row && plain && self.is_interior::<1, RUN>(p)) {
-            return 0;
-        }
-        // The last run that is streamed ends a whole run before the row, which allows a prefetch.
-        let length = RUN as u32 * MAX_LANES;
-        let readable =
-            (axis.inputs as i64 - self.taps[1].input - axis.reach[1]) as u64 / u64::from(length);
-        let writable = axis.phases.quotient(p.width.saturating_sub(first.x)) / u64::from(length);
-        let rounds = readable.saturating_sub(1).min(writable).min(p.rounds.into()) as u32;
-
-        let bias = p.output.bias(first.channel);
-        let row = self.plane.add(self.taps[0].input as u64 * p.x.strides[2]);
-        let mut inputs = row.add(self.taps[1].input);
-        let mut outputs = Run::new(
-            p.output.y.at(first),
-            p.output.y.strides[3].wrapping_mul(phases * u64::from(MAX_LANES)),
-        );
-        for _ in rolled(0..rounds) {
-            inputs.add(length + warp::lane() * (RUN as u32 - 1)).prefetch();
-            let (mut sums, mut from, mut tap) = ([0.0; RUN], inputs, self.taps[1].index);
-            while tap < axis.taps {
-                let [weight] = p.weight.values.weights::<T, 1>(
-                    self.weights + u64::from(tap) * p.weight.strides[4],
-                    0,
-                    ALL,
-                );
-                let mut values = [T::default(); RUN];
-                for i in 0..RUN {
-                    values[i] = from.add(i as u32 * MAX_LANES).load_readonly();
-                }
-                for i in 0..RUN {
-                    sums[i] = fma(weight, values[i].to_f32(), sums[i]);
-                }
-                (from, tap) = (from.add(axis.input_step), tap + axis.tap_step);
-            }
-            each(&mut sums, |sum| sum + bias);
-            outputs.store(ALL, T::narrow(sums));
-            inputs = inputs.add(length);
-        }
-        self.taps[1].input += i64::from(rounds * length);
-        rounds
     }
 
     #[inline(always)]

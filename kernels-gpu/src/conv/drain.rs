@@ -2,6 +2,7 @@
 //!
 //! Neighbouring threads take the phases of a column and then the next column, which are neighbours
 //! in a row of the output, at any stride and alignment. Each thread walks the channels.
+//! The sums already hold their bias.
 
 use warpsmith_device::{Float, Shared, opaque, rolled};
 

@@ -9,6 +9,7 @@
 //! then only shifts the address of the input, by whole chunks, so one *window* of it in shared
 //! memory serves many taps, whatever the alignment of the tensor's rows.
 
+pub mod depthwise;
 pub mod direct;
 mod drain;
 pub mod hopper;

@@ -1,8 +1,8 @@
 //! What happens to a sum on its way to memory: activation, residuals, scale and one rounding.
 
-use warpsmith_device::{Float, Global};
+use warpsmith_device::{Float, Global, rolled, unhoisted};
 
-use super::view::{Floats, Images, Run, widen_each};
+use super::view::{ALL, Floats, Images, Point, Run, widen_each};
 use crate::math::{Activation, each, snake};
 
 /// The destination of a convolution, and the operations fused into it.
@@ -65,6 +65,44 @@ impl<T: Float> Output<T> {
                 |i: usize| self.snake[i].parameter::<T>(u64::from(channel) * self.snake_strides[i]);
             let (alpha, inv_beta) = (parameter(0), parameter(1));
             each(values, |value| snake(value, alpha, inv_beta));
+        }
+    }
+
+    /// Finishes and writes sums without a bias that lie `spacing` apart in a row, from `first` on
+    /// and short of `width`.
+    #[inline(always)]
+    pub(super) fn write_run<const N: usize>(
+        &self,
+        first: Point,
+        spacing: u64,
+        width: u64,
+        mut sums: [f32; N],
+    ) {
+        let bias = self.bias(first.channel);
+        each(&mut sums, |sum| sum + bias);
+        if self.has_activation() {
+            // Activations are long, so the quarters rotate past one copy of them.
+            for _ in rolled(0..N as u32 / 4) {
+                let mut quarter = [sums[0], sums[1], sums[2], sums[3]];
+                self.activate(first.channel, &mut quarter);
+                for i in 0..N {
+                    sums[i] = if i + 4 < N { sums[i + 4] } else { quarter[i % 4] };
+                }
+            }
+        }
+        let (mut count, spacing) = (N as u32, unhoisted(spacing));
+        while first.x + u64::from(count - 1) * spacing >= width {
+            count -= 1;
+        }
+        let mut cursor = self.cursor(
+            #[inline(always)]
+            |images| Run::new(images.at(first), images.strides[3].wrapping_mul(spacing)),
+        );
+        let results = self.finish(&mut cursor, count, sums);
+        if count == N as u32 {
+            cursor.y.store(ALL, results);
+        } else {
+            cursor.y.store(count, results);
         }
     }
 

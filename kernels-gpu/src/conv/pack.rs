@@ -87,7 +87,7 @@ pub struct Inputs<T> {
     pub digits: [Divisor; 3],
 }
 
-/// The parameters of [`conv_pack`]. A part with no blocks in the grid may be `None`.
+/// The parameters of [`conv_pack`].
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Params<T> {

@@ -16,6 +16,8 @@ use crate::gemm::multistage;
 
 /// Warps in a block. They stack to the tile's rows, and share its columns.
 pub const WARPS: u32 = 4;
+/// The most blocks that share a multiprocessor.
+pub const MAX_BLOCKS: u32 = 4;
 /// Stages in shared memory.
 pub const STAGES: u32 = 2;
 /// The most bytes in a stage.
@@ -30,7 +32,7 @@ pub const fn epilogue_bytes(rows: u32, columns: u32) -> u32 {
 
 /// On the tensor cores, with `ROWS` by `COLUMNS` sums to a warp. f32 counts as TF32.
 #[kernel(
-    threads = THREADS, min_blocks = 4, tiers = [Sm80, Sm90a],
+    threads = THREADS, min_blocks = MAX_BLOCKS, tiers = [Sm80, Sm90a],
     for T in [f32, f16, bf16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
 )]
 pub fn conv_mma<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
@@ -39,7 +41,7 @@ pub fn conv_mma<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
 
 /// [`conv_mma`] for sm_75, which has no `cp.async` and multiplies only f16.
 #[kernel(
-    threads = THREADS, min_blocks = 4, tiers = [Sm75],
+    threads = THREADS, min_blocks = MAX_BLOCKS, tiers = [Sm75],
     for T in [f16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
 )]
 pub fn conv_mma_turing<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {

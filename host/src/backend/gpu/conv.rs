@@ -2,12 +2,14 @@
 
 use warpsmith_device::{Global, Kernel};
 use warpsmith_kernels::conv::{
-    Chunk, Floats, Images, Output, Product, Weight, direct, hopper, pack, tiled,
+    Chunk, Floats, Images, Output, Product, Weight, depthwise, direct, hopper, pack, tiled,
 };
 
 use crate::backend::GpuLimits;
 use crate::ops::conv::{Call, Filter, Mixed, Problem};
-use crate::plan::conv::{Blocking, Direct, Gemm, Loop, Operands, Packing, Plan, Tiling, Units};
+use crate::plan::conv::{
+    Blocking, Depthwise, Direct, Gemm, Loop, Operands, Packing, Plan, Tiling, Units,
+};
 use crate::{Arch, Float, Grid, Launch, Precision, Result, Tensor, TensorMut};
 
 /// The packed form of a weight, if a kernel on its device would read one.
@@ -57,6 +59,7 @@ fn run_within<T: Float>(
     let image =
         image.filter(|image| image.device().gpu().map(|packer| packer.arch) == Some(gpu.arch));
     match Plan::new(problem, packing, image.is_some(), room, gpu) {
+        Plan::Depthwise(plan) => run_depthwise(call, problem, &plan, out),
         Plan::Direct(plan) => run_direct(call, problem, &plan, out),
         Plan::Gemm(plan) => run_gemm(call, &problem.filter, &plan, image, gpu.arch, out),
         Plan::SplitAt(middle) => {
@@ -70,6 +73,36 @@ fn run_within<T: Float>(
             Ok(())
         }
     }
+}
+
+fn run_depthwise<T: Float>(
+    call: &Call<T>,
+    problem: &Problem,
+    plan: &Depthwise,
+    out: &mut TensorMut<'_, T>,
+) -> Result<()> {
+    let (&Depthwise { axis, team, spacing, window, digits, blocks }, filter) =
+        (plan, &problem.filter);
+    let mut launch = call.x.device().launch();
+    let (x, weight) =
+        (images(&mut launch, filter, &call.x)?, weight(&mut launch, filter, &call.weight)?);
+    let (output, width) = (output(&mut launch, call, filter, out)?, problem.output[1] as u64);
+    let params = depthwise::Params {
+        x,
+        input_slope: call.input_slope,
+        weight,
+        output,
+        axis,
+        width,
+        team,
+        spacing,
+        window,
+        digits,
+    };
+    let grid = Grid::new(blocks).shared(window as usize * size_of::<f32>());
+    // SAFETY: the window holds every input that a block's taps reach, loads and stores are tested
+    // against the validated sizes, and each output belongs to one thread.
+    unsafe { launch.run(depthwise::conv_depthwise::<T>(), grid, &params) }
 }
 
 fn run_direct<T: Float>(
@@ -94,9 +127,9 @@ fn run_direct<T: Float>(
         rounds: plan.rounds,
     };
     let kernel = match plan.blocking {
-        Blocking::Depthwise => direct::conv_depthwise::<T>(),
-        Blocking::Deep => direct::conv_direct::<T, 1, 8>(),
-        Blocking::Wide => direct::conv_direct::<T, 4, 4>(),
+        Blocking::Thin => direct::conv_direct::<T, 1, 1, 8>(),
+        Blocking::Deep => direct::conv_direct::<T, 1, 4, 8>(),
+        Blocking::Wide => direct::conv_direct::<T, 4, 4, 4>(),
     };
     // SAFETY: the kernel tests every index against the validated sizes, and the plan's digits give
     // each output to one thread.

@@ -15,7 +15,7 @@ const MAX_ROUNDS: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Blocking {
     /// One output channel of one input channel.
-    Depthwise,
+    Thin,
     /// One output channel of four input channels.
     Deep,
     /// Four output channels of four input channels.
@@ -25,11 +25,7 @@ pub(crate) enum Blocking {
 impl Blocking {
     /// Output channels, and positions of each.
     fn outputs_and_run(self) -> (usize, usize) {
-        match self {
-            Self::Depthwise => (1, 12),
-            Self::Deep => (1, 8),
-            Self::Wide => (4, 4),
-        }
+        if self == Self::Wide { (4, 4) } else { (1, 8) }
     }
 }
 
@@ -45,7 +41,7 @@ impl Direct {
     pub fn new(problem: &Problem, gpu: &GpuLimits) -> Self {
         let Problem { filter, images, output: [height, width], .. } = *problem;
         let blocking = match (filter.inputs, filter.outputs) {
-            (1, 1 | 2) => Blocking::Depthwise,
+            (1, 1 | 2) => Blocking::Thin,
             (_, 1) => Blocking::Deep,
             _ => Blocking::Wide,
         };
@@ -79,7 +75,7 @@ impl Direct {
     }
 }
 
-fn axis(problem: &Problem, index: usize) -> Axis {
+pub(super) fn axis(problem: &Problem, index: usize) -> Axis {
     let (taps, padding) = (problem.filter.taps[index], problem.padding[index] as u32);
     let (stride, dilation) = (taps.stride as u32, taps.dilation as u32);
     let forward = Axis {

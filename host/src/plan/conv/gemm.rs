@@ -10,9 +10,9 @@ use super::bands::{Band, Extent};
 use super::packing::Packing;
 use super::tiling::{Loop, Steps, Tiling};
 use super::{INDEX_LIMIT, divisor, gcd};
-use crate::Grid;
 use crate::backend::GpuLimits;
 use crate::ops::conv::Problem;
+use crate::{Arch, Grid};
 
 /// Room for the columns by which the last tile and its window overhang the lattice.
 const OVERHANG: usize = 1 << 12;
@@ -45,7 +45,8 @@ impl Gemm {
     /// `None` if the direct kernel is faster, or the problem needs more than 32-bit indices.
     /// The packed input takes at most `room` bytes.
     pub fn new(problem: &Problem, packing: Packing, gpu: &GpuLimits, room: usize) -> Option<Self> {
-        if problem.input.contains(&0) {
+        let mostly_cropped = (0..2).any(|axis| problem.filter.steps(axis).0 > problem.output[axis]);
+        if mostly_cropped || problem.input.contains(&0) {
             return None;
         }
         let extents = [0, 1].map(|axis| Extent::new(problem, &packing.bands, axis));
@@ -222,12 +223,14 @@ impl Gemm {
         };
         let stages =
             product.bands.iter().map(|band| band.steps).max().unwrap_or(0).min(tiled::STAGES);
-        Grid::new(product.tiles)
-            .shared(
-                (stages * product.stage_bytes)
-                    .max(tiled::epilogue_bytes(rows as u32, columns as u32)),
-            )
-            .overlap_previous()
+        let needed =
+            (stages * product.stage_bytes).max(tiled::epilogue_bytes(rows as u32, columns as u32));
+        // Blocks that start early crowd onto the multiprocessors that the previous kernel leaves
+        // first. Asking for more shared memory keeps each to its share of a single wave.
+        let share = product.tiles.div_ceil(self.gpu.multiprocessors);
+        let crowds = self.gpu.arch == Arch::Sm90a && share < tiled::MAX_BLOCKS;
+        let reserved = if crowds { self.gpu.shared_bytes / (share + 1) + 1024 } else { 0 };
+        Grid::new(product.tiles).shared(needed.max(reserved)).overlap_previous()
     }
 
     fn product<T: Copy>(

@@ -1,6 +1,7 @@
 //! Chooses the kernels of a convolution.
 
 mod bands;
+mod depthwise;
 mod direct;
 mod gemm;
 mod packing;
@@ -10,6 +11,7 @@ use warpsmith_kernels::index::Divisor;
 
 use crate::backend::GpuLimits;
 use crate::ops::conv::Problem;
+pub(crate) use depthwise::Depthwise;
 pub(crate) use direct::{Blocking, Direct};
 pub(crate) use gemm::{Gemm, Operands};
 pub(crate) use packing::{Packing, Units};
@@ -21,6 +23,7 @@ const INDEX_LIMIT: usize = 1 << 30;
 const MIN_PART_BYTES: usize = 64 << 10;
 
 pub(crate) enum Plan {
+    Depthwise(Depthwise),
     Direct(Direct),
     Gemm(Gemm),
     /// The packed weights do not fit in the scratch, so the output channels before this one and
@@ -47,7 +50,8 @@ impl Plan {
                 None => None,
             }
         });
-        gemm.unwrap_or_else(|| Self::Direct(Direct::new(problem, gpu)))
+        gemm.or_else(|| Depthwise::new(problem).map(Self::Depthwise))
+            .unwrap_or_else(|| Self::Direct(Direct::new(problem, gpu)))
     }
 }
 

@@ -1,0 +1,122 @@
+//! Long depthwise rows in one dimension.
+//!
+//! The [`direct`](super::direct) kernel loads each input once for every tap, and the L1 cache takes
+//! about three clocks for such a load. Here a block widens its stretch of the row into shared memory
+//! once, which serves a tap in one clock and needs no test for the padding.
+
+use warpsmith_device::math::fma;
+use warpsmith_device::{Float, Shared, bf16, f16, kernel, rolled, thread};
+
+use super::direct::Axis;
+use super::output::Output;
+use super::view::{ALL, Images, Point, Weight};
+use crate::index::Divisor;
+use crate::math::{each, leaky_relu};
+
+/// Threads in a block.
+pub const THREADS: u32 = 128;
+/// Outputs that a thread computes, in runs.
+pub const THREAD_OUTPUTS: u32 = 32;
+
+const RUN: usize = 16;
+/// Loads that a thread has in flight.
+const BATCH: usize = 9;
+
+/// The parameters of [`conv_depthwise`].
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Params<T> {
+    /// The input, which is not empty.
+    pub x: Images<T>,
+    /// The slope of a leaky ReLU on the input.
+    pub input_slope: Option<f32>,
+    /// The weight.
+    pub weight: Weight,
+    /// The destination.
+    pub output: Output<T>,
+    /// The spatial axis.
+    pub axis: Axis,
+    /// Outputs in a row.
+    pub width: u64,
+    /// Threads that have outputs: a multiple of the phases, and the distance within their runs.
+    pub team: u32,
+    /// The distance between the inputs that one tap reads for a run.
+    pub spacing: u32,
+    /// Inputs that a block reads, each an f32 in shared memory.
+    pub window: u32,
+    /// A block's index has these digits, the lowest first: the stretch of the row, the output
+    /// channel of the group, and the group. What is left is the image.
+    pub digits: [Divisor; 3],
+}
+
+/// Each group has one input channel.
+#[kernel(threads = THREADS, min_blocks = 5, tiers = [Sm75, Sm80], for T in [f32, f16, bf16])]
+pub fn conv_depthwise<T: Float>(p: &Params<T>) {
+    let (rest, stretch) = p.digits[0].div_rem(thread::block_idx_x());
+    let (rest, output) = p.digits[1].div_rem(rest);
+    let (image, group) = p.digits[2].div_rem(rest);
+    let first_output = u64::from(stretch) * u64::from(THREAD_OUTPUTS * p.team);
+    let first_input = p.axis.anchor(first_output).0 + p.axis.reach[0];
+    stage(p, Point { image: image.into(), channel: group, y: 0, x: 0 }, first_input);
+    thread::sync_threads();
+
+    let (channel, mut x) =
+        (group * p.digits[1].get() + output, first_output + u64::from(thread::thread_idx()));
+    let first_tap = p.axis.first_tap(x);
+    let mut inputs = Shared::<f32>::base().add((first_tap.input - first_input) as u32);
+    let weights = p.weight.offset(group, output, 0, [0, 0]);
+    for _ in rolled(0..THREAD_OUTPUTS / RUN as u32) {
+        if thread::thread_idx() >= p.team || x >= p.width {
+            return;
+        }
+        let (mut sums, mut from, mut tap) = ([0.0; RUN], inputs, first_tap.index);
+        while tap < p.axis.taps {
+            let [weight] = p.weight.values.weights::<T, 1>(
+                weights + u64::from(tap) * p.weight.strides[4],
+                0,
+                ALL,
+            );
+            for i in 0..RUN {
+                sums[i] = fma(weight, from.add(i as u32 * p.spacing).load(), sums[i]);
+            }
+            (from, tap) = (from.add(p.axis.input_step as u32), tap + p.axis.tap_step);
+        }
+        p.output.write_run(
+            Point { image: image.into(), channel, y: 0, x },
+            p.team.into(),
+            p.width,
+            sums,
+        );
+        x += u64::from(RUN as u32 * p.team);
+        inputs = inputs.add(RUN as u32 * p.spacing);
+    }
+}
+
+/// Fills the window with the inputs of `row` from `first` on; zeros outside it.
+#[inline(always)]
+fn stage<T: Float>(p: &Params<T>, row: Point, first: i64) {
+    let clamp = |input: i64| (input - first).clamp(0, p.window.into()) as u32;
+    let (start, end) = (clamp(0), clamp(p.axis.inputs as i64));
+    let inside = |index: u32| index.wrapping_sub(start) < end - start;
+    let (row, step) = (p.x.at(row), p.x.strides[3]);
+    let mut index = thread::thread_idx();
+    let mut from = row.add(((first + i64::from(index)) as u64).wrapping_mul(step));
+    while index < p.window {
+        let mut values = [0.0; BATCH];
+        for i in 0..BATCH {
+            // The padding is read elsewhere and then dropped, which takes no branch.
+            let source = if inside(index + i as u32 * THREADS) { from } else { row };
+            values[i] = source.load_readonly().to_f32();
+            from = from.add(step.wrapping_mul(THREADS.into()));
+        }
+        if let Some(slope) = p.input_slope {
+            each(&mut values, |value| T::from_f32(leaky_relu(value, slope)).to_f32());
+        }
+        for i in 0..BATCH {
+            if index < p.window {
+                Shared::base().add(index).store(if inside(index) { values[i] } else { 0.0 });
+            }
+            index += THREADS;
+        }
+    }
+}
