@@ -123,9 +123,10 @@ pub fn conform_cluster(p: &Params) {
     p.record(1, warp::elect().into());
     p.record_all(2, slot.load());
     p.record_all(4, cluster::load((rank + 2) % 4, slot));
-    // The only block that reads this one's memory says when it may exit.
     mbarrier(0).arrive_in((rank + 2) % 4);
     mbarrier(0).wait(0);
+    // The mbarrier alone makes it safe to exit, but compute-sanitizer only credits this.
+    cluster::sync();
 }
 
 /// A producer warpgroup and a consumer pass rows through a ring of two stages, by bulk copies.
