@@ -54,3 +54,8 @@ pub use ops::matmul::Matmul;
 pub use ops::normalize::Norm;
 pub use ops::precision::Precision;
 pub use tensor::{Destination, PinnedBuffer, Tensor, TensorMut};
+
+/// Runs the README's example with the doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

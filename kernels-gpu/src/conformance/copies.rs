@@ -137,7 +137,7 @@ pub fn conform_pipeline(p: &Params) {
     let stage = |row: u32| Shared::<u8>::base().add(row % 2 * ROW_BYTES);
     let (full, empty) = (|row: u32| mbarrier(row % 2), |row: u32| mbarrier(2 + row % 2));
     let index = thread::thread_idx();
-    init_mbarriers([1, 1, 1, 1]);
+    init_mbarriers([1, 1, THREADS, THREADS]);
     grid::wait_for_previous();
     grid::release_next();
     if index >= THREADS {
@@ -161,8 +161,8 @@ pub fn conform_pipeline(p: &Params) {
                 tma::store_bytes(p.output.add(row * THREADS).cast(), stage(row), ROW_BYTES);
                 tma::commit_stores();
                 tma::wait_stores::<0>();
-                empty(row).arrive();
             }
+            empty(row).arrive();
         }
     }
 }
