@@ -19,8 +19,8 @@ pub const THREADS: u32 = 128;
 pub const THREAD_OUTPUTS: u32 = 32;
 
 const RUN: usize = 16;
-/// Loads that a thread has in flight.
-const BATCH: usize = 9;
+/// Loads that a thread has in flight: a whole window at stride 2, with its halo.
+const BATCH: usize = 17;
 
 /// The parameters of [`conv_depthwise`].
 #[repr(C)]

@@ -5,26 +5,36 @@
 use warpsmith_device::tma::{self, Swizzle};
 use warpsmith_device::wgmma::{self, Accumulator, Descriptor};
 use warpsmith_device::{
-    Float, Mbarrier, Shared, bf16, f16, kernel, opaque, rolled, thread, unhoisted, warp,
+    Arch, Float, Mbarrier, Shared, bf16, f16, kernel, opaque, rolled, thread, unhoisted, warp,
 };
 
 use super::Chunk;
 use super::drain::{Patch, patch_bytes};
 use super::product::{Product, Tile};
-use super::stretch::Stretch;
+use super::stretch::{self, Stretch};
 use crate::gemm::hopper::{self, Consumer, Pipeline};
 
 /// Rows of a tile: 64 for each of two warpgroups.
 pub const ROWS: u32 = 128;
-/// Bytes in a stage.
-pub const STAGE_BYTES: u32 = 39 << 10;
 
+const STAGES: u32 = 4;
 /// Columns that leave the registers together.
 const PIECE: u32 = 64;
 pub(super) const CONSUMER_THREADS: u32 = 2 * wgmma::THREADS;
 /// The producer's warps that load the window. The last one loads the weights.
 const WINDOW_WARPS: u32 = 3;
 const CHUNK_BYTES: u32 = size_of::<Chunk>() as u32;
+
+/// Bytes in a stage, for tiles of this width and elements of this size: what the epilogue leaves.
+pub const fn stage_bytes(columns: usize, element_bytes: usize) -> u32 {
+    let ring = Arch::Sm90a.max_shared_bytes() - scratch_bytes(columns, element_bytes);
+    (ring / STAGES - 16) / 1024 * 1024
+}
+
+const fn scratch_bytes(columns: usize, element_bytes: usize) -> u32 {
+    let (patch, stretch) = (patch_bytes(ROWS, PIECE), stretch::bytes(columns));
+    if element_bytes == 2 && stretch > patch { stretch } else { patch }
+}
 
 /// Tiles of [`ROWS`] by `COLUMNS`. The input is packed, every band has taps, and f32 is TF32.
 #[kernel(
@@ -39,12 +49,9 @@ struct Tiles<'a, T, const COLUMNS: usize>(&'a Product<T>);
 
 impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
     const CONSUMERS: u32 = 2;
-    const STAGES: u32 = 4;
-    const STAGE_BYTES: u32 = STAGE_BYTES;
-    const SCRATCH_BYTES: u32 = {
-        let (patch, stretch) = (patch_bytes(ROWS, PIECE), Stretch::<T, COLUMNS>::BYTES);
-        if patch > stretch { patch } else { stretch }
-    };
+    const STAGES: u32 = STAGES;
+    const STAGE_BYTES: u32 = stage_bytes(COLUMNS, size_of::<T>());
+    const SCRATCH_BYTES: u32 = scratch_bytes(COLUMNS, size_of::<T>());
     const WARPGROUP_LOADS: bool = true;
     const LOAD_ARRIVALS: u32 = WINDOW_WARPS + 1;
 

@@ -12,6 +12,11 @@ use super::view::Point;
 /// Results in the 16 bytes that a bulk copy is aligned to. Only halves fit in shared memory.
 const VECTOR: u32 = 8;
 
+/// The shared memory of a [`Stretch`].
+pub(super) const fn bytes(columns: usize) -> u32 {
+    ROWS * (columns as u32 + VECTOR) * 2
+}
+
 /// Where a tile of `COLUMNS` goes, and its place in shared memory.
 pub(super) struct Stretch<T, const COLUMNS: usize> {
     /// The first result of the first channel.
@@ -22,7 +27,6 @@ pub(super) struct Stretch<T, const COLUMNS: usize> {
 impl<T: Float, const COLUMNS: usize> Stretch<T, COLUMNS> {
     /// Results for each phase of a channel, with room to shift them that also spreads the banks.
     const PITCH: u32 = COLUMNS as u32 + VECTOR;
-    pub const BYTES: u32 = ROWS * Self::PITCH * 2;
 
     /// `None` unless the tile is part of one row or some whole rows, and only needs its bias.
     #[inline(always)]

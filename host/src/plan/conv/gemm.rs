@@ -43,8 +43,14 @@ pub(crate) struct Operands<T> {
 
 impl Gemm {
     /// `None` if the direct kernel is faster, or the problem needs more than 32-bit indices.
-    /// The packed input takes at most `room` bytes.
-    pub fn new(problem: &Problem, packing: Packing, gpu: &GpuLimits, room: usize) -> Option<Self> {
+    /// The packed input takes at most `room` bytes. The weights may already be `packed`.
+    pub fn new(
+        problem: &Problem,
+        packing: Packing,
+        gpu: &GpuLimits,
+        room: usize,
+        packed: bool,
+    ) -> Option<Self> {
         let mostly_cropped = (0..2).any(|axis| problem.filter.steps(axis).0 > problem.output[axis]);
         if mostly_cropped || problem.input.contains(&0) {
             return None;
@@ -77,7 +83,7 @@ impl Gemm {
             tiling: Tiling::BIAS_ONLY,
         };
         let fitting = candidates.into_iter().filter(|tiling| gemm.input_bytes(tiling) <= room);
-        let costs = fitting.filter_map(|tiling| Some((gemm.clocks(&tiling)?, tiling)));
+        let costs = fitting.filter_map(|tiling| Some((gemm.clocks(&tiling, packed)?, tiling)));
         let (_, tiling) = costs.min_by(|a, b| a.0.total_cmp(&b.0))?;
         gemm.tiling = tiling;
         Some(gemm)
@@ -114,7 +120,7 @@ impl Gemm {
     }
 
     /// An estimate of the time; `None` if there would be too many tiles.
-    fn clocks(&self, tiling: &Tiling) -> Option<f64> {
+    fn clocks(&self, tiling: &Tiling, packed: bool) -> Option<f64> {
         let (packing, multiprocessors) = (&self.packing, f64::from(self.gpu.multiprocessors));
         let (mut tiles, mut total, mut longest, mut latency) = (0.0, 0.0, 0.0f64, 0.0f64);
         for band in self.with_taps() {
@@ -125,9 +131,11 @@ impl Gemm {
         }
         let most_tiles = packing.bands.list.iter().map(|band| self.tiles(&Tiling::BIAS_ONLY, band));
         let busiest = ((tiles / multiprocessors).ceil() * total / tiles).max(longest);
+        // Plain weights need a launch anyway, which packs the input too.
+        let launch = if packed { LAUNCH_CLOCKS } else { 0.0 };
         let pack_pass = match self.input_bytes(tiling) {
             0 => 0.0,
-            bytes => LAUNCH_CLOCKS + bytes as f64 / multiprocessors / PACKED_BYTES_PER_CLOCK,
+            bytes => launch + bytes as f64 / multiprocessors / PACKED_BYTES_PER_CLOCK,
         };
         (tiles.max(most_tiles.sum()) < (INDEX_LIMIT / 2) as f64)
             .then_some(busiest + latency + pack_pass)

@@ -43,7 +43,7 @@ impl Plan {
         let gemm = packing.and_then(|packing| {
             let weight_bytes = if packed { 0 } else { packing.bytes() };
             match room.checked_sub(weight_bytes) {
-                Some(left) => Gemm::new(problem, packing, gpu, left).map(Self::Gemm),
+                Some(left) => Gemm::new(problem, packing, gpu, left, packed).map(Self::Gemm),
                 None if weight_bytes >= 2 * MIN_PART_BYTES => {
                     middle_channel(problem).map(Self::SplitAt)
                 }

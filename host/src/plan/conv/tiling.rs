@@ -74,7 +74,7 @@ impl Tiling {
     /// The longest steps that fit in a stage, evened out.
     pub(super) fn steps(&self, packing: &Packing, band: &Band, gpu: &GpuLimits) -> Steps {
         let room = match self.main_loop {
-            Loop::Hopper => hopper::STAGE_BYTES as usize,
+            Loop::Hopper => hopper::stage_bytes(self.columns, packing.dtype.size()) as usize,
             Loop::Tiled(_) => {
                 let shared_by_four = (gpu.shared_bytes / 4 - 1024) / tiled::STAGES;
                 (shared_by_four.min(tiled::MAX_STAGE_BYTES) as usize).max(MIN_STAGE_BYTES)
