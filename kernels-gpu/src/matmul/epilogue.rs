@@ -112,7 +112,7 @@ impl Epilogue {
         !adds && self.scale == 1.0 && matches!(self.activation, Activation::Identity)
     }
 
-    /// Whether [`finish_linear`](Self::finish_linear) can do it all: at most a scale, a bias of
+    /// Whether it is cheap enough to apply in registers: at most a scale, a bias of
     /// halves along the columns in aligned pairs, and ReLU. That is a linear layer.
     pub fn is_linear(&self) -> bool {
         let Matrices { data, batch_strides, row_stride, column_stride } = self.bias.matrices;
