@@ -66,16 +66,7 @@ impl<const M: usize, const N: usize> MmaOperands<M, N> {
     /// Loads every block, given this lane's address in block `i` of each side. A side that is
     /// stored MN-major is transposed on the way.
     #[inline(always)]
-    pub fn read<const LHS_MN: bool, const RHS_MN: bool>(
-        lhs: impl Fn(u32) -> Shared<u8>,
-        rhs: impl Fn(u32) -> Shared<u8>,
-    ) -> Self {
-        Self::read_majors([LHS_MN, RHS_MN], lhs, rhs)
-    }
-
-    /// As [`read`](Self::read), with majors that are constants but cannot be generic arguments.
-    #[inline(always)]
-    pub fn read_majors(
+    pub fn read(
         mn_major: [bool; 2],
         lhs: impl Fn(u32) -> Shared<u8>,
         rhs: impl Fn(u32) -> Shared<u8>,

@@ -64,7 +64,7 @@ impl<T: Float, L: Staging, const M: usize, const N: usize> Product for WarpProdu
     fn read(&self, stage: Shared<u8>, slice: u32) -> MmaOperands<M, N> {
         let lhs = |block| stage.add(offset::<L>(Side::Lhs, self.row, block, slice));
         let rhs = |block| stage.add(offset::<L>(Side::Rhs, self.rhs_row, block, slice));
-        MmaOperands::read_majors(L::MN_MAJOR, lhs, rhs)
+        MmaOperands::read(L::MN_MAJOR, lhs, rhs)
     }
 
     #[inline(always)]
