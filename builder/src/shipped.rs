@@ -36,7 +36,7 @@ impl Tree {
         let folders = list(&source)?
             .into_iter()
             .filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()));
-        Ok(folders.filter(|name| declarations.contains(&format!("{name} = {name:?}"))).collect())
+        Ok(folders.filter(|name| declarations.contains(&format!("family = {name:?}"))).collect())
     }
 
     /// A builder for one family.

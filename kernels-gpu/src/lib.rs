@@ -14,21 +14,20 @@ pub mod index;
 pub mod math;
 pub mod tile;
 
-/// Declares folders of kernels, of which a build for the GPU sees one.
-macro_rules! families {
-    ($($module:ident = $name:literal,)*) => {$(
-        #[cfg(any(not(target_arch = "nvptx64"), family = $name))]
-        pub mod $module;
-    )*};
-}
-
-families! {
-    matmul = "matmul",
-    conv = "conv",
-    elementwise = "elementwise",
-    conformance = "conformance",
-    gather = "gather",
-    normalize = "normalize",
-    reduce = "reduce",
-    transpose = "transpose",
-}
+// A build for the GPU sees one family. They are written out, for rustfmt does not look into macros.
+#[cfg(any(not(target_arch = "nvptx64"), family = "conformance"))]
+pub mod conformance;
+#[cfg(any(not(target_arch = "nvptx64"), family = "conv"))]
+pub mod conv;
+#[cfg(any(not(target_arch = "nvptx64"), family = "elementwise"))]
+pub mod elementwise;
+#[cfg(any(not(target_arch = "nvptx64"), family = "gather"))]
+pub mod gather;
+#[cfg(any(not(target_arch = "nvptx64"), family = "matmul"))]
+pub mod matmul;
+#[cfg(any(not(target_arch = "nvptx64"), family = "normalize"))]
+pub mod normalize;
+#[cfg(any(not(target_arch = "nvptx64"), family = "reduce"))]
+pub mod reduce;
+#[cfg(any(not(target_arch = "nvptx64"), family = "transpose"))]
+pub mod transpose;

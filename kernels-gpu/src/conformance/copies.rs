@@ -35,7 +35,11 @@ fn init_mbarriers<const N: usize>(arrivals: [u32; N]) {
 fn copy_row<const BYTES: u32>(p: &Params, offset: u32) {
     let index = thread::thread_idx();
     let (to, from) = (Shared::<u8>::base().add(offset), p.input.cast::<u8>());
-    cp_async::copy::<u8, BYTES>(to.add(index * BYTES), from.add(index * BYTES), index % (BYTES + 1));
+    cp_async::copy::<u8, BYTES>(
+        to.add(index * BYTES),
+        from.add(index * BYTES),
+        index % (BYTES + 1),
+    );
 }
 
 /// `cp.async` of each size, with zero fill, in groups.
@@ -105,7 +109,7 @@ pub fn conform_multicast(p: &Params) {
         mbarrier(0).arrive_expecting(TILE_BYTES);
         let at = [0, 3 * thread::block_idx_x() as i32];
         let policy = tma::CachePolicy::EvictFirst;
-tma::load_with(half, Param::of(p, &p.map), at, mbarrier(0), Some(0b11), policy);
+        tma::load_with(half, Param::of(p, &p.map), at, mbarrier(0), Some(0b11), policy);
     }
     mbarrier(0).wait(0);
     p.record_shared(Shared::base(), TILE_BYTES);
@@ -146,7 +150,12 @@ pub fn conform_pipeline(p: &Params) {
             for row in rolled(0..ROWS) {
                 empty(row).wait((row / 2 + 1) % 2);
                 full(row).arrive_expecting(ROW_BYTES);
-                tma::load_bytes(stage(row), p.input.add(row * THREADS).cast(), ROW_BYTES, full(row));
+                tma::load_bytes(
+                    stage(row),
+                    p.input.add(row * THREADS).cast(),
+                    ROW_BYTES,
+                    full(row),
+                );
             }
         }
     } else {

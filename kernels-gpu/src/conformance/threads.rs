@@ -1,7 +1,9 @@
 //! The primitives of every tier: positions, memory, barriers, shuffles, atomics and arithmetic.
 
 use bytemuck::{Pod, must_cast};
-use warpsmith_device::{Float, Param, Shared, atomic, bf16, f16, kernel, math, packed, thread, warp};
+use warpsmith_device::{
+    Float, Param, Shared, atomic, bf16, f16, kernel, math, packed, thread, warp,
+};
 
 use super::{Params, THREADS};
 

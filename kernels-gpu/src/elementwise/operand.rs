@@ -50,13 +50,15 @@ impl Operand {
     /// Describes the view at `base`, which is not empty and within [`Self::MAX_EXTENT`].
     pub fn new(base: Global<u8>, dtype: DType, shape: &[usize], strides: &[usize]) -> Self {
         const NEVER: Carry = Carry { period: Divisor::new(Divisor::LIMIT), jump: 0 };
-        let mut axes = merged_axes(shape, [strides]).map(|(size, [stride])| (size as u32, stride as u32));
+        let mut axes =
+            merged_axes(shape, [strides]).map(|(size, [stride])| (size as u32, stride as u32));
         let (mut size, mut stride) = axes.next().unwrap_or((1, 1));
         let mut header = Header { base, step: stride, carries: 0, dtype };
         let (mut carries, mut period) = ([NEVER; MAX_RANK - 1], 1);
         for (carry, outer) in carries.iter_mut().zip(axes) {
             period *= size;
-            *carry = Carry { period: Divisor::new(period), jump: outer.1.wrapping_sub(size * stride) };
+            *carry =
+                Carry { period: Divisor::new(period), jump: outer.1.wrapping_sub(size * stride) };
             header.carries += 1;
             (size, stride) = outer;
         }
@@ -151,11 +153,17 @@ impl<'a> Locator<'a> {
     }
 
     #[inline(always)]
-    fn add_carries<const N: usize>(&self, first: u32, positions: &[u32; N], mut offsets: [u32; N]) -> [u32; N] {
+    fn add_carries<const N: usize>(
+        &self,
+        first: u32,
+        positions: &[u32; N],
+        mut offsets: [u32; N],
+    ) -> [u32; N] {
         for index in rolled(first..self.header.carries.into()) {
             let Carry { period, jump } = self.carries.at(index).load();
             for i in 0..N {
-                offsets[i] = offsets[i].wrapping_add(period.quotient(positions[i]).wrapping_mul(jump));
+                offsets[i] =
+                    offsets[i].wrapping_add(period.quotient(positions[i]).wrapping_mul(jump));
             }
         }
         offsets

@@ -61,20 +61,22 @@ macro_rules! unary_operations {
 /// Calls `$declare!` with the binary operations: the variant, its three methods and its function.
 #[macro_export]
 macro_rules! binary_operations {
-    ($declare:ident) => { $declare! {
-        /// `lhs + rhs`.
-        Add: add, add_into, add_in_place = |a, b| a + b;
-        /// `lhs - rhs`.
-        Sub: sub, sub_into, sub_in_place = |a, b| a - b;
-        /// `lhs * rhs`.
-        Mul: mul, mul_into, mul_in_place = |a, b| a * b;
-        /// `lhs / rhs`, correctly rounded.
-        Div: div, div_into, div_in_place = |a, b| a / b;
-        /// The larger of each pair, or NaN if either is NaN.
-        Maximum: maximum, maximum_into, maximum_in_place = max_nan;
-        /// The smaller of each pair, or NaN if either is NaN.
-        Minimum: minimum, minimum_into, minimum_in_place = min_nan;
-    } };
+    ($declare:ident) => {
+        $declare! {
+            /// `lhs + rhs`.
+            Add: add, add_into, add_in_place = |a, b| a + b;
+            /// `lhs - rhs`.
+            Sub: sub, sub_into, sub_in_place = |a, b| a - b;
+            /// `lhs * rhs`.
+            Mul: mul, mul_into, mul_in_place = |a, b| a * b;
+            /// `lhs / rhs`, correctly rounded.
+            Div: div, div_into, div_in_place = |a, b| a / b;
+            /// The larger of each pair, or NaN if either is NaN.
+            Maximum: maximum, maximum_into, maximum_in_place = max_nan;
+            /// The smaller of each pair, or NaN if either is NaN.
+            Minimum: minimum, minimum_into, minimum_in_place = min_nan;
+        }
+    };
 }
 
 macro_rules! declare_unary {

@@ -113,8 +113,11 @@ impl Program {
         if steps.len() > Self::MAX_STEPS {
             return None;
         }
-        let mut program =
-            Program { steps: [Step::apply(Unary::Neg {}); Self::MAX_STEPS], len: 0, later_inputs: 0 };
+        let mut program = Program {
+            steps: [Step::apply(Unary::Neg {}); Self::MAX_STEPS],
+            len: 0,
+            later_inputs: 0,
+        };
         while (program.len as usize) < steps.len() {
             let step = steps[program.len as usize];
             if let (1.., Action::Fetch(Source::Input(input), _)) = (program.len, step.action) {

@@ -26,12 +26,15 @@ const LOADS: u32 = 8;
 )]
 pub fn dot<T: Float, const N: u32>(p: &Params<T>) {
     grid::release_next();
-    let (work, thread, parts) = (p.schedule.work(thread::block_idx_x(), 1, N), thread::thread_idx(), THREADS / N);
-    let (column, part) = if N < 32 { (thread / parts, thread % parts) } else { (thread % N, thread / N) };
+    let (work, thread, parts) =
+        (p.schedule.work(thread::block_idx_x(), 1, N), thread::thread_idx(), THREADS / N);
+    let (column, part) =
+        if N < 32 { (thread / parts, thread % parts) } else { (thread % N, thread / N) };
     let k = work.first_step * LOADS * parts + part;
     let mut lhs = p.lhs.at(work.batch, work.row, k);
     let mut rhs = p.rhs.at(work.batch, work.column + column, k);
-    let mut left = if work.column + column < p.epilogue.columns { p.depth as i32 - k as i32 } else { 0 };
+    let mut left =
+        if work.column + column < p.epilogue.columns { p.depth as i32 - k as i32 } else { 0 };
     grid::wait_for_previous();
 
     let mut sum = 0.0;
@@ -55,7 +58,17 @@ pub fn dot<T: Float, const N: u32>(p: &Params<T>) {
         for part in 0..parts {
             totals[part as usize % 4] += sums.add(part * N + thread).load();
         }
-        let run = Run { batch: work.batch, row: work.row, column: work.column + thread, step: (0, 0), len: 1 };
-        p.epilogue.finish::<T, 1>(&run, work.slice, [(totals[0] + totals[1]) + (totals[2] + totals[3])]);
+        let run = Run {
+            batch: work.batch,
+            row: work.row,
+            column: work.column + thread,
+            step: (0, 0),
+            len: 1,
+        };
+        p.epilogue.finish::<T, 1>(
+            &run,
+            work.slice,
+            [(totals[0] + totals[1]) + (totals[2] + totals[3])],
+        );
     }
 }

@@ -58,7 +58,12 @@ pub(super) struct Run {
 impl Plane {
     /// Stands for no bias or no residual.
     pub const ABSENT: Plane = Plane {
-        matrices: Matrices { data: Global::NULL, batch_strides: [0; 2], row_stride: 0, column_stride: 0 },
+        matrices: Matrices {
+            data: Global::NULL,
+            batch_strides: [0; 2],
+            row_stride: 0,
+            column_stride: 0,
+        },
         is_f32: false,
     };
 
@@ -77,7 +82,11 @@ impl Plane {
 
     #[inline(always)]
     fn load<T: Float, const LEN: usize>(&self, run: &Run) -> [f32; LEN] {
-        if T::DTYPE == DType::F32 || self.is_f32 { self.load_as::<f32, LEN>(run) } else { self.load_as::<T, LEN>(run) }
+        if T::DTYPE == DType::F32 || self.is_f32 {
+            self.load_as::<f32, LEN>(run)
+        } else {
+            self.load_as::<T, LEN>(run)
+        }
     }
 
     #[inline(always)]
@@ -116,7 +125,8 @@ impl Epilogue {
     /// halves along the columns in aligned pairs, and ReLU. That is a linear layer.
     pub fn is_linear(&self) -> bool {
         let Matrices { data, batch_strides, row_stride, column_stride } = self.bias.matrices;
-        let is_vector = batch_strides == [0; 2] && (row_stride == 0 || self.rows == 1) && column_stride == 1;
+        let is_vector =
+            batch_strides == [0; 2] && (row_stride == 0 || self.rows == 1) && column_stride == 1;
         let is_paired = !self.bias.is_f32 && is_vector && data.address().is_multiple_of(4);
         let is_cheap = matches!(self.activation, Activation::Identity | Activation::Relu);
         (is_paired || !self.bias.is_present()) && is_cheap && !self.residual.is_present()
@@ -129,7 +139,8 @@ impl Epilogue {
         let column = column + warp::lane() % 4 * 2;
         let pairs = self.bias.matrices.data.cast::<u32>().add(column / 2);
         let columns = if self.bias.is_present() { self.columns.saturating_sub(column) } else { 0 };
-        let floor = if matches!(self.activation, Activation::Relu) { 0.0 } else { f32::NEG_INFINITY };
+        let floor =
+            if matches!(self.activation, Activation::Relu) { 0.0 } else { f32::NEG_INFINITY };
         for i in 0..fragments.len() {
             let word = pairs.add(4 * i).load_word_if(8 * (i as u32) < columns);
             let bias = T::widen([from_word(word), from_word(word >> 16)]);
@@ -141,9 +152,16 @@ impl Epilogue {
 
     /// Finishes and stores one thread's run of sums.
     #[inline(always)]
-    pub(super) fn finish<T: Float, const LEN: usize>(&self, run: &Run, slice: u32, mut sums: [f32; LEN]) {
+    pub(super) fn finish<T: Float, const LEN: usize>(
+        &self,
+        run: &Run,
+        slice: u32,
+        mut sums: [f32; LEN],
+    ) {
         // Adding -0 changes nothing, not even the sign of a zero.
-        let load = |plane: &Plane| if plane.is_present() { plane.load::<T, LEN>(run) } else { [-0.0; LEN] };
+        let load = |plane: &Plane| {
+            if plane.is_present() { plane.load::<T, LEN>(run) } else { [-0.0; LEN] }
+        };
         let (bias, residual) = (load(&self.bias), load(&self.residual));
         for i in 0..LEN {
             sums[i] = fma(sums[i], self.scale, bias[i]);
@@ -167,7 +185,12 @@ impl Epilogue {
 
     /// Stores a warp's row of tensor-core fragments, which starts at `work`'s row and column.
     #[inline(always)]
-    pub(super) fn store_fragments<T: Float>(&self, work: &Work, fragments: &[[f32; 4]], patch: Patch) {
+    pub(super) fn store_fragments<T: Float>(
+        &self,
+        work: &Work,
+        fragments: &[[f32; 4]],
+        patch: Patch,
+    ) {
         if !self.stores_pairs {
             let spill = |_, j: usize| patch.write_fragments(&fragments[4 * j..]);
             return self.store_patches::<T>(work, [1, fragments.len() / 4], patch, spill);
@@ -176,11 +199,14 @@ impl Epilogue {
         let (row, column) = (work.row + warp::lane() / 4, work.column + warp::lane() % 4 * 2);
         for half in 0..2 {
             let (row, out) = (row + 8 * half as u32, self.out.matrices.cast::<f32>());
-            let first = out.at(work.batch, row, column).add(u64::from(work.slice) * self.slice_stride);
+            let first =
+                out.at(work.batch, row, column).add(u64::from(work.slice) * self.slice_stride);
             let columns = if row < self.rows { self.columns.saturating_sub(column) } else { 0 };
             for i in 0..fragments.len() {
                 if 8 * (i as u32) < columns {
-                    first.add(8 * i).store_array([fragments[i][2 * half], fragments[i][2 * half + 1]]);
+                    first
+                        .add(8 * i)
+                        .store_array([fragments[i][2 * half], fragments[i][2 * half + 1]]);
                 }
             }
         }
@@ -200,7 +226,8 @@ impl Epilogue {
     ) {
         let inside = |start: u32, end: u32, size: u32| end.saturating_sub(start).div_ceil(size);
         for i in rolled(0..inside(work.row, self.rows, Patch::ROWS).min(down as u32)) {
-            for j in rolled(0..inside(work.column, self.columns, Patch::COLUMNS).min(across as u32)) {
+            for j in rolled(0..inside(work.column, self.columns, Patch::COLUMNS).min(across as u32))
+            {
                 // Registers cannot be indexed at run time, so each patch has a branch of its own.
                 for index in 0..down * across {
                     if index as u32 == i * across as u32 + j {
@@ -208,7 +235,12 @@ impl Epilogue {
                     }
                 }
                 warp::sync();
-                self.store_patch::<T>(work, work.row + i * Patch::ROWS, work.column + j * Patch::COLUMNS, patch);
+                self.store_patch::<T>(
+                    work,
+                    work.row + i * Patch::ROWS,
+                    work.column + j * Patch::COLUMNS,
+                    patch,
+                );
                 warp::sync();
             }
         }
@@ -229,7 +261,14 @@ impl Epilogue {
 
     /// `LEN` of this lane's 16 sums of the patch at `top` and `left`, from its `first`th on.
     #[inline(always)]
-    fn read_run<const LEN: usize>(&self, work: &Work, top: u32, left: u32, patch: Patch, first: u32) -> (Run, [f32; LEN]) {
+    fn read_run<const LEN: usize>(
+        &self,
+        work: &Work,
+        top: u32,
+        left: u32,
+        patch: Patch,
+        first: u32,
+    ) -> (Run, [f32; LEN]) {
         let lane = warp::lane();
         let (down, across, step) = match self.column_major {
             true => (lane % 16, 2 * first + lane / 16, (0, 2)),
@@ -241,7 +280,8 @@ impl Epilogue {
         let len = if rows.min(columns) > 0 { along } else { 0 };
         let mut sums = [0.0; LEN];
         for i in 0..LEN {
-            sums[i] = patch.at(down, across).add(i as u32 * (step.0 * Patch::PITCH + step.1)).load();
+            sums[i] =
+                patch.at(down, across).add(i as u32 * (step.0 * Patch::PITCH + step.1)).load();
         }
         (Run { batch: work.batch, row, column, step, len }, sums)
     }

@@ -23,7 +23,9 @@ const MAX_QUADS: usize = 8;
     tiers = [Sm75, Sm90a],
     for (M, N, K, DOWN, ACROSS) in [(128, 128, 8, 4, 2),  (64, 64, 16, 2, 1), (16, 128, 16, 1, 1)],
 )]
-pub fn fma<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>(p: &Params<f32>) {
+pub fn fma<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>(
+    p: &Params<f32>,
+) {
     run::<f32, M, N, K, DOWN, ACROSS>(p);
 }
 
@@ -35,7 +37,15 @@ pub fn fma<const M: u32, const N: u32, const K: u32, const DOWN: usize, const AC
     tiers = [Sm75],
     for (M, N, K, DOWN, ACROSS) in [(128, 128, 8, 4, 2), (64, 64, 16, 2, 1), (16, 128, 16, 1, 1)],
 )]
-pub fn fma_bf16<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>(p: &Params<bf16>) {
+pub fn fma_bf16<
+    const M: u32,
+    const N: u32,
+    const K: u32,
+    const DOWN: usize,
+    const ACROSS: usize,
+>(
+    p: &Params<bf16>,
+) {
     run::<bf16, M, N, K, DOWN, ACROSS>(p);
 }
 
@@ -50,21 +60,48 @@ const fn stage_bytes(rows: u32, columns: u32, depth: u32) -> u32 {
 }
 
 #[inline(always)]
-fn run<T: Float, const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>(p: &Params<T>) {
+fn run<
+    T: Float,
+    const M: u32,
+    const N: u32,
+    const K: u32,
+    const DOWN: usize,
+    const ACROSS: usize,
+>(
+    p: &Params<T>,
+) {
     grid::release_next();
     let work = p.schedule.work(thread::block_idx_x(), M, N);
-    let (warp, warps_across) = (thread::thread_idx() / warp::SIZE, N / (Patch::COLUMNS * ACROSS as u32));
+    let (warp, warps_across) =
+        (thread::thread_idx() / warp::SIZE, N / (Patch::COLUMNS * ACROSS as u32));
     let row = warp / warps_across * Patch::ROWS * DOWN as u32;
     let column = warp % warps_across * Patch::COLUMNS * ACROSS as u32;
     let mut product = WarpProduct::<M, N, K, DOWN, ACROSS> { tile: FmaTile::ZERO, row, column };
     let mut loader = Quads::<T, M, N, K> {
-        lhs: Cursor::new(&p.lhs, p.mn_major[0], p.aligned[0], &work, work.row, p.epilogue.rows, p.depth),
-        rhs: Cursor::new(&p.rhs, p.mn_major[1], p.aligned[1], &work, work.column, p.epilogue.columns, p.depth),
+        lhs: Cursor::new(
+            &p.lhs,
+            p.mn_major[0],
+            p.aligned[0],
+            &work,
+            work.row,
+            p.epilogue.rows,
+            p.depth,
+        ),
+        rhs: Cursor::new(
+            &p.rhs,
+            p.mn_major[1],
+            p.aligned[1],
+            &work,
+            work.column,
+            p.epilogue.columns,
+            p.depth,
+        ),
     };
     grid::wait_for_previous();
     multistage::run(&mut loader, &mut product, work.steps);
 
-    let (work, patch) = (Work { row: work.row + row, column: work.column + column, ..work }, Patch::of_warp(warp));
+    let (work, patch) =
+        (Work { row: work.row + row, column: work.column + column, ..work }, Patch::of_warp(warp));
     let (top, left) = FmaOperands::<DOWN, ACROSS>::corner();
     p.epilogue.store_patches::<T>(&work, [DOWN, ACROSS], patch, |i, j| {
         for line in 0..4 {
@@ -73,13 +110,16 @@ fn run<T: Float, const M: u32, const N: u32, const K: u32, const DOWN: usize, co
     });
 }
 
-struct WarpProduct<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize> {
+struct WarpProduct<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>
+{
     tile: FmaTile<DOWN, ACROSS>,
     row: u32,
     column: u32,
 }
 
-impl<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize> Product for WarpProduct<M, N, K, DOWN, ACROSS> {
+impl<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize> Product
+    for WarpProduct<M, N, K, DOWN, ACROSS>
+{
     const SLICES: u32 = K;
 
     type Operands = FmaOperands<DOWN, ACROSS>;
@@ -147,7 +187,15 @@ impl<T: Float, const ROWS: u32, const K: u32> Cursor<T, ROWS, K> {
     const ROWS_APART: u32 = ROWS / Self::QUADS as u32;
 
     #[inline(always)]
-    fn new(operand: &Matrices<T>, mn_major: bool, aligned: bool, work: &Work, first_row: u32, rows: u32, depth: u32) -> Self {
+    fn new(
+        operand: &Matrices<T>,
+        mn_major: bool,
+        aligned: bool,
+        work: &Work,
+        first_row: u32,
+        rows: u32,
+        depth: u32,
+    ) -> Self {
         let first = 4 * thread::thread_idx();
         let (row, k) = if mn_major { (first % ROWS, first / ROWS) } else { (first / K, first % K) };
         let (own_row, own_k) = (first_row + row, work.first_step * K + k);
@@ -159,7 +207,10 @@ impl<T: Float, const ROWS: u32, const K: u32> Cursor<T, ROWS, K> {
             k,
             from: operand.at(work.batch, own_row, own_k),
             element_stride: pick(operand.row_stride, operand.column_stride),
-            quad_stride: pick(operand.step(0, Self::DEPTH_APART), operand.step(Self::ROWS_APART, 0)),
+            quad_stride: pick(
+                operand.step(0, Self::DEPTH_APART),
+                operand.step(Self::ROWS_APART, 0),
+            ),
             step_stride: operand.step(0, K),
             rows_left: rows as i32 - own_row as i32,
             depth_left: depth as i32 - own_k as i32,
@@ -214,7 +265,9 @@ impl<T: Float, const ROWS: u32, const K: u32> Cursor<T, ROWS, K> {
         } else {
             for i in 0..Self::QUADS {
                 for j in 0..4 {
-                    first.add(j as u32 * pitch + i as u32 * Self::ROWS_APART).store(held[i][j].to_f32());
+                    first
+                        .add(j as u32 * pitch + i as u32 * Self::ROWS_APART)
+                        .store(held[i][j].to_f32());
                 }
             }
         }

@@ -34,7 +34,9 @@ impl<T> Matrices<T> {
     /// How many elements lie between the first one and this one.
     #[inline(always)]
     pub(super) fn offset(&self, batch: [u32; 2], row: u32, column: u32) -> u64 {
-        u64::from(batch[0]) * self.batch_strides[0] + u64::from(batch[1]) * self.batch_strides[1] + self.step(row, column)
+        u64::from(batch[0]) * self.batch_strides[0]
+            + u64::from(batch[1]) * self.batch_strides[1]
+            + self.step(row, column)
     }
 
     /// How many elements a move of `rows` and `columns` passes.

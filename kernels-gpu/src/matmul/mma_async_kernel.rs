@@ -28,8 +28,19 @@ const fn stage_bytes(blocks: usize) -> u32 {
     for (M, N, BLOCKS) in [(128, 256, 4), (64, 128, 2)],
     for (LHS_MN, RHS_MN) in [(false, false), (false, true), (true, true)],
 )]
-pub fn mma_async<T: Float, const M: u32, const N: u32, const BLOCKS: usize, const LHS_MN: bool, const RHS_MN: bool>(p: &Params<T>) {
-    mma_product::run::<T, _, M, N, BLOCKS, BLOCKS>(p, |work| Copies::<T, M, N, LHS_MN, RHS_MN>::new(p, work));
+pub fn mma_async<
+    T: Float,
+    const M: u32,
+    const N: u32,
+    const BLOCKS: usize,
+    const LHS_MN: bool,
+    const RHS_MN: bool,
+>(
+    p: &Params<T>,
+) {
+    mma_product::run::<T, _, M, N, BLOCKS, BLOCKS>(p, |work| {
+        Copies::<T, M, N, LHS_MN, RHS_MN>::new(p, work)
+    });
 }
 
 /// As [`mma_async`], for K-major f32 that is rounded to TF32.
@@ -41,7 +52,9 @@ pub fn mma_async<T: Float, const M: u32, const N: u32, const BLOCKS: usize, cons
     for (M, N, BLOCKS) in [(128, 256, 4), (64, 128, 2)],
 )]
 pub fn mma_async_tf32<const M: u32, const N: u32, const BLOCKS: usize>(p: &Params<f32>) {
-    mma_product::run::<f32, _, M, N, BLOCKS, BLOCKS>(p, |work| Copies::<f32, M, N, false, false>::new(p, work));
+    mma_product::run::<f32, _, M, N, BLOCKS, BLOCKS>(p, |work| {
+        Copies::<f32, M, N, false, false>::new(p, work)
+    });
 }
 
 struct Copies<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool> {
@@ -49,7 +62,9 @@ struct Copies<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: b
     rhs: Cursor<T, N, RHS_MN>,
 }
 
-impl<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool> Copies<T, M, N, LHS_MN, RHS_MN> {
+impl<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool>
+    Copies<T, M, N, LHS_MN, RHS_MN>
+{
     #[inline(always)]
     fn new(p: &Params<T>, work: &Work) -> Self {
         Copies {
@@ -59,7 +74,9 @@ impl<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool> Copi
     }
 }
 
-impl<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool> Loader for Copies<T, M, N, LHS_MN, RHS_MN> {
+impl<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool> Loader
+    for Copies<T, M, N, LHS_MN, RHS_MN>
+{
     const STAGES: u32 = STAGES;
     const STAGE_BYTES: u32 = (M + N) * LINES.row_bytes();
     const ASYNCHRONOUS: bool = true;
@@ -76,7 +93,9 @@ impl<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool> Load
     fn deposit(&self, (): &(), _: Shared<u8>) {}
 }
 
-impl<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool> Staging for Copies<T, M, N, LHS_MN, RHS_MN> {
+impl<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool> Staging
+    for Copies<T, M, N, LHS_MN, RHS_MN>
+{
     const LINES: Swizzle = LINES;
     const MN_MAJOR: [bool; 2] = [LHS_MN, RHS_MN];
 }
@@ -98,7 +117,8 @@ impl<T, const ROWS: u32, const MN_MAJOR: bool> Cursor<T, ROWS, MN_MAJOR> {
 
     #[inline(always)]
     fn new(operand: &Matrices<T>, work: &Work, first_row: u32, rows: u32, depth: u32) -> Self {
-        let (thread, lines) = (thread::thread_idx(), if MN_MAJOR { Swizzle::Bytes128 } else { LINES });
+        let (thread, lines) =
+            (thread::thread_idx(), if MN_MAJOR { Swizzle::Bytes128 } else { LINES });
         let vectors = lines.row_bytes() / 16;
         let (line, along) = (thread / vectors, thread % vectors * Self::VECTOR);
         let (row, k) = if MN_MAJOR { (along, line) } else { (line, along) };
@@ -117,7 +137,8 @@ impl<T, const ROWS: u32, const MN_MAJOR: bool> Cursor<T, ROWS, MN_MAJOR> {
     fn copy_step(&mut self, operand: Shared<u8>) {
         for panel in 0..ROWS / PANEL_ROWS {
             let rows_left = self.rows_left - (panel * PANEL_ROWS) as i32;
-            let (along, lines) = if MN_MAJOR { (rows_left, self.depth_left) } else { (self.depth_left, rows_left) };
+            let (along, lines) =
+                if MN_MAJOR { (rows_left, self.depth_left) } else { (self.depth_left, rows_left) };
             let valid = if lines > 0 { along.clamp(0, Self::VECTOR as i32) as u32 } else { 0 };
             let to = operand.add(self.to + panel * 16 * THREADS).cast();
             let from = self.from.add(u64::from(panel) * self.panel_stride);

@@ -41,7 +41,9 @@ pub fn mma_gather<T: Float>(p: &Params<T>) {
     for (M, N, BLOCKS) in [(128, 128, 4), (64, 64, 1)],
 )]
 pub fn mma_gather_turing<const M: u32, const N: u32, const BLOCKS: usize>(p: &Params<f16>) {
-    mma_product::run::<f16, _, M, N, BLOCKS, 2>(p, |work| Gather::<f16, M, N, BLOCKS>::new(p, work));
+    mma_product::run::<f16, _, M, N, BLOCKS, 2>(p, |work| {
+        Gather::<f16, M, N, BLOCKS>::new(p, work)
+    });
 }
 
 struct Gather<T, const M: u32, const N: u32, const BLOCKS: usize> {
@@ -83,7 +85,9 @@ impl<T: Float, const M: u32, const N: u32, const BLOCKS: usize> Loader for Gathe
     }
 }
 
-impl<T: Float, const M: u32, const N: u32, const BLOCKS: usize> Staging for Gather<T, M, N, BLOCKS> {
+impl<T: Float, const M: u32, const N: u32, const BLOCKS: usize> Staging
+    for Gather<T, M, N, BLOCKS>
+{
     const LINES: Swizzle = LINES;
     const MN_MAJOR: [bool; 2] = [false; 2];
 }
@@ -114,7 +118,16 @@ impl<T: Float> Cursor<T> {
             true => (thread % rows, thread / rows * len),
             false => (thread / Self::STEP * len, thread % Self::STEP),
         };
-        Cursor { mn_major, row, k, from: Global::NULL, run_stride: 0, step_stride: 0, rows_left: 0, depth_left: 0 }
+        Cursor {
+            mn_major,
+            row,
+            k,
+            from: Global::NULL,
+            run_stride: 0,
+            step_stride: 0,
+            rows_left: 0,
+            depth_left: 0,
+        }
     }
 
     #[inline(always)]
@@ -132,7 +145,11 @@ impl<T: Float> Cursor<T> {
 
     #[inline(always)]
     fn load_step(&mut self, len: u32) -> [u32; MAX_HELD] {
-        let (run, other) = if self.mn_major { (self.depth_left, self.rows_left) } else { (self.rows_left, self.depth_left) };
+        let (run, other) = if self.mn_major {
+            (self.depth_left, self.rows_left)
+        } else {
+            (self.rows_left, self.depth_left)
+        };
         let valid = if other > 0 { run } else { 0 };
         let (mut held, mut from) = ([0; MAX_HELD], self.from);
         for i in 0..len {
@@ -148,7 +165,9 @@ impl<T: Float> Cursor<T> {
     fn deposit(&self, held: &[u32], operand: Shared<u8>) {
         let first = LINES.apply(self.row * LINES.row_bytes() + self.k * size_of::<T>() as u32);
         if self.mn_major {
-            let word = |i: usize| if size_of::<T>() == 2 { held[2 * i] | held[2 * i + 1] << 16 } else { held[i] };
+            let word = |i: usize| {
+                if size_of::<T>() == 2 { held[2 * i] | held[2 * i + 1] << 16 } else { held[i] }
+            };
             for vector in 0..held.len() * size_of::<T>() / 16 {
                 let words: [u32; 4] = core::array::from_fn(|i| word(4 * vector + i));
                 operand.add(first ^ (16 * vector as u32)).cast().store(words);

@@ -29,7 +29,14 @@ pub(super) const fn threads(rows: u32, columns: u32, m: usize, n: usize) -> u32 
 
 /// Multiplies this block's tile of `ROWS` by `COLUMNS`, and stores it.
 #[inline(always)]
-pub(super) fn run<T: Float, L: Staging, const ROWS: u32, const COLUMNS: u32, const M: usize, const N: usize>(
+pub(super) fn run<
+    T: Float,
+    L: Staging,
+    const ROWS: u32,
+    const COLUMNS: u32,
+    const M: usize,
+    const N: usize,
+>(
     p: &Params<T>,
     loader: impl Fn(&Work) -> L,
 ) {
@@ -37,13 +44,20 @@ pub(super) fn run<T: Float, L: Staging, const ROWS: u32, const COLUMNS: u32, con
     let work = p.schedule.work(thread::block_idx_x(), ROWS, COLUMNS);
     let (warp, warps_across) = (thread::thread_idx() / warp::SIZE, COLUMNS / (16 * N as u32));
     let (row, column) = (warp / warps_across * 16 * M as u32, warp % warps_across * 16 * N as u32);
-    let mut product = WarpProduct::<T, L, M, N> { tile: MmaTile::ZERO, row, rhs_row: ROWS + column, staging: PhantomData };
+    let mut product = WarpProduct::<T, L, M, N> {
+        tile: MmaTile::ZERO,
+        row,
+        rhs_row: ROWS + column,
+        staging: PhantomData,
+    };
     let mut loader = loader(&work);
     grid::wait_for_previous();
     multistage::run(&mut loader, &mut product, work.steps);
 
-    let (work, patch) = (Work { row: work.row + row, column: work.column + column, ..work }, Patch::of_warp(warp));
-    let spill = |i: usize, j: usize| patch.write_fragments(product.tile.0[i][2 * j..].as_flattened());
+    let (work, patch) =
+        (Work { row: work.row + row, column: work.column + column, ..work }, Patch::of_warp(warp));
+    let spill =
+        |i: usize, j: usize| patch.write_fragments(product.tile.0[i][2 * j..].as_flattened());
     p.epilogue.store_patches::<T>(&work, [M, N / 2], patch, spill);
 }
 
@@ -82,7 +96,8 @@ fn offset<L: Staging>(side: Side, first_row: u32, block: u32, slice: u32) -> u32
     let ((row_half, depth_half), line) = (side.quadrant(), warp::lane() % 8);
     let row_bytes = L::LINES.row_bytes();
     if L::MN_MAJOR[side as usize] {
-        let own = Swizzle::Bytes128.apply((8 * depth_half + line) * 128 + first_row % 64 * 2 + 16 * row_half);
+        let own = Swizzle::Bytes128
+            .apply((8 * depth_half + line) * 128 + first_row % 64 * 2 + 16 * row_half);
         ((first_row / 64 * 64 * row_bytes + own) ^ (32 * block)) + slice * 16 * 128
     } else {
         let own = L::LINES.apply((first_row + 8 * row_half + line) * row_bytes + 16 * depth_half);

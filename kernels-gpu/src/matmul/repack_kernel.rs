@@ -51,7 +51,8 @@ impl<E: Pod> Repack<E> {
 fn for_group<E: Pod>(p: &RepackParams<E>, write: impl Fn(Global<E>, u32, [E; GROUP])) {
     grid::release_next();
     let block = thread::block_idx_x();
-    let (p, block) = if block < p[0].blocks() { (p[0], block) } else { (p[1], block - p[0].blocks()) };
+    let (p, block) =
+        if block < p[0].blocks() { (p[0], block) } else { (p[1], block - p[0].blocks()) };
     let index = block * THREADS + thread::thread_idx();
     grid::wait_for_previous();
     if index >= p.groups {
@@ -68,7 +69,11 @@ fn for_group<E: Pod>(p: &RepackParams<E>, write: impl Fn(Global<E>, u32, [E; GRO
         words[i] = from.load_word_if(position + (i as u32) < p.line_len);
         from = from.add(p.from.column_stride);
     }
-    write(p.to.at([outer, inner], line, 0), position, core::array::from_fn(|i| from_word(words[i])));
+    write(
+        p.to.at([outer, inner], line, 0),
+        position,
+        core::array::from_fn(|i| from_word(words[i])),
+    );
 }
 
 /// Copies elements of two or four bytes as they are.

@@ -38,9 +38,16 @@ pub(super) struct Work {
 impl Schedule {
     /// A schedule of `tiles` (down, across) in bands of `band` tile rows, for each matrix of
     /// `batch`, with `steps` along K in slices of `slice_steps`. `None` if it has 2^31 units.
-    pub fn new(tiles: [u32; 2], band: u32, batch: [u32; 2], steps: u32, slice_steps: u32) -> Option<Self> {
+    pub fn new(
+        tiles: [u32; 2],
+        band: u32,
+        batch: [u32; 2],
+        steps: u32,
+        slice_steps: u32,
+    ) -> Option<Self> {
         let ([down, across], slices) = (tiles, steps.div_ceil(slice_steps));
-        let units = [across, slices, batch[0], batch[1]].into_iter().try_fold(down, u32::checked_mul)?;
+        let units =
+            [across, slices, batch[0], batch[1]].into_iter().try_fold(down, u32::checked_mul)?;
         let band = band.min(down);
         let last_band = (down - 1) / band;
         (units < Divisor::LIMIT).then(|| Schedule {
@@ -58,7 +65,7 @@ impl Schedule {
         })
     }
 
-        /// The number of units.
+    /// The number of units.
     #[inline(always)]
     pub fn units(&self) -> u32 {
         self.units

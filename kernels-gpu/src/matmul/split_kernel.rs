@@ -75,7 +75,7 @@ impl Pipeline for Split<'_> {
     fn become_consumer(&self) -> Sums {
         wgmma::grow_registers::<232>();
         self.0.zero_unloaded::<f32>(TILE, 2 * Self::STAGES);
-Sums { step: Accumulator::ZERO, total: [[0.0; 4]; N / 8] }
+        Sums { step: Accumulator::ZERO, total: [[0.0; 4]; N / 8] }
     }
 
     #[inline(always)]
@@ -84,7 +84,9 @@ Sums { step: Accumulator::ZERO, total: [[0.0; 4]; N / 8] }
         let rhs = stage.add(M * LINE_BYTES);
         wgmma::fence();
         // The small terms go first, while the sum is small and truncating it costs nothing.
-        for (term, &(lhs_part, rhs_part)) in [(PART_BYTES, 0), (0, PART_BYTES), (0, 0)].iter().enumerate() {
+        for (term, &(lhs_part, rhs_part)) in
+            [(PART_BYTES, 0), (0, PART_BYTES), (0, 0)].iter().enumerate()
+        {
             for slice in 0..SLICES {
                 let a = descriptor::<false>(lhs, slice).advance(lhs_part);
                 let b = descriptor::<false>(rhs, slice).advance(rhs_part);

@@ -29,7 +29,8 @@ pub(super) struct Backlog<const N: usize> {
 }
 
 impl<const N: usize> Backlog<N> {
-    pub const EMPTY: Self = Backlog { pieces: [[[0; 4]; 4]; MAX_PIECES], len: 0, at: [0; 4], staging_offset: 0 };
+    pub const EMPTY: Self =
+        Backlog { pieces: [[[0; 4]; 4]; MAX_PIECES], len: 0, at: [0; 4], staging_offset: 0 };
     const PIECES: usize = N / STORE_TILE[0] as usize;
 
     #[inline(always)]
@@ -57,7 +58,10 @@ impl<const N: usize> Backlog<N> {
         warp::sync();
         let row = Swizzle::Bytes128.apply(lane % 16 * 128 + lane / 16 * 16);
         for block in 0..4 {
-            mma::store_matrices::<4, false>(staging.add(row ^ (32 * block as u32)), self.pieces[0][block]);
+            mma::store_matrices::<4, false>(
+                staging.add(row ^ (32 * block as u32)),
+                self.pieces[0][block],
+            );
         }
         tma::fence_shared();
         warp::sync();

@@ -33,7 +33,7 @@ pub struct TmaOperand {
     /// No tile starts after this row.
     last_row: u32,
     /// Panels that hold any of its rows.
- panels: u32,
+    panels: u32,
     /// Lines in one copy.
     lines: u32,
     pub(super) mn_major: bool,
@@ -41,15 +41,25 @@ pub struct TmaOperand {
 
 impl TmaOperand {
     /// An operand of `rows` by `depth`, of which `blocks` blocks share each `tile_rows`.
-    pub fn new<T>(batch_strides: [u64; 2], mn_major: bool, [rows, depth]: [u32; 2], tile_rows: u32, blocks: u32) -> Self {
+    pub fn new<T>(
+        batch_strides: [u64; 2],
+        mn_major: bool,
+        [rows, depth]: [u32; 2],
+        tile_rows: u32,
+        blocks: u32,
+    ) -> Self {
         let line = line_len::<T>();
         let (lines, panel_lines) = if mn_major { (depth, line) } else { (rows, tile_rows) };
         TmaOperand {
             batch_steps: batch_strides.map(|stride| u32::from(stride != 0)),
             // A line that does not start on 128 bytes loads slowly.
-            last_row: rows.saturating_sub(tile_rows).next_multiple_of(if mn_major { line } else { 1 }),
+            last_row: rows.saturating_sub(tile_rows).next_multiple_of(if mn_major {
+                line
+            } else {
+                1
+            }),
             panels: if mn_major { rows.min(tile_rows).div_ceil(line) } else { 1 },
- lines: if blocks == 1 { panel_lines.min(lines) } else { panel_lines / blocks },
+            lines: if blocks == 1 { panel_lines.min(lines) } else { panel_lines / blocks },
             mn_major,
         }
     }
@@ -87,7 +97,7 @@ pub struct TmaParams {
     /// Whether the output is halves that TMA can store, and the epilogue is linear.
     pub stores_tiles: bool,
     /// For the loads of both operands.
-pub cache_policy: CachePolicy,
+    pub cache_policy: CachePolicy,
 }
 
 /// What one block loads of one operand.
@@ -110,9 +120,13 @@ impl TmaParams {
             return None;
         }
         let work = self.schedule.work(unit, rows << pairing, columns);
-        
+
         let row = work.row + (thread::block_idx_x() & pairing) * rows;
-        Some(Work { row: row.min(self.lhs.last_row), column: work.column.min(self.rhs.last_row), ..work })
+        Some(Work {
+            row: row.min(self.lhs.last_row),
+            column: work.column.min(self.rhs.last_row),
+            ..work
+        })
     }
 
     #[inline(always)]
@@ -128,14 +142,22 @@ impl TmaParams {
     #[inline(always)]
     pub(super) fn load_bytes(&self, tile: [u32; 2]) -> u32 {
         let [lhs, rhs] = self.shares(tile);
-        (lhs.operand.panels * lhs.loaded_lines() + rhs.operand.panels * rhs.loaded_lines()) * LINE_BYTES
+        (lhs.operand.panels * lhs.loaded_lines() + rhs.operand.panels * rhs.loaded_lines())
+            * LINE_BYTES
     }
 
     /// Starts loading one line's depth of the tile's rows of the lhs, followed by those of the rhs.
     #[inline(always)]
-    pub(super) fn load<T>(&self, work: &Work, step: u32, tile: [u32; 2], to: Shared<u8>, full: Mbarrier) {
+    pub(super) fn load<T>(
+        &self,
+        work: &Work,
+        step: u32,
+        tile: [u32; 2],
+        to: Shared<u8>,
+        full: Mbarrier,
+    ) {
         let [lhs, rhs] = self.shares(tile);
-        
+
         lhs.load::<T>(work.batch, work.row, step, to, full, self.cache_policy);
         rhs.load::<T>(work.batch, work.column, step, to, full, self.cache_policy);
     }
@@ -153,7 +175,11 @@ impl TmaParams {
         for turn in rolled(0..lines * vectors / threads) {
             let vector = turn * threads + thread;
             let line = vector / vectors;
-            if !(if line < lhs.rows { lhs.loads::<T>(line) } else { rhs.loads::<T>(line - lhs.rows) }) {
+            if !(if line < lhs.rows {
+                lhs.loads::<T>(line)
+            } else {
+                rhs.loads::<T>(line - lhs.rows)
+            }) {
                 for load in 0..loads {
                     Shared::base().add(load * lines * vectors + vector).store([0u32; 4]);
                 }
@@ -184,20 +210,35 @@ impl Share<'_> {
     /// Whether some block loads that line of the staged operand.
     #[inline(always)]
     fn loads<T>(&self, line: u32) -> bool {
-        let (panel, line) = if self.operand.mn_major { (line / line_len::<T>(), line % line_len::<T>()) } else { (0, line) };
+        let (panel, line) = if self.operand.mn_major {
+            (line / line_len::<T>(), line % line_len::<T>())
+        } else {
+            (0, line)
+        };
         panel < self.operand.panels && line < self.loaded_lines()
     }
 
     #[inline(always)]
-    fn load<T>(&self, batch: [u32; 2], row: u32, step: u32, stage: Shared<u8>, full: Mbarrier, policy: CachePolicy) {
+    fn load<T>(
+        &self,
+        batch: [u32; 2],
+        row: u32,
+        step: u32,
+        stage: Shared<u8>,
+        full: Mbarrier,
+        policy: CachePolicy,
+    ) {
         let line = line_len::<T>();
         let first_line = (thread::block_idx_x() & (self.blocks - 1)) * self.operand.lines;
-        let [outer, inner] = [0, 1].map(|axis| (batch[axis] * self.operand.batch_steps[axis]) as i32);
-        let (along, across) = if self.operand.mn_major { (row, step * line) } else { (step * line, row) };
+        let [outer, inner] =
+            [0, 1].map(|axis| (batch[axis] * self.operand.batch_steps[axis]) as i32);
+        let (along, across) =
+            if self.operand.mn_major { (row, step * line) } else { (step * line, row) };
         for panel in 0..self.rows / line {
             if panel == 0 || panel < self.operand.panels {
                 let to = stage.add(self.offset + (panel * line + first_line) * LINE_BYTES);
-                let at = [(along + panel * line) as i32, (across + first_line) as i32, inner, outer];
+                let at =
+                    [(along + panel * line) as i32, (across + first_line) as i32, inner, outer];
                 tma::load_with(to, self.map, at, full, (self.blocks > 1).then_some(0b11), policy);
             }
         }
@@ -207,6 +248,8 @@ impl Share<'_> {
 /// One slice of a staged operand. Only halves can be MN-major here.
 #[inline(always)]
 pub(super) fn descriptor<const MN_MAJOR: bool>(operand: Shared<u8>, slice: u32) -> Descriptor {
-    let (panel_bytes, slice_bytes) = if MN_MAJOR { (64 * LINE_BYTES, 16 * LINE_BYTES) } else { (16, 32) };
-    Descriptor::new(operand, panel_bytes, 8 * LINE_BYTES, Swizzle::Bytes128).advance(slice * slice_bytes)
+    let (panel_bytes, slice_bytes) =
+        if MN_MAJOR { (64 * LINE_BYTES, 16 * LINE_BYTES) } else { (16, 32) };
+    Descriptor::new(operand, panel_bytes, 8 * LINE_BYTES, Swizzle::Bytes128)
+        .advance(slice * slice_bytes)
 }

@@ -86,11 +86,18 @@ impl<T: Float, const M: u32, const N: usize> Pipeline for Matmul<'_, T, M, N> {
             wgmma::grow_registers::<232>();
         }
         self.0.zero_unloaded::<T>(Self::TILE, Self::STAGES);
-Sums { tile: Accumulator::ZERO, backlog: Backlog::EMPTY }
+        Sums { tile: Accumulator::ZERO, backlog: Backlog::EMPTY }
     }
 
     #[inline(always)]
-    fn multiply(&self, sums: &mut Sums<N>, consumer: Consumer, _: &Work, step: u32, stage: Shared<u8>) {
+    fn multiply(
+        &self,
+        sums: &mut Sums<N>,
+        consumer: Consumer,
+        _: &Work,
+        step: u32,
+        stage: Shared<u8>,
+    ) {
         let lhs = stage.add(consumer.warpgroup() * GROUP_ROWS * LINE_BYTES);
         let (rhs, tile, keep) = (stage.add(M * LINE_BYTES), &mut sums.tile, step > 0);
         match (Self::HALVES, self.0.lhs.mn_major, self.0.rhs.mn_major) {
@@ -116,9 +123,9 @@ Sums { tile: Accumulator::ZERO, backlog: Backlog::EMPTY }
         if Self::HALVES && self.0.stores_tiles {
             sums.backlog.store_all(self.out_map(), staging(consumer));
             if !epilogue.is_plain() {
- epilogue.finish_linear::<T>(work.column, fragments);
-}
-sums.backlog.fill::<T>(fragments, &work, epilogue.rows, epilogue.columns);
+                epilogue.finish_linear::<T>(work.column, fragments);
+            }
+            sums.backlog.fill::<T>(fragments, &work, epilogue.rows, epilogue.columns);
         } else {
             epilogue.store_fragments::<T>(&work, fragments, Patch(staging(consumer).cast()));
             // Already so, but saying it frees the backlog's registers for the code above.
@@ -137,7 +144,7 @@ sums.backlog.fill::<T>(fragments, &work, epilogue.rows, epilogue.columns);
 
 impl<'a, T: Float, const M: u32, const N: usize> Matmul<'a, T, M, N> {
     const TILE: [u32; 2] = [M, N as u32];
- const HALVES: bool = !matches!(T::DTYPE, DType::F32);
+    const HALVES: bool = !matches!(T::DTYPE, DType::F32);
     /// Blocks on a multiprocessor. The smallest tile cannot keep one busy alone.
     const BLOCKS: u32 = if N == 64 { 2 } else { 1 };
 
@@ -174,17 +181,26 @@ fn multiply_staged<T: Float, const N: usize, const LHS_MN: bool, const RHS_MN: b
 /// One TF32 step with an MN-major lhs. `wgmma` cannot transpose 32-bit elements, but it takes its
 /// lhs from registers too, and those can be filled in any order.
 #[inline(always)]
-fn multiply_turned<const N: usize>(tile: &mut Accumulator<N>, warp: u32, lhs: Shared<u8>, rhs: Shared<u8>, keep: bool) {
+fn multiply_turned<const N: usize>(
+    tile: &mut Accumulator<N>,
+    warp: u32,
+    lhs: Shared<u8>,
+    rhs: Shared<u8>,
+    keep: bool,
+) {
     let (row, depth) = (warp * 16 + warp::lane() / 4, warp::lane() % 4);
     let panel = lhs.add(row / 32 * 32 * LINE_BYTES);
     // Odd lanes read their two depths in the other order, which avoids bank conflicts.
     let swapped = depth % 2 == 1;
-    let first = Swizzle::Bytes128.apply((depth + 4 * u32::from(swapped)) * LINE_BYTES + row % 32 * 4);
+    let first =
+        Swizzle::Bytes128.apply((depth + 4 * u32::from(swapped)) * LINE_BYTES + row % 32 * 4);
     let (eight_rows, four_deep) = (32, Swizzle::Bytes128.apply(4 * LINE_BYTES));
     let mut fragments = [[0u32; 4]; SLICES as usize];
     for slice in 0..SLICES {
-        let read = |flip: u32| panel.add(first ^ flip).add(slice * 8 * LINE_BYTES).cast::<u32>().load();
-        let (a, b, c, d) = (read(0), read(eight_rows), read(four_deep), read(four_deep ^ eight_rows));
+        let read =
+            |flip: u32| panel.add(first ^ flip).add(slice * 8 * LINE_BYTES).cast::<u32>().load();
+        let (a, b, c, d) =
+            (read(0), read(eight_rows), read(four_deep), read(four_deep ^ eight_rows));
         fragments[slice as usize] = if swapped { [c, d, a, b] } else { [a, b, c, d] };
     }
     wgmma::fence();

@@ -25,7 +25,13 @@ pub trait Normalizer {
     fn merge(pieces: &Pieces<'_, impl Fn(u32) -> Summary>, options: &Options) -> Summary;
 
     /// Normalises `line`, a piece of the line of `len` elements that `summary` describes.
-    fn apply<T: Float>(line: &Line<T>, summary: Summary, len: f32, affine: Affine<T>, options: &Options);
+    fn apply<T: Float>(
+        line: &Line<T>,
+        summary: Summary,
+        len: f32,
+        affine: Affine<T>,
+        options: &Options,
+    );
 }
 
 /// The options of the norms.
@@ -99,8 +105,13 @@ impl<T: Float> Params<T> {
     /// Normalises `line`, which belongs to `tile`.
     #[inline(always)]
     fn apply<Op: Normalizer>(&self, tile: &Tile<'_>, line: &Line<T>, summary: Summary) {
-        let from_start = |table: Global<T>| if table.is_null() { table } else { table.add(tile.along.start) };
-        let affine = Affine { weight: from_start(self.affine.weight), bias: from_start(self.affine.bias), ..self.affine };
+        let from_start =
+            |table: Global<T>| if table.is_null() { table } else { table.add(tile.along.start) };
+        let affine = Affine {
+            weight: from_start(self.affine.weight),
+            bias: from_start(self.affine.bias),
+            ..self.affine
+        };
         Op::apply(line, summary, self.tiling.along.len as f32, affine, &self.options);
     }
 }
@@ -143,7 +154,11 @@ pub fn lines<T: Float, Op: Normalizer>(params: &LinesParams<T>) {
     let staged = tile.stage(&p.source);
 
     tile.for_each_line(staged, |line, number| {
-        let pieces = || summaries.add((tile.offset(1, 0) + u64::from(number)) * u64::from(p.tiling.along.tiles.get()));
+        let pieces = || {
+            summaries.add(
+                (tile.offset(1, 0) + u64::from(number)) * u64::from(p.tiling.along.tiles.get()),
+            )
+        };
         let summary = match phase {
             Phase::Apply if line.len == 0 => Summary::default(),
             Phase::Apply => pieces().load(),
@@ -189,7 +204,11 @@ pub fn clustered<T: Float, Op: Normalizer>(params: &ClusterParams<T>) {
     tile.for_each_line(staged, |line, number| {
         let load = |piece| cluster::load(piece, summaries.add(number));
         let count = if line.len == 0 { 0 } else { cut.tiles.get() };
-        p.apply::<Op>(&tile, &line, Op::merge(&Pieces { load, count, cut, team: line.team }, &p.options));
+        p.apply::<Op>(
+            &tile,
+            &line,
+            Op::merge(&Pieces { load, count, cut, team: line.team }, &p.options),
+        );
     });
 
     // No block may exit while another reads its summaries.
@@ -218,7 +237,8 @@ pub struct MergeParams {
 #[kernel(threads = THREADS, tiers = [Sm75], for Op in [Softmax, Norm])]
 pub fn merge<Op: Normalizer>(p: &MergeParams) {
     let team = p.teams.mine();
-    let line = u64::from(thread::block_idx_x()) * u64::from(p.teams.count()) + u64::from(team.index);
+    let line =
+        u64::from(thread::block_idx_x()) * u64::from(p.teams.count()) + u64::from(team.index);
     let count = if line < p.lines { p.cut.tiles.get() } else { 0 };
     let first = p.summaries.add(line * u64::from(count));
     let load = |piece: u32| first.add(piece).load();

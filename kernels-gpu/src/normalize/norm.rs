@@ -81,24 +81,36 @@ impl Normalizer for Norm {
     #[inline(always)]
     fn merge(pieces: &Pieces<'_, impl Fn(u32) -> Summary>, options: &Options) -> Summary {
         let share = 1.0 / pieces.cut.len as f32;
-        let [mean] = pieces.reduce([0.0], |[mean, ..], len| [mean * (len * share)], |[a], [b]| [a + b]);
+        let [mean] =
+            pieces.reduce([0.0], |[mean, ..], len| [mean * (len * share)], |[a], [b]| [a + b]);
         let about_the_mean = |[own_mean, sum, scale, _]: Summary, len: f32| {
             let distance = |scale| distance(own_mean, mean, scale);
-            add_squares([sum, scale], squares(mean, options, |scale| distance(scale) * distance(scale) * len))
+            add_squares(
+                [sum, scale],
+                squares(mean, options, |scale| distance(scale) * distance(scale) * len),
+            )
         };
         let [sum, scale] = pieces.reduce([0.0, UP], about_the_mean, add_squares);
         [mean, sum, scale, 0.0]
     }
 
     #[inline(always)]
-    fn apply<T: Float>(line: &Line<T>, summary: Summary, len: f32, affine: Affine<T>, options: &Options) {
+    fn apply<T: Float>(
+        line: &Line<T>,
+        summary: Summary,
+        len: f32,
+        affine: Affine<T>,
+        options: &Options,
+    ) {
         let [mean, sum, scale, _] = summary;
         let variance = fma(sum, recip_approx(len), options.eps * scale * scale);
         // The instruction would take a subnormal `eps` for 0, and make NaN of a constant line.
         let subnormal = (variance > 0.0) & (variance < f32::MIN_POSITIVE);
         let gain = rsqrt_approx(if subnormal { f32::MIN_POSITIVE } else { variance });
-        line.update([(affine.weight, one()), (affine.bias, T::zeroed())], affine.pitch, |x, [weight, bias]| {
-            fma(distance(x, mean, scale) * gain, weight, bias)
-        });
+        line.update(
+            [(affine.weight, one()), (affine.bias, T::zeroed())],
+            affine.pitch,
+            |x, [weight, bias]| fma(distance(x, mean, scale) * gain, weight, bias),
+        );
     }
 }

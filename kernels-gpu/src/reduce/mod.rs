@@ -90,7 +90,8 @@ pub fn pass<T: Float, Op: Reducer>(p: &Params<T>) {
         });
         let value = line.team.reduce_one(mine, Op::combine);
 
-        let (slot, writes) = (first_slot + u64::from(number), (line.team.member == 0) & (line.len != 0));
+        let (slot, writes) =
+            (first_slot + u64::from(number), (line.team.member == 0) & (line.len != 0));
         if Op::SELECTS && !results.indices.is_null() {
             let index = find(&line, value, mine, best_group);
             if writes {
@@ -122,7 +123,8 @@ fn find<T: Float>(line: &Line<T>, value: f32, mine: f32, group: u32) -> u32 {
     // A line that holds a NaN reduces to one.
     let matches = |x: f32| (x == value) | x.is_nan();
     let found = matches(mine) & (line.len != 0);
-    line.team.reduce_one(if found { line.find_in_group(group, matches) } else { u32::MAX }, u32::min)
+    line.team
+        .reduce_one(if found { line.find_in_group(group, matches) } else { u32::MAX }, u32::min)
 }
 
 /// An input of f32 may be the partial results for any type; others have only their own.
