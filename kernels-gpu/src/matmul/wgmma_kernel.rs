@@ -128,6 +128,9 @@ impl<T: Float, const M: u32, const N: usize> Pipeline for Matmul<'_, T, M, N> {
             sums.backlog.fill::<T>(fragments, &work, epilogue.rows, epilogue.columns);
         } else {
             epilogue.store_fragments::<T>(&work, fragments, Patch(staging(consumer).cast()));
+            // If the lanes met again only where the two branches do, ptxas would take the backlog,
+            // and so the whole main loop, for divergent, and keep it off the uniform datapath.
+            warp::sync();
             // Already so, but saying it frees the backlog's registers for the code above.
             sums.backlog = Backlog::EMPTY;
         }
