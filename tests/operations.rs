@@ -25,6 +25,7 @@ fn small_case(op: &str, dtype: DType) -> Case {
     };
     match (op, Signature::of(op).unwrap().family) {
         ("cast", _) => with(&["x"]).arg("to", "f16"),
+        ("scale", _) => with(&["x"]).arg("factor", 0.3),
         ("fill", _) => with(&["x"]).random("value", dtype, []),
         ("pad", _) => with(&["x"]).arg("pad", [1, 2]),
         ("index_select", _) => with(&["x"]).values("indices", DType::I64, [2], &[2.0, 0.0]),

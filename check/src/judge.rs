@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
-use warpsmith::Device;
+use warpsmith::{Device, Error};
 
 use crate::array::{element_count, round};
 use crate::reference::coordinates;
@@ -16,6 +16,9 @@ use crate::{AnyTensor, Case, Expected, Reference};
 // Each transfer has a fixed cost, so samples are fetched in runs of neighbours.
 const MIN_RUN: usize = 4;
 const MAX_RUNS: usize = 4096;
+
+/// No device has room for a result of this many bytes.
+const IMPOSSIBLE_BYTES: usize = 1 << 40;
 
 /// How close a right result came.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,7 +54,7 @@ impl Case {
     /// If the case fails, with the call and the first wrong element.
     #[track_caller]
     pub fn assert_on(&self, device: &Device) {
-        match self.check(device) {
+        match self.ensure_well_formed().and_then(|()| self.check(device)) {
             Ok(Outcome::Refused(why)) if self.error.is_none() => panic!("{self:?}\nrefused: {why}"),
             Ok(_) => {}
             Err(error) => panic!("{self:?}\n{error:#}"),
@@ -63,14 +66,26 @@ impl Case {
         match (call, &self.error) {
             (Ok(_), Some(why)) => bail!("the call succeeded, but must be refused: {why}"),
             (Ok(result), None) => self.judge(&result).map(Outcome::Right),
+            (Err(fault), _) if !self.is_refusal(&fault) => Err(fault),
             (Err(refusal), Some(_)) => Ok(Outcome::Refused(format!("{refusal:#}"))),
             (Err(refusal), None) => {
-                self.family()?;
+                self.ensure_well_formed()?;
                 if self.expected.is_some() || Reference::of(self).is_ok() {
                     return Err(refusal);
                 }
                 Ok(Outcome::Refused(format!("{refusal:#}")))
             }
+        }
+    }
+
+    /// Whether `error` objects to the call itself, and is not a failure of the device.
+    fn is_refusal(&self, error: &anyhow::Error) -> bool {
+        match error.downcast_ref::<Error>() {
+            None | Some(Error::Invalid { .. }) => true,
+            Some(Error::OutOfMemory { .. }) => {
+                Reference::of(self).is_ok_and(|result| result.bytes() >= IMPOSSIBLE_BYTES)
+            }
+            Some(_) => false,
         }
     }
 

@@ -4,6 +4,8 @@
 //! any device through the library's public API, and is judged by a [`Reference`] that shares no
 //! code with the library.
 //!
+//! This crate is an implementation detail of the `warpsmith` binary, and has no stable API.
+//!
 //! ```no_run
 //! use warpsmith::{DType::BF16, Device};
 //! use warpsmith_check::Case;
@@ -25,6 +27,8 @@ pub mod matrix;
 pub mod operations;
 mod reference;
 mod runner;
+#[cfg(test)]
+mod tests;
 
 pub use any_tensor::AnyTensor;
 pub use array::Array;

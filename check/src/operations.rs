@@ -23,7 +23,8 @@ pub struct Signature {
     pub ops: &'static str,
     /// Their family.
     pub family: Family,
-    /// Input names, the one that sets the type first. A final `*` stands for any ending.
+    /// Input names, the one that sets the type first. A final `*` stands for any ending, and a
+    /// final `?` marks an optional input.
     pub inputs: &'static str,
     /// Option names.
     pub options: &'static str,
@@ -55,22 +56,22 @@ pub const SIGNATURES: &[Signature] = {
         row("sum mean max min", Reduce, "x", "axes keepdim"),
         row("argmax argmin", Reduce, "x", "axis keepdim"),
         row("softmax", Normalize, "x", "axis"),
-        row("rms_norm layer_norm", Normalize, "x weight bias", "eps axis"),
+        row("rms_norm layer_norm", Normalize, "x weight? bias?", "eps axis"),
         row("cat", Arrange, "x*", "axis"),
         row("pad", Arrange, "x", "pad value"),
         row("index_select", Arrange, "x indices", "axis"),
-        row("matmul", Matmul, "lhs rhs bias residual", "scale activation slope tf32 precision"),
+        row("matmul", Matmul, "lhs rhs bias? residual?", "scale activation slope tf32 precision"),
         row(
             "conv_transpose",
             Conv,
-            "x weight bias residual second_residual alpha inv_beta",
+            "x weight bias? residual? second_residual? alpha? inv_beta?",
             "stride padding output_padding dilation groups input_slope output_scale \
              activation slope tf32 precision channels_last packed",
         ),
         row(
             "conv1d",
             Conv,
-            "x weight bias residual second_residual alpha inv_beta",
+            "x weight bias? residual? second_residual? alpha? inv_beta?",
             "stride padding dilation groups input_slope output_scale \
              activation slope tf32 precision channels_last packed",
         ),
@@ -88,8 +89,13 @@ impl Signature {
     pub(crate) fn position(&self, input: &str) -> Option<usize> {
         self.inputs.split(' ').position(|pattern| match pattern.strip_suffix('*') {
             Some(prefix) => input.starts_with(prefix),
-            None => input == pattern,
+            None => input == pattern.trim_end_matches('?'),
         })
+    }
+
+    /// The inputs that every call has.
+    pub(crate) fn required_inputs(&self) -> impl Iterator<Item = &'static str> {
+        self.inputs.split(' ').filter(|pattern| !pattern.ends_with(['*', '?']))
     }
 
     /// Whether the operations take `option`.

@@ -139,5 +139,9 @@ fn check_file(file: &Path, device: &Device, save: Option<&Path>) -> Result<Outco
     if let (Ok(result), Some(folder), Some(name)) = (&call, save, file.file_name()) {
         result.download()?.save(&folder.join(name), "out")?;
     }
-    case.judge_call(call)
+    let outcome = case.judge_call(call)?;
+    if let Err(flaw) = case.ensure_well_formed() {
+        eprintln!("warning: {}: malformed, so the library never saw it: {flaw:#}", file.display());
+    }
+    Ok(outcome)
 }

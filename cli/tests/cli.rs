@@ -78,6 +78,20 @@ fn check_saves_results_and_goes_on_after_refusals_and_failures() {
 }
 
 #[test]
+fn check_fails_a_misspelt_view_and_warns_of_a_malformed_refusal() {
+    let folder = tempdir().unwrap();
+    let misspelt = r#"{"views": {"x": {"shape": [2], "strides": [1], "ofset": 1}}}"#;
+    write_case(folder.path().join("view"), "abs", misspelt, None);
+    let check = |file| warpsmith(folder.path(), &format!("check {file}.safetensors --device cpu"));
+    assert_ran(check("view"), false, &["unknown field `ofset`"]);
+
+    let x = Tensor::<f32>::zeros(&Device::cpu(), [3]).unwrap();
+    let file = SafetensorsWriter::new().tensor("x", &x).metadata("op", "epx");
+    file.metadata("error", "on purpose").save(folder.path().join("marked.safetensors")).unwrap();
+    assert_ran(check("marked"), true, &["1 rightly refused", "warning", "malformed"]);
+}
+
+#[test]
 fn bench_writes_figures_merges_peers_and_goes_on_after_a_bad_row() {
     let folder = tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);

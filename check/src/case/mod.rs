@@ -1,6 +1,7 @@
 //! One call of one operation, and how to build it in code.
 
 mod file;
+mod form;
 mod options;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use crate::operations::{Family, Signature};
 
 /// How an operation sees a stored tensor, in elements.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct View {
     /// The size of each axis.
     pub shape: Vec<usize>,

@@ -85,7 +85,7 @@ impl Case {
 
     /// The axes to reduce. As in PyTorch, naming none reduces them all.
     pub(crate) fn reduced_axes(&self, rank: usize) -> Result<Vec<isize>> {
-        let axes = self.list(if self.op.starts_with("arg") { "axis" } else { "axes" })?;
+        let axes = self.list(if self.gives_positions() { "axis" } else { "axes" })?;
         Ok(if axes.is_empty() { (0..rank as isize).collect() } else { axes })
     }
 
@@ -100,11 +100,17 @@ impl Case {
         }
     }
 
-    /// The type of a floating-point or converted result.
+    /// Whether the operation is `argmax` or `argmin`.
+    pub(crate) fn gives_positions(&self) -> bool {
+        self.op.starts_with("arg")
+    }
+
+    /// The type of the result.
     pub(crate) fn output_dtype(&self) -> Result<DType> {
         match self.option::<String>("to")?.or(self.option("out")?) {
             Some(name) => parse_dtype(&name),
             None if self.op == "cast" => bail!("cast needs the option `to`"),
+            None if self.gives_positions() => Ok(DType::I64),
             None => self.dtype(),
         }
     }

@@ -41,6 +41,7 @@ pub struct Reference {
 impl Reference {
     /// The reference for `case`, or the reason why the call is invalid.
     pub fn of(case: &Case) -> Result<Self> {
+        case.ensure_well_formed()?;
         match case.family()? {
             Family::Unary => elementwise::unary(case),
             Family::Binary => elementwise::binary(case),

@@ -92,7 +92,7 @@ pub fn reduce(case: &Case) -> Result<Reference> {
     let extreme = move |rows: &Rows, row| {
         rows.values(row).map(|x| x as f32).reduce(pick).map_or(f64::NAN, f64::from)
     };
-    if !case.op().starts_with("arg") {
+    if !case.gives_positions() {
         return Reference::exact(dtype, shape, move |row| extreme(&rows, row));
     }
     Reference::exact(DType::I64, shape, move |row| {

@@ -81,8 +81,8 @@ fn convolve<T: Float>(
             if let Some(activation) = epilogue::activation(case)? {
                 conv = conv.activation(activation);
             }
-            if let Ok(alpha) = inputs.any("alpha") {
-                conv = with_float!(alpha.dtype(), P => conv.snake::<P>(inputs.get("alpha")?, inputs.get("inv_beta")?));
+            if case.json("activation").is_some_and(|name| name == "snake") {
+                conv = with_float!(inputs.any("alpha")?.dtype(), P => conv.snake::<P>(inputs.get("alpha")?, inputs.get("inv_beta")?));
             }
             for name in ["residual", "second_residual"] {
                 if let Some(residual) = inputs.optional(name)? {

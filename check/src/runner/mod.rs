@@ -76,6 +76,7 @@ impl Inputs {
 impl Case {
     /// Uploads the inputs and makes the call.
     pub fn run(&self, device: &Device) -> Result<AnyTensor> {
+        self.ensure_well_formed()?;
         let result = match self.widened() {
             Some(wide) => {
                 elementwise::cast::<f32>(wide.run(device)?.typed()?, self.output_dtype()?)?
