@@ -1,6 +1,6 @@
 //! What passes, what counts as a refusal, and what fails.
 
-use warpsmith::DType::{F32, I32};
+use warpsmith::DType::{BF16, F16, F32, I32};
 use warpsmith::{Device, Tensor};
 
 use crate::{Array, Case, Outcome, json};
@@ -70,5 +70,14 @@ fn a_failure_of_the_device_is_no_refusal() {
         let failure = Tensor::<f32>::zeros(&Device::cpu(), [1 << 58]).unwrap_err();
         let verdict = case.judge_call(Err(anyhow::Error::from(failure).context("input `x`")));
         assert!(format!("{:#}", verdict.unwrap_err()).contains("out of memory"));
+    }
+}
+
+#[test]
+fn a_matmul_of_halves_takes_f32_addends() {
+    let product = Case::new("matmul").random("lhs", F16, [3, 4]).random("rhs", F16, [4, 5]);
+    for name in ["bias", "residual"] {
+        product.clone().random(name, F32, [5]).assert_on(&Device::cpu());
+        product.clone().random(name, BF16, [5]).refused("mixed").assert_on(&Device::cpu());
     }
 }

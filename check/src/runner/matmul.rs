@@ -14,14 +14,14 @@ fn typed<T: Float>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
     let mut matmul = Matmul::new(inputs.get::<T>("lhs")?, inputs.get::<T>("rhs")?)
         .scale(case.number("scale", 1.0)? as f32)
         .precision(epilogue::precision(case)?);
-    if let Some(bias) = inputs.optional::<T>("bias")? {
-        matmul = matmul.bias(bias);
+    if let Ok(bias) = inputs.any("bias") {
+        matmul = with_float!(bias.dtype(), B => matmul.bias(bias.typed::<B>()?));
     }
     if let Some(activation) = epilogue::activation(case)? {
         matmul = matmul.activation(activation);
     }
-    if let Some(residual) = inputs.optional::<T>("residual")? {
-        matmul = matmul.residual(residual);
+    if let Ok(residual) = inputs.any("residual") {
+        matmul = with_float!(residual.dtype(), R => matmul.residual(residual.typed::<R>()?));
     }
     Ok(if case.output_dtype()? == DType::F32 {
         matmul.output::<f32>().run()?.into()
