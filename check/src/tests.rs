@@ -81,3 +81,20 @@ fn a_matmul_of_halves_takes_f32_addends() {
         product.clone().random(name, BF16, [5]).refused("mixed").assert_on(&Device::cpu());
     }
 }
+
+#[test]
+fn copies_honour_out() {
+    let cases = [
+        with_x("contiguous"),
+        with_inputs("cat", &["x0", "x1"]),
+        with_x("fill").random("value", F32, []),
+        with_x("pad").arg("pad", [1, 0]).arg("value", 0.3),
+        with_x("index_select").values("indices", I32, [2], &[1.0, 0.0]),
+    ];
+    for case in cases {
+        case.arg("out", "f16").assert_on(&Device::cpu());
+    }
+    with_x("argmax").arg("out", "i64").assert_on(&Device::cpu());
+    let integers = Case::new("contiguous").random("x", I32, [2]);
+    assert_fails(&integers.arg("out", "f32"), "cannot give f32 from i32");
+}

@@ -12,11 +12,11 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use warpsmith::{DType, Device, Element, Tensor};
 
 use crate::operations::Family;
-use crate::{AnyTensor, Array, Case, Reference};
+use crate::{AnyTensor, Array, Case, FLOATS, Reference};
 
 /// Evaluates `$body` with `$T` naming the floating-point type `$dtype`; other types are refused.
 #[macro_export]
@@ -84,23 +84,30 @@ impl Case {
             None => self.call(&self.upload(device)?)?,
         };
         device.synchronize()?;
+        let (given, out) = (result.dtype(), self.output_dtype()?);
+        ensure!(given == out, "{} cannot give {out} from {given}", self.op);
         Ok(result)
     }
 
-    /// For a valid call whose `out` its operation cannot give directly: the same call in f32.
+    /// Whether `out` names a type that [`call`](Self::call) cannot give without a cast after it.
+    pub fn needs_cast(&self) -> Result<bool> {
+        let out = self.output_dtype()?;
+        Ok(match self.op() {
+            "cast" | "fused" | "argmax" | "argmin" => false,
+            "matmul" if out == DType::F32 => false,
+            _ => out != self.dtype()?,
+        })
+    }
+
+    /// For a valid call on floats that needs a cast: the same call in f32.
     /// Widening is exact, so a cast of that call's result is still rounded only once.
     fn widened(&self) -> Option<Self> {
-        let (dtype, out) = (self.dtype().ok()?, self.output_dtype().ok()?);
-        let direct = match self.family().ok()? {
-            Family::Convert | Family::Fused | Family::Arrange => true,
-            Family::Matmul if out == DType::F32 => true,
-            _ => out == dtype || self.op().starts_with("arg"),
-        };
-        if direct || Reference::of(self).is_err() {
+        let castable = self.needs_cast().ok()? && FLOATS.contains(&self.dtype().ok()?);
+        if !castable || Reference::of(self).is_err() {
             return None;
         }
         let mut wide = self.clone().arg("out", "f32");
-        for array in wide.inputs.values_mut() {
+        for array in wide.inputs.values_mut().filter(|array| FLOATS.contains(&array.dtype())) {
             *array = Array::new(DType::F32, array.shape(), array.period().iter().copied());
         }
         Some(wide)
