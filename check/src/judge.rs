@@ -134,10 +134,10 @@ fn compare(reference: &Reference, positions: &[usize], values: &[f64]) -> Result
             squared_error += (value - expected.value).powi(2);
             squared_norm += expected.value.powi(2);
         }
-        if value == target || value.is_nan() && target.is_nan() {
+        if reference.is_same(value, target) {
             continue;
         }
-        if error <= expected.tolerance {
+        if expected.tolerance > 0.0 && error <= expected.tolerance {
             worst = worst.max(error / expected.tolerance);
         } else {
             wrong += 1;

@@ -35,6 +35,8 @@ pub struct Reference {
     shape: Vec<usize>,
     /// Roughly how many terms one element takes.
     cost: usize,
+    /// Whether a zero must have the right sign.
+    signed_zeros: bool,
     element: Box<dyn Fn(usize) -> Expected + Sync>,
 }
 
@@ -42,7 +44,7 @@ impl Reference {
     /// The reference for `case`, or the reason why the call is invalid.
     pub fn of(case: &Case) -> Result<Self> {
         case.ensure_well_formed()?;
-        match case.family()? {
+        let reference = match case.family()? {
             Family::Unary => elementwise::unary(case),
             Family::Binary => elementwise::binary(case),
             Family::Convert => elementwise::convert(case),
@@ -57,7 +59,11 @@ impl Reference {
             Family::Arrange => arrange::index_select(case),
             Family::Matmul => matmul::matmul(case),
             Family::Conv => conv::conv(case),
-        }
+        }?;
+        // These choose by comparing, to which the two zeros are equal.
+        let compares =
+            matches!(case.op(), "max" | "min" | "maximum" | "minimum" | "relu" | "clamp");
+        Ok(Self { signed_zeros: reference.signed_zeros && !compares, ..reference })
     }
 
     /// The result's type.
@@ -85,6 +91,12 @@ impl Reference {
         ((1 << 31) / self.cost.max(64)).max(64)
     }
 
+    /// Whether `value` is exactly `target`, an element of this result. Any NaN is as good as another.
+    pub(crate) fn is_same(&self, value: f64, target: f64) -> bool {
+        let signs_agree = value.is_sign_negative() == target.is_sign_negative();
+        value == target && (signs_agree || !self.signed_zeros) || value.is_nan() && target.is_nan()
+    }
+
     fn costing(self, cost: usize) -> Self {
         Self { cost, ..self }
     }
@@ -99,7 +111,7 @@ impl Reference {
             value: expected.get(at),
             tolerance: tolerance.as_ref().map_or(0.0, |tolerance| tolerance.get(at)),
         });
-        Ok(Self { dtype, shape, cost: 1, element })
+        Ok(Self { dtype, shape, cost: 1, signed_zeros: false, element })
     }
 
     /// A result that is fixed to the bit.
@@ -109,7 +121,7 @@ impl Reference {
         value: impl Fn(usize) -> f64 + Sync + 'static,
     ) -> Result<Self> {
         let element = Box::new(move |at| Expected { value: value(at), tolerance: 0.0 });
-        Ok(Self { dtype, shape, cost: 1, element })
+        Ok(Self { dtype, shape, cost: 1, signed_zeros: true, element })
     }
 
     /// A result that may be off by its slack, and then by one step of `dtype` when it is rounded.
@@ -123,6 +135,6 @@ impl Reference {
             let tolerance = slack + scalar::ulp(value, dtype);
             Expected { value, tolerance: if tolerance.is_finite() { tolerance } else { 0.0 } }
         });
-        Ok(Self { dtype, shape, cost: 1, element })
+        Ok(Self { dtype, shape, cost: 1, signed_zeros: false, element })
     }
 }

@@ -52,6 +52,20 @@ fn wrong_values_shapes_and_types_fail() {
 }
 
 #[test]
+fn the_sign_of_a_zero_counts_only_where_the_bits_are_promised() {
+    let of_zero = |op| Case::new(op).values("x", F32, [1], &[-0.0]);
+    for op in ["sqrt", "contiguous"] {
+        assert_eq!(judge(&of_zero(op), &[1], &[-0.0]), Ok(()));
+        assert!(judge(&of_zero(op), &[1], &[0.0]).unwrap_err().contains("expected -0e0"));
+    }
+    let stored = of_zero("sqrt").expect(Array::new(F32, &[1], [-0.0]));
+    for case in [of_zero("relu"), of_zero("max").arg("keepdim", true), of_zero("sin"), stored] {
+        assert_eq!(judge(&case, &[1], &[0.0]), Ok(()));
+        assert_eq!(judge(&case, &[1], &[-0.0]), Ok(()));
+    }
+}
+
+#[test]
 fn a_sample_includes_the_last_element() {
     let case = Case::new("neg").values("x", F32, [100, 101], &[1.0]).sampled(64);
     let mut values = vec![-1.0; 10_100];
