@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{Write, stdout};
+use std::io::{ErrorKind, Write, stdout};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -47,8 +47,7 @@ pub fn run(options: &Options) -> Result<()> {
         Choice::Sim if generated => backends::small_sim(simulated_tier()?),
         choice => choice.open()?,
     };
-    let mut jobs = if generated { matrix_jobs(&device) } else { file_jobs(options)? };
-    jobs.retain(|(name, _)| filter::matches(options.filter.as_deref(), name));
+    let jobs = if generated { matrix_jobs(&device, options) } else { file_jobs(options)? };
     ensure!(!jobs.is_empty(), "there are no cases to run");
 
     let progress = progress_bar(jobs.len())?;
@@ -92,14 +91,15 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// The conformance probes of the device's tier, if it runs kernels, then every operation's cases.
-fn matrix_jobs(device: &Device) -> Vec<Job<'static>> {
+fn matrix_jobs(device: &Device, options: &Options) -> Vec<Job<'static>> {
     let job =
         |case: Case| -> Job { (case.to_string(), Box::new(move |device| case.check(device))) };
     let probe_job =
         |probe: Probe| -> Job { (probe.name.clone(), Box::new(move |device| probe.check(device))) };
     let arch = device.info().arch;
     let probes = probes().into_iter().filter(|probe| arch.is_some_and(|arch| probe.runs_on(arch)));
-    probes.map(probe_job).chain(matrix::for_device(device).into_iter().map(job)).collect()
+    let jobs = probes.map(probe_job).chain(matrix::for_device(device).into_iter().map(job));
+    jobs.filter(|(name, _)| filter::matches(options.filter.as_deref(), name)).collect()
 }
 
 fn file_jobs(options: &Options) -> Result<Vec<Job<'_>>> {
@@ -113,6 +113,10 @@ fn file_jobs(options: &Options) -> Result<Vec<Job<'_>>> {
     if let Some(folder) = save {
         prepare_folder(folder, &files, &seen)?;
     }
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        filter::matches(options.filter.as_deref(), &name)
+    });
     let job = |file: PathBuf| -> Job {
         (file.display().to_string(), Box::new(move |device| check_file(&file, device, save)))
     };
@@ -134,10 +138,18 @@ fn prepare_folder(folder: &Path, files: &[PathBuf], canonical: &HashSet<PathBuf>
 }
 
 fn check_file(file: &Path, device: &Device, save: Option<&Path>) -> Result<Outcome> {
+    let target = save.zip(file.file_name()).map(|(folder, name)| folder.join(name));
+    // An earlier run's result must not pass for this one's.
+    if let Some(target) = &target
+        && let Err(error) = fs::remove_file(target)
+        && error.kind() != ErrorKind::NotFound
+    {
+        bail!("cannot remove {}: {error}", target.display());
+    }
     let case = Case::load(file)?;
     let call = case.run(device);
-    if let (Ok(result), Some(folder), Some(name)) = (&call, save, file.file_name()) {
-        result.download()?.save(&folder.join(name), "out")?;
+    if let (Ok(result), Some(target)) = (&call, &target) {
+        result.download()?.save(target, "out")?;
     }
     let outcome = case.judge_call(call)?;
     if let Err(flaw) = case.ensure_well_formed() {

@@ -92,6 +92,26 @@ fn check_fails_a_misspelt_view_and_warns_of_a_malformed_refusal() {
 }
 
 #[test]
+fn check_removes_the_earlier_result_of_a_refused_case() {
+    let folder = tempdir().unwrap();
+    for (args, saved) in [(r#"{"axes": [0]}"#, true), (r#"{"axes": [4]}"#, false)] {
+        write_case(folder.path().join("sum"), "sum", args, None);
+        assert_ran(warpsmith(folder.path(), "check . --device cpu --save out"), true, &[]);
+        assert_eq!(folder.path().join("out/sum.safetensors").exists(), saved);
+    }
+}
+
+#[test]
+fn check_filters_by_the_file_name_alone() {
+    let folder = tempdir().unwrap();
+    fs::create_dir(folder.path().join("neg")).unwrap();
+    for op in ["abs", "neg"] {
+        write_case(folder.path().join("neg").join(op), op, "{}", None);
+    }
+    assert_ran(warpsmith(folder.path(), "check neg --device cpu -f neg"), true, &[": 1 right"]);
+}
+
+#[test]
 fn bench_writes_figures_merges_peers_and_goes_on_after_a_bad_row() {
     let folder = tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
