@@ -53,6 +53,7 @@ fn every_cell_is_true(device: &Device) {
             for case in [DType::I32, DType::I64].map(|dtype| small_case(op, dtype)) {
                 match row[column] {
                     "all" => case.assert_on(device),
+                    // The library call would not compile, so it is the runner that refuses.
                     "floats" => case.refused("not a float").assert_on(device),
                     other => panic!("unknown cell `{other}`"),
                 }
