@@ -42,7 +42,7 @@ pub fn row(
             peer = Some("cuBLAS");
         }
         _ if workload.is_ceiling() && is_gpu(device) => {
-            contestants.push(Box::new(DriverCopy::new(device, &inputs, bytes / 2)?));
+            contestants.push(Box::new(DriverCopy::new(device, &inputs, case.input_bytes())?));
             peer = Some("memcpy");
         }
         _ => {}
@@ -106,6 +106,7 @@ struct DriverCopy<'a> {
     device: &'a Device,
     inputs: &'a [Inputs],
     outputs: Vec<Tensor<i32>>,
+    /// The size of each copy's input, which is contiguous.
     bytes: usize,
 }
 

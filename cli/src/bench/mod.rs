@@ -133,8 +133,8 @@ fn choose_workloads(options: &Options, device: &Device) -> Result<Vec<Workload>>
     workloads.sort_by_key(|workload| !workload.is_ceiling());
     ensure!(!workloads.is_empty(), "there are no rows to run");
     for workload in workloads.iter().filter(|workload| workload.family().is_some()) {
-        for field in workload.unknown_fields() {
-            eprintln!("warning: {workload}: ignoring the unknown field `{field}`");
+        for field in workload.ignored_fields() {
+            eprintln!("warning: {workload}: ignoring the field `{field}`");
         }
     }
     Ok(workloads)

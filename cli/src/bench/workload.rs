@@ -10,14 +10,17 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use warpsmith::DType;
-use warpsmith_check::operations::{Family, Signature};
+use warpsmith_check::operations::{Family, SIGNATURES, Signature};
 use warpsmith_check::{Case, parse_dtype};
 
-/// Fields that describe the inputs. Any other field is an option of the operation.
-const SIZES: [&str; 14] = [
-    "batch", "m", "n", "k", "layout", "c_in", "c_out", "size", "kernel", "shape", "rhs", "permute",
-    "axes", "inputs",
-];
+/// The fields that describe the inputs, for each kind of row.
+const MATMUL_FIELDS: &[&str] = &["batch", "m", "n", "k", "layout"];
+const CONV_FIELDS: &[&str] = &["batch", "c_in", "c_out", "size", "kernel"];
+const FUSED_FIELDS: &[&str] = &["inputs"];
+const BINARY_FIELDS: &[&str] = &["shape", "permute", "rhs"];
+const AXIS_FIELDS: &[&str] = &["shape", "permute", "axes"];
+const UNARY_FIELDS: &[&str] = &["shape", "permute"];
+const STREAM_FIELDS: &[&str] = &["shape"];
 
 /// One row of a workloads file.
 #[derive(Clone, Deserialize)]
@@ -68,13 +71,18 @@ impl Workload {
         !self.fields.keys().any(|name| self.is_option(name))
     }
 
-    /// Fields that mean nothing to the operation.
-    pub fn unknown_fields(&self) -> impl Iterator<Item = &String> {
-        self.fields.keys().filter(|name| !SIZES.contains(&name.as_str()) && !self.is_option(name))
+    /// Fields that the row does not take, and that cannot be meant to change its problem.
+    pub fn ignored_fields(&self) -> impl Iterator<Item = &String> {
+        self.foreign_fields().filter(|name| !self.would_change_the_problem(name))
     }
 
     pub fn problem(&self) -> Result<Problem> {
         let family = self.family().with_context(|| format!("unknown operation `{}`", self.op))?;
+        let untimed = matches!(family, Family::Arrange | Family::AllReduce) || self.op == "fill";
+        ensure!(!untimed, "{} has no benchmark", self.op);
+        if let Some(name) = self.foreign_fields().find(|name| self.would_change_the_problem(name)) {
+            bail!("{} rows do not take the field `{name}`", self.op);
+        }
         let mut case = Case::new(self.operation());
         for (name, value) in self.fields.iter().filter(|(name, _)| self.is_option(name)) {
             case = case.arg(name, value);
@@ -86,11 +94,45 @@ impl Workload {
             }
             name => parse_dtype(name)?,
         };
-        match family {
-            Family::Matmul => self.matmul(case, dtype),
-            Family::Conv => self.conv(case, dtype),
-            _ => Ok(Problem { case: self.memory_bound(case, family, dtype)?, flops: 0.0 }),
-        }
+        let problem = match family {
+            Family::Matmul => self.matmul(case, dtype)?,
+            Family::Conv => self.conv(case, dtype)?,
+            _ => Problem { case: self.memory_bound(case, family, dtype)?, flops: 0.0 },
+        };
+        problem.case.ensure_well_formed()?;
+        ensure!(!problem.case.needs_cast()?, "{} cannot give this `out` in one call", self.op);
+        Ok(problem)
+    }
+
+    /// The fields that neither describe this row's inputs nor are options of its operation.
+    fn foreign_fields(&self) -> impl Iterator<Item = &String> {
+        let own = match self.family() {
+            Some(Family::Matmul) => MATMUL_FIELDS,
+            Some(Family::Conv) => CONV_FIELDS,
+            Some(Family::Fused) => FUSED_FIELDS,
+            Some(Family::Binary) => BINARY_FIELDS,
+            Some(Family::Reduce | Family::Normalize) => AXIS_FIELDS,
+            _ if self.is_ceiling() => STREAM_FIELDS,
+            _ => UNARY_FIELDS,
+        };
+        self.fields
+            .keys()
+            .filter(move |name| !own.contains(&name.as_str()) && !self.is_option(name))
+    }
+
+    /// Whether other rows take the field `name`, and its value here is not their default.
+    fn would_change_the_problem(&self, name: &str) -> bool {
+        let describes_inputs = [MATMUL_FIELDS, CONV_FIELDS, FUSED_FIELDS, BINARY_FIELDS]
+            .iter()
+            .any(|fields| fields.contains(&name));
+        let is_option = SIGNATURES.iter().any(|signature| signature.has_option(name));
+        let value = &self.fields[name];
+        let is_default = match name {
+            "batch" => *value == 1,
+            "output_padding" => *value == 0 || *value == json!([0]),
+            _ => false,
+        };
+        (describes_inputs || is_option) && !is_default && !value.is_null()
     }
 
     fn operation(&self) -> &str {
@@ -162,35 +204,51 @@ impl Workload {
             _ => self.field("shape")?,
         };
         let first = if family == Family::Binary { "lhs" } else { "x" };
-        let case = match self.optional::<Vec<usize>>("permute")? {
+        let (mut case, seen) = match self.optional::<Vec<usize>>("permute")? {
             Some(axes) => {
                 let complete =
                     axes.len() == shape.len() && (0..axes.len()).all(|a| axes.contains(&a));
                 ensure!(complete, "`permute` must name each axis once");
-                case.permuted(first, dtype, &shape, axes)
+                let seen = axes.iter().map(|&axis| shape[axis]).collect();
+                (case.permuted(first, dtype, &shape, axes), seen)
             }
-            None => case.random(first, dtype, &shape),
+            None => (case.random(first, dtype, &shape), shape),
         };
-        let from_end = |back| shape.iter().rev().nth(back).copied().context("`shape` is too short");
+        let axis = self.single_axis()?;
+        if let Some(axis) = axis {
+            case = case.arg("axis", axis);
+        }
+        let size_along = |axis: isize| {
+            let start = if axis < 0 { seen.len() } else { 0 };
+            let size = start.checked_add_signed(axis).and_then(|index| seen.get(index));
+            size.copied().with_context(|| format!("`shape` has no axis {axis}"))
+        };
         Ok(match family {
-            Family::Binary => case.random("rhs", dtype, self.optional("rhs")?.unwrap_or(shape)),
+            Family::Binary => case.random("rhs", dtype, self.optional("rhs")?.unwrap_or(seen)),
             Family::Snake => {
-                let per_channel = [from_end(1)?, 1];
-                case.random("alpha", DType::F32, per_channel).random(
-                    "inv_beta",
-                    DType::F32,
-                    per_channel,
-                )
+                let per_channel = [size_along(-2)?, 1];
+                let case = case.random("alpha", DType::F32, per_channel);
+                case.random("inv_beta", DType::F32, per_channel)
             }
             Family::Normalize if self.op != "softmax" => {
-                case.random("weight", dtype, [from_end(0)?])
+                case.random("weight", dtype, [size_along(axis.unwrap_or(-1))?])
             }
-            Family::Reduce if self.op.starts_with("arg") && self.fields.contains_key("axes") => {
-                case.arg("axis", self.field::<[isize; 1]>("axes")?[0])
-            }
-            Family::Arrange | Family::AllReduce => bail!("{} has no benchmark", self.op),
+            // The factor has no bearing on the time, so a row may leave it out.
+            _ if self.op == "scale" && !self.fields.contains_key("factor") => case.arg("factor", 2),
             _ => case,
         })
+    }
+
+    /// For an operation along one axis: its `axis`, which may be written as `axes` of one.
+    fn single_axis(&self) -> Result<Option<isize>> {
+        if !self.is_option("axis") {
+            return Ok(None);
+        }
+        match (self.optional("axis")?, self.optional::<Vec<isize>>("axes")?.as_deref()) {
+            (axis, None) => Ok(axis),
+            (None, Some(&[axis])) => Ok(Some(axis)),
+            _ => bail!("{} takes one axis, in either `axis` or `axes`", self.op),
+        }
     }
 }
 
@@ -202,4 +260,67 @@ impl fmt::Display for Workload {
 
 fn product(sizes: &[usize]) -> f64 {
     sizes.iter().map(|&size| size as f64).product()
+}
+
+#[cfg(test)]
+mod tests {
+    use warpsmith_check::Reference;
+
+    use super::*;
+
+    /// An f32 row with these fields, whose `shape` is `[3, 5]`.
+    fn row(op: &str, mut fields: Value) -> Workload {
+        let common = json!({"op": op, "name": "row", "dtype": "f32", "shape": [3, 5]});
+        fields.as_object_mut().unwrap().extend(common.as_object().unwrap().clone());
+        serde_json::from_value(fields).unwrap()
+    }
+
+    /// The valid call that a row stands for, or why there is none.
+    fn call(workload: &Workload) -> String {
+        let case = workload.problem().map(|problem| problem.case);
+        let valid = case.and_then(|case| Reference::of(&case).map(|_| case.to_string()));
+        valid.unwrap_or_else(|error| format!("failed: {error:#}"))
+    }
+
+    #[test]
+    fn every_field_of_the_built_in_lists_is_understood() {
+        let lists =
+            [include_str!("../../workloads/gpu.json"), include_str!("../../workloads/cpu.json")];
+        for workload in
+            lists.map(|list| serde_json::from_str::<Vec<Workload>>(list).unwrap()).concat()
+        {
+            assert_eq!(workload.foreign_fields().next(), None, "{workload}");
+            assert!(call(&workload).starts_with(workload.operation()), "{}", call(&workload));
+        }
+    }
+
+    #[test]
+    fn a_row_times_the_problem_that_it_states_or_fails() {
+        let transposed = || json!({"permute": [1, 0]});
+        let rows = [
+            ("softmax", json!({"axes": [0]}), "softmax x=f32[3, 5] axis=0"),
+            ("rms_norm", json!({"axis": 0}), "weight=f32[3] axis=0"),
+            ("layer_norm", transposed(), "weight=f32[3]"),
+            ("snake", transposed(), "alpha=f32[5, 1]"),
+            ("add", transposed(), "rhs=f32[5, 3]"),
+            ("scale", json!({}), "factor=2"),
+            ("softmax", json!({"axes": [0, 1]}), "failed: softmax takes one axis"),
+            ("exp", json!({"batch": 8}), "failed: exp rows do not take the field `batch`"),
+            ("sum", json!({"axis": 0}), "failed: sum rows do not take the field `axis`"),
+            ("exp", json!({"out": "f16"}), "failed: exp cannot give this `out`"),
+            ("stream", json!({"out": "f16"}), "failed: stream cannot give this `out`"),
+            ("fill", json!({}), "failed: fill has no benchmark"),
+        ];
+        for (op, fields, phrase) in rows {
+            let call = call(&row(op, fields));
+            assert!(call.contains(phrase), "{call}");
+        }
+    }
+
+    #[test]
+    fn harmless_fields_are_ignored() {
+        let workload = row("exp", json!({"batch": 1, "note": "from a decoder"}));
+        assert_eq!(call(&workload), "exp x=f32[3, 5]");
+        assert_eq!(Vec::from_iter(workload.ignored_fields()), ["batch", "note"]);
+    }
 }
