@@ -1,9 +1,10 @@
 //! The method: device events around replays of graphs, the contestants in alternating order.
 
+use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
-use warpsmith::{Device, Error, Graph};
+use warpsmith::{Device, Graph};
 use warpsmith_check::AnyTensor;
 
 /// A replay should last this long, so that the gap between replays does not count.
@@ -42,10 +43,20 @@ pub fn race(
     let affordable_rounds = TOTAL.div_duration_f64(slowest_call) as usize / calls;
     let rounds = rounds.unwrap_or(affordable_rounds.clamp(5, 15));
 
+    // A graph's body can return only the library's errors, so a contestant's goes around it.
+    let (report, failures) = mpsc::channel::<anyhow::Error>();
+    let first_failure = || failures.try_recv().map_or(Ok(()), Err);
     let mut graphs = Vec::new();
     for contestant in contestants.iter_mut() {
-        let mut body = move || (0..calls).try_for_each(|call| contestant.call(call % copies));
-        graphs.push(Graph::capture(device, move || body().map_err(library_error))?);
+        let report = report.clone();
+        let graph = Graph::capture(device, move || {
+            if let Err(error) = (0..calls).try_for_each(|call| contestant.call(call % copies)) {
+                report.send(error).ok();
+            }
+            Ok(())
+        });
+        first_failure()?;
+        graphs.push(graph?);
     }
     // Nothing waits from here to the last event, so the GPU never idles while the host launches.
     graphs.iter_mut().try_for_each(Graph::replay)?;
@@ -59,6 +70,7 @@ pub fn race(
         }
         order.reverse();
     }
+    first_failure()?;
 
     let mut times = vec![Vec::new(); graphs.len()];
     for (index, start, end) in &laps {
@@ -72,8 +84,33 @@ fn median(mut times: Vec<Duration>) -> Duration {
     (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2
 }
 
-fn library_error(error: anyhow::Error) -> Error {
-    error
-        .downcast()
-        .unwrap_or_else(|error| Error::Invalid { op: "bench", message: format!("{error:#}") })
+#[cfg(test)]
+mod tests {
+    use anyhow::Context;
+
+    use super::*;
+
+    struct Failing {
+        calls_left: usize,
+    }
+
+    impl Contestant for Failing {
+        fn call(&mut self, _copy: usize) -> Result<()> {
+            self.calls_left = self.calls_left.checked_sub(1).context("worn out")?;
+            Ok(())
+        }
+
+        fn result(&self) -> Option<AnyTensor> {
+            None
+        }
+    }
+
+    #[test]
+    fn a_failure_in_a_capture_or_a_replay_ends_the_race() {
+        for calls_left in [2, 2 + MAX_CALLS_PER_REPLAY] {
+            let mut contestants: [Box<dyn Contestant>; 1] = [Box::new(Failing { calls_left })];
+            let error = race(&Device::cpu(), &mut contestants, 1, Some(300)).unwrap_err();
+            assert_eq!(error.to_string(), "worn out");
+        }
+    }
 }
