@@ -129,10 +129,45 @@ fn bench_writes_figures_merges_peers_and_goes_on_after_a_bad_row() {
     assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["op"])), ["stream", "matmul", "exp"]);
     approx::assert_relative_eq!(figure(1, "tflops") * figure(1, "us"), 8192e-6, epsilon = 1e-9);
     approx::assert_relative_eq!(figure(2, "gbps") * figure(2, "us"), 2.0, epsilon = 1e-9);
+    assert!(rows.iter().all(|row| row.get("of_ceiling").is_none()), "a CPU has no ceiling");
 
     let peers = json!([{"op": "exp", "name": "tiny", "dtype": "f16", "us": 3.0 * figure(2, "us")}]);
     fs::write(path("peers.json"), peers.to_string()).unwrap();
     let run = warpsmith(folder.path(), "bench --load out.json --peers peers.json --chart c.svg");
     assert_ran(run, true, &["exp vs PyTorch", "3.00x"]);
     assert!(fs::read_to_string(path("c.svg")).unwrap().contains("tiny f16: 3.00x"));
+}
+
+#[test]
+fn bench_reloads_with_new_peers_and_rejects_what_it_cannot_honour() {
+    let folder = tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let row = |op: &str, name: &str, gbps: f64, peer: &str| {
+        json!({
+            "op": op, "name": name, "dtype": "f32", "us": 10.0, "gbps": gbps,
+            "peer": peer, "peer_us": 20.0,
+        })
+    };
+    let results = json!([
+        row("stream", "ceiling", 1000.0, "memcpy"),
+        row("exp", "full", 500.0, "PyTorch"),
+        row("exp", "empty", 0.0, "PyTorch"),
+        row("matmul", "no-rows", 1.0, "cuBLAS"),
+    ]);
+    fs::write(path("old.json"), results.to_string()).unwrap();
+    let peers = json!([{"op": "exp", "name": "full", "dtype": "f32", "us": 70.0}]);
+    fs::write(path("peers.json"), peers.to_string()).unwrap();
+    let bench = |arguments| warpsmith(folder.path(), &format!("bench {arguments}"));
+
+    let run = bench("--load old.json --peers peers.json --json new.json");
+    assert_ran(run, true, &["7.00x exp full", "|    1 |          0.50x | 0.50x exp full"]);
+    let rows = read_json(path("new.json"));
+    let column = |name| Vec::from_iter(rows.iter().map(|row| row[name].as_f64()));
+    assert_eq!(column("peer_us"), [Some(20.0), Some(70.0), None, Some(20.0)]);
+    assert_eq!(column("of_ceiling"), [None, Some(0.5), None, None]);
+
+    assert_ran(bench("--load new.json exp"), true, &["7.00x", "50%"]);
+    assert_ran(bench("--load old.json softmax"), false, &["no rows"]);
+    assert_ran(bench("--load old.json --device cpu"), false, &["cannot be used with"]);
+    assert_ran(bench("--device cpu --peers peers.json"), false, &["--peers has GPU times"]);
 }

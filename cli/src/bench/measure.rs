@@ -8,7 +8,7 @@ use warpsmith_check::{AnyTensor, Case, Inputs, Reference, with_tensor};
 
 use super::cublas::Cublas;
 use super::is_gpu;
-use super::report::Row;
+use super::report::{DRIVER_COPY, Row};
 use super::timing::{Contestant, race};
 use super::workload::{Problem, Workload};
 
@@ -43,7 +43,7 @@ pub fn row(
         }
         _ if workload.is_ceiling() && is_gpu(device) => {
             contestants.push(Box::new(DriverCopy::new(device, &inputs, case.input_bytes())?));
-            peer = Some("memcpy");
+            peer = Some(DRIVER_COPY);
         }
         _ => {}
     }

@@ -17,8 +17,8 @@ use serde::de::DeserializeOwned;
 use warpsmith::{Device, DeviceKind};
 
 use self::cublas::Cublas;
-use self::report::{Row, TABLE_HEADER};
-use self::workload::Workload;
+use self::report::{DRIVER_COPY, PYTORCH, Row, TABLE_HEADER};
+use self::workload::{Workload, is_memory_bound};
 use crate::device::{Choice, describe};
 use crate::{filter, isolated, progress_bar};
 
@@ -41,11 +41,11 @@ pub struct Options {
     /// Timed replays per row [default: 5 to 15, fewer for slow rows]
     #[arg(long)]
     rounds: Option<NonZero<u16>>,
-    /// PyTorch's times, from benches/pytorch.py, for the rows that have no other peer
+    /// PyTorch's GPU times, from benches/pytorch.py, for the rows that have no other peer
     #[arg(long, value_name = "FILE")]
     peers: Option<PathBuf>,
     /// Report the results that --json wrote to this file, and run nothing
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["workloads", "random", "rounds"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["device", "workloads", "random", "rounds"])]
     load: Option<PathBuf>,
     /// Write the results as JSON
     #[arg(long, value_name = "FILE")]
@@ -77,7 +77,12 @@ pub fn run(options: &Options) -> Result<()> {
 /// Times each chosen workload, and returns how many failed.
 fn measure_all(options: &Options, table: &mut Table) -> Result<usize> {
     let device = options.device.open()?;
-    let workloads = choose_workloads(options, &device)?;
+    ensure!(
+        options.peers.is_none() || is_gpu(&device),
+        "--peers has GPU times, which cannot be set beside {}",
+        describe(&device)
+    );
+    let workloads = choose_workloads(options, is_gpu(&device))?;
     let mut title = describe(&device);
     let mut cublas = None;
     if is_gpu(&device) && workloads.iter().any(|workload| workload.op == "matmul") {
@@ -92,7 +97,16 @@ fn measure_all(options: &Options, table: &mut Table) -> Result<usize> {
     for workload in &workloads {
         progress.set_message(workload.to_string());
         let line = match isolated(|| measure::row(workload, &device, cublas.as_ref(), rounds)) {
-            Ok(row) => table.push(row).table_line(),
+            Ok(row) if workload.implicit => table.relate(row).table_line(),
+            Ok(row) => {
+                let row = table.relate(row);
+                table.rows.push_mut(row).table_line()
+            }
+            Err(error) if workload.implicit => {
+                progress.suspend(|| eprintln!("No ceiling: {error:#}"));
+                progress.inc(1);
+                continue;
+            }
             Err(error) => {
                 failures += 1;
                 format!("FAILED {workload}: {error:#}")
@@ -105,19 +119,23 @@ fn measure_all(options: &Options, table: &mut Table) -> Result<usize> {
 }
 
 fn reload(path: &Path, options: &Options, table: &mut Table) -> Result<()> {
-    let rows: Vec<Row> = read_json(path)?;
-    writeln!(stdout(), "{TABLE_HEADER}")?;
-    for row in rows {
-        let name = format!("{} {} {}", row.op, row.name, row.dtype);
-        if filter::matches(options.filter.as_deref(), &name) {
-            writeln!(stdout(), "{}", table.push(row).table_line())?;
-        }
+    let mut rows: Vec<Row> = read_json(path)?;
+    if options.peers.is_some() {
+        rows = rows.into_iter().map(|row| table.relate(row)).collect();
     }
+    rows.retain(|row| {
+        let name = format!("{} {} {}", row.op, row.name, row.dtype);
+        filter::matches(options.filter.as_deref(), &name)
+    });
+    ensure!(!rows.is_empty(), "there are no rows to report");
+    writeln!(stdout(), "{TABLE_HEADER}")?;
+    rows.iter().try_for_each(|row| writeln!(stdout(), "{}", row.table_line()))?;
+    table.rows = rows;
     Ok(())
 }
 
-fn choose_workloads(options: &Options, device: &Device) -> Result<Vec<Workload>> {
-    let (built_in, largest) = match is_gpu(device) {
+fn choose_workloads(options: &Options, on_gpu: bool) -> Result<Vec<Workload>> {
+    let (built_in, largest) = match on_gpu {
         true => (include_str!("../../workloads/gpu.json"), 8192),
         false => (include_str!("../../workloads/cpu.json"), 512),
     };
@@ -128,7 +146,10 @@ fn choose_workloads(options: &Options, device: &Device) -> Result<Vec<Workload>>
     };
     let chosen =
         |workload: &Workload| filter::matches(options.filter.as_deref(), &workload.to_string());
-    let needs_ceiling = workloads.iter().any(|w| chosen(w) && w.is_memory_bound());
+    let needs_ceiling = on_gpu && workloads.iter().any(|w| chosen(w) && is_memory_bound(&w.op));
+    if needs_ceiling && !workloads.iter().any(Workload::is_ceiling) {
+        workloads.push(Workload::implicit_ceiling());
+    }
     workloads.retain(|workload| chosen(workload) || workload.is_ceiling() && needs_ceiling);
     workloads.sort_by_key(|workload| !workload.is_ceiling());
     ensure!(!workloads.is_empty(), "there are no rows to run");
@@ -148,21 +169,27 @@ struct Table {
 }
 
 impl Table {
-    fn push(&mut self, mut row: Row) -> &Row {
+    /// Sets `row` beside its peer and the ceiling, or takes the ceiling from it.
+    fn relate(&mut self, mut row: Row) -> Row {
         let same =
             |peer: &&Row| (&peer.op, &peer.name, &peer.dtype) == (&row.op, &row.name, &row.dtype);
         let pytorch_us = self.peers.iter().find(same).map(|peer| peer.us);
-        if row.peer_us.is_none() && pytorch_us.is_some() {
-            (row.peer, row.peer_us) = (Some("PyTorch".into()), pytorch_us);
+        if row.peer_us.is_none() || row.peer.as_deref() == Some(PYTORCH) {
+            (row.peer, row.peer_us) = (pytorch_us.map(|_| PYTORCH.into()), pytorch_us);
         }
-        if row.op == "stream" {
-            // Whoever moves the bytes fastest sets the ceiling, so a slow kernel cannot lower it.
-            let fastest_us = [row.peer_us, pytorch_us].into_iter().flatten().fold(row.us, f64::min);
-            self.ceiling_gbps = Some(row.gbps * row.us / fastest_us);
-        } else if let Some(ceiling) = self.ceiling_gbps.filter(|_| row.tflops == 0.0) {
-            row.of_ceiling = Some(row.gbps / ceiling);
+        // An empty row moves no bytes, and says nothing about bandwidth.
+        if row.gbps > 0.0 {
+            // Only a GPU has a ceiling: a CPU's rows fit its cache, and its stream times page faults.
+            if row.peer.as_deref() == Some(DRIVER_COPY) {
+                // Whoever moves the bytes fastest sets the ceiling, so a slow kernel cannot lower it.
+                let fastest_us =
+                    [row.peer_us, pytorch_us].into_iter().flatten().fold(row.us, f64::min);
+                self.ceiling_gbps = Some(row.gbps * row.us / fastest_us);
+            } else if let Some(ceiling) = self.ceiling_gbps.filter(|_| is_memory_bound(&row.op)) {
+                row.of_ceiling = Some(row.gbps / ceiling);
+            }
         }
-        self.rows.push_mut(row)
+        row
     }
 }
 
@@ -179,4 +206,31 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
 
 fn write(path: &Path, text: String) -> Result<()> {
     fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::Command;
+
+    /// The operation of each row that would run, and whether the row is implicit.
+    fn chosen(arguments: &[&str], on_gpu: bool) -> Vec<(String, bool)> {
+        let command = Command::parse_from([&["warpsmith", "bench"], arguments].concat());
+        let Command::Bench(options) = command else { unreachable!() };
+        let workloads = choose_workloads(&options, on_gpu).unwrap();
+        workloads.into_iter().map(|workload| (workload.op, workload.implicit)).collect()
+    }
+
+    #[test]
+    fn a_gpu_measures_the_ceiling_for_memory_bound_rows() {
+        let row = |op: &str, implicit| (op.to_owned(), implicit);
+        let no_stream = concat!(env!("CARGO_MANIFEST_DIR"), "/workloads/cpu.json");
+        let exp = ["exp f32", "--workloads", no_stream];
+        assert_eq!(chosen(&exp, true), [row("stream", true), row("exp", false)]);
+        assert_eq!(chosen(&exp, false), [row("exp", false)]);
+        assert_eq!(chosen(&["exp f32"], true), [row("stream", false), row("exp", false)]);
+        assert_eq!(chosen(&["--random", "1"], true), [row("matmul", false)]);
+    }
 }

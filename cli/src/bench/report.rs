@@ -4,6 +4,13 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
+use super::workload::is_memory_bound;
+
+/// The peer of a `stream` row on a GPU.
+pub const DRIVER_COPY: &str = "memcpy";
+/// The peer whose times come from `--peers`.
+pub const PYTORCH: &str = "PyTorch";
+
 /// The figures of one workload, as the JSON output has them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Row {
@@ -39,7 +46,7 @@ pub const TABLE_HEADER: &str = "\
 impl Row {
     /// How many times faster than the peer.
     pub fn speedup(&self) -> Option<f64> {
-        self.peer_us.map(|peer_us| peer_us / self.us)
+        self.peer_us.map(|peer_us| peer_us / self.us).filter(|speedup| speedup.is_normal())
     }
 
     /// The row under [`TABLE_HEADER`].
@@ -80,7 +87,8 @@ impl<'a> Group<'a> {
         let mut groups: Vec<Self> = Vec::new();
         for row in rows.iter().filter(|row| row.op != "stream") {
             let (Some(peer), Some(speedup)) = (&row.peer, row.speedup()) else { continue };
-            let dtype = if row.tflops > 0.0 { format!(" {}", row.dtype) } else { String::new() };
+            let dtype =
+                if is_memory_bound(&row.op) { String::new() } else { format!(" {}", row.dtype) };
             let title = format!("{}{dtype} vs {peer}", row.op);
             match groups.iter_mut().find(|group| group.title == title) {
                 Some(group) => group.figures.push((row, speedup)),

@@ -29,6 +29,9 @@ pub struct Workload {
     pub name: String,
     /// An element type, or `tf32` or `split` for f32 at that precision.
     pub dtype: String,
+    /// Whether the row is in no list, and runs only to measure the ceiling.
+    #[serde(skip)]
+    pub implicit: bool,
     #[serde(flatten)]
     fields: Map<String, Value>,
 }
@@ -51,7 +54,18 @@ pub fn random_matmuls(count: usize, largest: usize, seed: u64) -> Result<Vec<Wor
     Ok(serde_json::from_value(rows.collect())?)
 }
 
+/// Whether `op` does so little arithmetic that memory sets its speed.
+pub fn is_memory_bound(op: &str) -> bool {
+    Signature::of(op).is_some_and(|found| !matches!(found.family, Family::Matmul | Family::Conv))
+}
+
 impl Workload {
+    /// The row that measures the memory ceiling for a list that has none.
+    pub fn implicit_ceiling() -> Self {
+        let [op, name, dtype] = ["stream", "ceiling", "f32"].map(String::from);
+        Self { op, name, dtype, implicit: true, fields: Map::new() }
+    }
+
     /// Whether this is the row that measures the memory ceiling.
     pub fn is_ceiling(&self) -> bool {
         self.op == "stream"
@@ -59,11 +73,6 @@ impl Workload {
 
     pub fn family(&self) -> Option<Family> {
         self.signature().map(|signature| signature.family)
-    }
-
-    /// Whether this kind of operation does so little arithmetic that memory sets its speed.
-    pub fn is_memory_bound(&self) -> bool {
-        !matches!(self.family(), Some(Family::Matmul | Family::Conv))
     }
 
     /// Whether the row sets none of its operation's options, such as an activation.
