@@ -26,6 +26,7 @@ WORKLOADS = Path(__file__).resolve().parent.parent / "cli/workloads/gpu.json"
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "i32": torch.int32}
 DTYPES |= dict.fromkeys(["f32", "tf32", "split"], torch.float32)
 CONV_OPTIONS = ["stride", "padding", "output_padding", "dilation", "groups"]
+BINARY = ["add", "sub", "mul", "div", "maximum", "minimum"]
 REDUCTIONS = {"sum": "sum", "mean": "mean", "max": "amax", "min": "amin"}
 FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "stream": torch.neg,
@@ -38,6 +39,27 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "scale": torch.mul,
     "contiguous": Tensor.contiguous,
 }
+VIEW_FIELDS = ["shape", "permute"]
+# The fields that each operation's rows may have; other operations have VIEW_FIELDS.
+FIELDS = {
+    "matmul": ["batch", "m", "n", "k", "layout"],
+    "conv_transpose": ["batch", "c_in", "c_out", "size", "kernel", *CONV_OPTIONS],
+    "conv1d": ["batch", "c_in", "c_out", "size", "kernel", *CONV_OPTIONS],
+    "fused": ["inputs", "expression"],
+    "stream": ["shape"],
+    "cast": [*VIEW_FIELDS, "to"],
+    "scale": [*VIEW_FIELDS, "factor"],
+    "leaky_relu": [*VIEW_FIELDS, "slope"],
+    "clamp": [*VIEW_FIELDS, "min", "max"],
+    "softmax": [*VIEW_FIELDS, "axis", "axes"],
+    **{op: [*VIEW_FIELDS, "rhs"] for op in BINARY},
+    **{op: [*VIEW_FIELDS, "axes", "keepdim"] for op in REDUCTIONS},
+    **{op: [*VIEW_FIELDS, "axis", "axes", "keepdim"] for op in ["argmax", "argmin"]},
+    **{op: [*VIEW_FIELDS, "axis", "axes", "eps"] for op in ["rms_norm", "layer_norm"]},
+}
+# Options that only `warpsmith bench` can time.
+UNSUPPORTED = "out scale activation input_slope output_scale tf32 precision channels_last packed"
+MEANINGFUL_FIELDS = set(UNSUPPORTED.split()).union(*FIELDS.values())
 CACHE_OVERFLOW = 3
 MAX_COPIES = 128
 REPLAY_MS = 2
@@ -59,8 +81,25 @@ def snake(x: Tensor, alpha: Tensor, inv_beta: Tensor) -> Tensor:
     return (x + (alpha * x).sin().square() * inv_beta).to(x.dtype)
 
 
+def ensure_supported(row: Row) -> None:
+    """Raises if the row states more than this script would time."""
+    for name in sorted(MEANINGFUL_FIELDS.difference(FIELDS.get(row["op"], VIEW_FIELDS))):
+        if row.get(name) is not None and (name, row[name]) != ("batch", 1):
+            raise NotImplementedError(f"the field `{name}` is not supported for {row['op']}")
+
+
+def single_axis(row: Row, default: int | None) -> Any:
+    """The row's `axis`, which may be written as `axes` of one."""
+    if "axes" not in row:
+        return row.get("axis", default)
+    if "axis" in row or len(row["axes"]) != 1:
+        raise NotImplementedError(f"{row['op']} takes one axis, in either `axis` or `axes`")
+    return row["axes"][0]
+
+
 def problem(row: Row) -> tuple[Call, int]:
     """One call on fresh inputs, and the bytes of those inputs."""
+    ensure_supported(row)
     sizes: list[int] = []
 
     def randn(*shape: int, dtype: torch.dtype = DTYPES[row["dtype"]]) -> Tensor:
@@ -106,25 +145,32 @@ def memory_bound(row: Row, randn: Callable[..., Tensor]) -> Call:
         return lambda: evaluate(row["expression"], inputs)
     shape: list[int] = row.get("shape", [1 << 28]) if op == "stream" else row["shape"]
     x = randn(*shape).permute(row.get("permute", list(range(len(shape)))))
-    if op in ("add", "sub", "mul", "div", "maximum", "minimum"):
-        rhs = randn(*row.get("rhs", shape))
+    if op in BINARY:
+        rhs = randn(*row.get("rhs", x.shape))
         return lambda: function(op)(x, rhs)
     if op == "snake":
-        alpha, inv_beta = (randn(shape[-2], 1, dtype=torch.float32) for _ in range(2))
+        alpha, inv_beta = (randn(x.shape[-2], 1, dtype=torch.float32) for _ in range(2))
         compiled = torch.compile(snake, dynamic=False)
         return lambda: compiled(x, alpha, inv_beta)
     if op == "cast":
         return lambda: x.to(DTYPES[row["to"]])
+    keepdim = row.get("keepdim", False)
     if op in REDUCTIONS:
-        return lambda: function(REDUCTIONS[op])(x, row.get("axes", []))
+        return lambda: function(REDUCTIONS[op])(x, row.get("axes", []), keepdim)
     if op in ("argmax", "argmin"):
-        return lambda: function(op)(x, row["axes"][0] if "axes" in row else row.get("axis"))
+        return lambda: function(op)(x, single_axis(row, None), keepdim)
     if op == "softmax":
-        return lambda: x.softmax(row.get("axis", -1))
+        return lambda: x.softmax(single_axis(row, -1))
     if op in ("rms_norm", "layer_norm"):
-        weight = randn(shape[-1])
-        return lambda: getattr(F, op)(x, weight.shape, weight, eps=row.get("eps", 1e-5))
-    scalars = [row[name] for name in ("factor", "slope", "min", "max") if name in row]
+        # PyTorch normalises only the last axis, so it gets a view that has the row's axis there.
+        lines = x.movedim(single_axis(row, -1), -1)
+        weight = randn(lines.shape[-1])
+        return lambda: getattr(F, op)(lines, weight.shape, weight, eps=row.get("eps", 1e-5))
+    if op == "clamp":
+        return lambda: x.clamp(row.get("min"), row.get("max"))
+    if op == "scale":
+        return lambda: function(op)(x, row.get("factor", 2))
+    scalars = [row["slope"]] if "slope" in row else []
     return lambda: function(op)(x, *scalars)
 
 
@@ -200,7 +246,7 @@ def main() -> None:
     for row in rows:
         try:
             results.append(measure(row))
-        except (RuntimeError, AttributeError, KeyError, TypeError) as error:
+        except (RuntimeError, AttributeError, LookupError, TypeError) as error:
             print(f"FAILED {row['op']} {row['name']} {row['dtype']}: {error!r}")
             continue
         print("{op:14} {name:18} {dtype:5} {us:9.1f} us {gbps:6} GB/s".format(**results[-1]))
