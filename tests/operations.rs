@@ -25,6 +25,7 @@ fn small_case(op: &str, dtype: DType) -> Case {
     };
     match (op, Signature::of(op).unwrap().family) {
         ("cast", _) => with(&["x"]).arg("to", "f16"),
+        ("scale", _) => with(&["x"]).arg("factor", 0.3),
         ("fill", _) => with(&["x"]).random("value", dtype, []),
         ("pad", _) => with(&["x"]).arg("pad", [1, 2]),
         ("index_select", _) => with(&["x"]).values("indices", DType::I64, [2], &[2.0, 0.0]),
@@ -52,6 +53,7 @@ fn every_cell_is_true(device: &Device) {
             for case in [DType::I32, DType::I64].map(|dtype| small_case(op, dtype)) {
                 match row[column] {
                     "all" => case.assert_on(device),
+                    // The library call would not compile, so it is the runner that refuses.
                     "floats" => case.refused("not a float").assert_on(device),
                     other => panic!("unknown cell `{other}`"),
                 }

@@ -8,7 +8,7 @@ use warpsmith_check::{AnyTensor, Case, Inputs, Reference, with_tensor};
 
 use super::cublas::Cublas;
 use super::is_gpu;
-use super::report::Row;
+use super::report::{DRIVER_COPY, Row};
 use super::timing::{Contestant, race};
 use super::workload::{Problem, Workload};
 
@@ -42,8 +42,8 @@ pub fn row(
             peer = Some("cuBLAS");
         }
         _ if workload.is_ceiling() && is_gpu(device) => {
-            contestants.push(Box::new(DriverCopy::new(device, &inputs, bytes / 2)?));
-            peer = Some("memcpy");
+            contestants.push(Box::new(DriverCopy::new(device, &inputs, case.input_bytes())?));
+            peer = Some(DRIVER_COPY);
         }
         _ => {}
     }
@@ -106,6 +106,7 @@ struct DriverCopy<'a> {
     device: &'a Device,
     inputs: &'a [Inputs],
     outputs: Vec<Tensor<i32>>,
+    /// The size of each copy's input, which is contiguous.
     bytes: usize,
 }
 
