@@ -2,9 +2,12 @@
 
 use crate::Builder;
 use crate::error::{Error, Result, at};
+use std::hash::{Hash, Hasher};
 use std::path::{self, PathBuf};
 use std::process::Command;
 use std::{env, fs};
+
+pub(crate) const TARGET: &str = "nvptx64-nvidia-cuda";
 
 /// Flags for every crate of a kernel build, `core` included.
 const RUSTFLAGS: &[&str] = &[
@@ -31,9 +34,9 @@ const RUSTFLAGS: &[&str] = &[
 /// The whole crate as one PTX text.
 pub(crate) fn emit_ptx(builder: &Builder, tier: &'static str) -> Result<String> {
     // Cargo skips a build that it has seen before, so each needs a file of its own.
-    let values: String =
-        builder.cfgs.iter().map(|(key, value)| format!("{key}-{value}.")).collect();
-    let file = builder.target_dir.join(format!("{values}{tier}.ptx"));
+    let mut build = fnv::FnvHasher::default();
+    (builder.kernels.canonicalize().map_err(at(&builder.kernels))?, &builder.cfgs).hash(&mut build);
+    let file = builder.target_dir.join(format!("{:016x}.{tier}.ptx", build.finish()));
     let file = path::absolute(&file).map_err(at(file))?;
     let mut cargo = command(builder, tier, &["rustc", "--crate-type=staticlib"])?;
     cargo.arg(format!("--emit=asm={}", file.display()));
@@ -56,12 +59,7 @@ fn command(builder: &Builder, tier: &'static str, subcommand: &[&str]) -> Result
         tier_flags.iter().map(String::as_str).chain(RUSTFLAGS.iter().copied()).collect();
 
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.args(subcommand).args([
-        "--lib",
-        "--release",
-        "--target=nvptx64-nvidia-cuda",
-        "-Zbuild-std=core",
-    ]);
+    cargo.args(subcommand).args(["--lib", "--release", "--target", TARGET, "-Zbuild-std=core"]);
     cargo.arg("--manifest-path").arg(builder.kernels.join("Cargo.toml"));
     cargo.arg("--target-dir").arg(&builder.target_dir);
     // Building `core` and inline PTX are unstable, and this opens them on a stable toolchain.

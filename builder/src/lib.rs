@@ -7,7 +7,7 @@
 //! # Ok::<(), warpsmith_builder::Error>(())
 //! ```
 //!
-//! The program then gets its table of modules, with `Ptx` and `Arch` in scope, from
+//! The program then gets its table of modules, with `Ptx` in scope, from
 //! `static PTX: &[Ptx] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));`.
 
 mod cargo;
@@ -16,6 +16,7 @@ mod module;
 #[doc(hidden)]
 pub mod shipped;
 mod split;
+mod watch;
 
 pub use error::Error;
 pub use module::Module;
@@ -24,8 +25,8 @@ use error::{Result, at};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-/// Every tier, as NVIDIA's tools and as `Arch` name it.
-const TIERS: [(&str, &str); 3] = [("sm_75", "Sm75"), ("sm_80", "Sm80"), ("sm_90a", "Sm90a")];
+/// Every tier, in the order of `Arch::ALL`.
+const TIERS: [&str; 3] = ["sm_75", "sm_80", "sm_90a"];
 
 /// Compiles the kernels of one `no_std` library crate.
 #[derive(Clone, Debug)]
@@ -58,7 +59,7 @@ impl Builder {
     /// Compiles every kernel for each tier that it declares.
     pub fn compile(&self) -> Result<Vec<Module>> {
         let mut modules = Vec::new();
-        for (tier, _) in TIERS {
+        for tier in TIERS {
             modules.extend(split::into_modules(&cargo::emit_ptx(self, tier)?, tier)?);
         }
         Ok(modules)
@@ -66,17 +67,18 @@ impl Builder {
 
     /// Runs clippy on the crate as each tier's build sees it, and fails on any warning.
     pub fn lint(&self) -> Result<()> {
-        TIERS.iter().try_for_each(|(tier, _)| cargo::clippy(self, tier))
+        TIERS.iter().try_for_each(|tier| cargo::clippy(self, tier))
     }
 
     /// The whole job of a build script: compiles the kernels, writes their table to
-    /// `OUT_DIR/ptx.rs`, and has cargo run the script again when they change.
+    /// `OUT_DIR/ptx.rs`, and has cargo run the script again when they or a local dependency
+    /// change. A second call would replace the first one's table.
     pub fn build(&self) -> Result<()> {
         let out_dir = out_dir()?;
-        for watched in ["src", "Cargo.toml"] {
-            println!("cargo::rerun-if-changed={}", self.kernels.join(watched).display());
-        }
         let files = module::save_all(&self.compile()?, &out_dir.join("ptx"))?;
+        for watched in watch::inputs(self)? {
+            println!("cargo::rerun-if-changed={}", watched.display());
+        }
         module::write_table(&files, &out_dir)
     }
 }

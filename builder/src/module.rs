@@ -37,22 +37,20 @@ pub(crate) fn write_table(files: &[PathBuf], out_dir: &Path) -> Result<()> {
     let mut seen = HashSet::new();
     let mut rows = String::new();
     for file in files {
-        let Some((kernel, arch)) = kernel_and_arch(file) else { continue };
-        if !seen.insert((kernel, arch)) {
+        let Some((kernel, tier)) = kernel_and_tier(file) else { continue };
+        if !seen.insert((kernel, tier)) {
             return Err(Error::Kernel {
                 kernel: kernel.to_owned(),
                 cause: "two kernels have this name",
             });
         }
-        rows += &format!(
-            "Ptx {{ kernel: {kernel:?}, arch: Arch::{arch}, text: include_str!({file:?}) }},\n"
-        );
+        rows += &format!("Ptx::new({kernel:?}, {tier}, include_str!({file:?})),\n");
     }
     let table = out_dir.join("ptx.rs");
     fs::write(&table, format!("&[\n{rows}]\n")).map_err(at(table))
 }
 
-fn kernel_and_arch(file: &Path) -> Option<(&str, &'static str)> {
+fn kernel_and_tier(file: &Path) -> Option<(&str, usize)> {
     let (kernel, tier) = file.file_name()?.to_str()?.strip_suffix(".ptx")?.rsplit_once('.')?;
-    TIERS.iter().find(|(name, _)| *name == tier).map(|(_, arch)| (kernel, *arch))
+    Some((kernel, TIERS.iter().position(|name| *name == tier)?))
 }

@@ -26,7 +26,7 @@ pub(crate) fn into_modules(ptx: &str, tier: &'static str) -> Result<Vec<Module>>
     entries.iter().map(module).collect()
 }
 
-/// The top-level directives, variables and functions, without comments or indentation.
+/// The top-level directives, variables and functions, without comments or needless spaces.
 fn items(ptx: &str) -> Vec<String> {
     let (mut items, mut item, mut depth) = (Vec::new(), String::new(), 0);
     for line in ptx.lines().map(str::trim) {
@@ -35,7 +35,7 @@ fn items(ptx: &str) -> Vec<String> {
         } else {
             line.split("//").next().unwrap_or_default()
         };
-        let code = code.split_whitespace().collect::<Vec<_>>().join(" ");
+        let code = code.split_whitespace().collect::<Vec<_>>().join(" ").replace(", ", ",");
         if code.is_empty() {
             continue;
         }
@@ -131,9 +131,9 @@ mod tests {
     fn each_kernel_gets_its_bounds_and_only_the_symbols_it_uses() {
         let modules = into_modules(CRATE, "sm_80").unwrap();
         let header = ".version 8.0\n.target sm_80\n.address_size 64\n";
-        let first = ".global .align 4 .b8 symbol_0[2] = {1, 2};\n.visible .entry first(\n\
+        let first = ".global .align 4 .b8 symbol_0[2] = {1,2};\n.visible .entry first(\n\
             .param .align 64 .b8 parameters[256]\n)\n.maxntid 384\n.minnctapersm 1\n{\n\
-            mov.u64 %rd1, symbol_0;\n$L_1:\nbra $L_1;\n}\n";
+            mov.u64 %rd1,symbol_0;\n$L_1:\nbra $L_1;\n}\n";
         let second = ".visible .entry second(\n.param .align 8 .b8 parameters[8]\n)\n\
             .maxntid 32\n.minnctapersm 4\n{\nret;\n}\n";
         let found: Vec<_> = modules.iter().map(|m| (m.kernel.as_str(), m.text.clone())).collect();

@@ -65,7 +65,10 @@ fn product(left: &[Instance], right: &[Instance]) -> Vec<Instance> {
 
 fn list<T>(input: ParseStream, item: fn(ParseStream) -> Result<T>) -> Result<Vec<T>> {
     let items;
-    bracketed!(items in input);
+    let brackets = bracketed!(items in input);
+    if items.is_empty() {
+        return Err(Error::new(brackets.span.join(), "the list is empty"));
+    }
     Ok(items.parse_terminated(item, Token![,])?.into_iter().collect())
 }
 

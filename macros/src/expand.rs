@@ -4,12 +4,13 @@ use crate::declaration::{Declaration, Instance};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{
-    Error, FnArg, GenericArgument, GenericParam, Ident, ItemFn, Result, Type, Visibility,
-    parse_quote,
+    Error, FnArg, GenericArgument, GenericParam, Ident, ItemFn, Result, ReturnType, Signature,
+    Type, Visibility, parse_quote,
 };
 
 pub fn kernel(declaration: &Declaration, mut body: ItemFn) -> Result<TokenStream> {
     let params = params_type(&body)?;
+    ensure_generic(declaration, &body)?;
     let name = std::mem::replace(&mut body.sig.ident, parse_quote!(__body));
     let visibility = std::mem::replace(&mut body.vis, Visibility::Inherited);
     let attributes = std::mem::take(&mut body.attrs);
@@ -25,6 +26,11 @@ pub fn kernel(declaration: &Declaration, mut body: ItemFn) -> Result<TokenStream
         .iter()
         .map(|values| instance(declaration, &name, &body, &params, values))
         .collect::<Result<Vec<_>>>()?;
+    let (symbols, instances): (Vec<_>, Vec<_>) = instances.into_iter().unzip();
+    if let Some(twice) = (0..symbols.len()).find(|&i| symbols[..i].contains(&symbols[i])) {
+        let cause = format!("two instances are both named {}", symbols[twice]);
+        return Err(Error::new(name.span(), cause));
+    }
 
     let Declaration { threads, min_blocks, shared, .. } = declaration;
     Ok(quote! {
@@ -46,7 +52,10 @@ pub fn kernel(declaration: &Declaration, mut body: ItemFn) -> Result<TokenStream
 }
 
 fn params_type(function: &ItemFn) -> Result<Type> {
-    let inputs = &function.sig.inputs;
+    let Signature { inputs, output, asyncness, .. } = &function.sig;
+    if asyncness.is_some() || !matches!(output, ReturnType::Default) {
+        return Err(Error::new_spanned(&function.sig, "a kernel is not async and returns nothing"));
+    }
     if let (1, Some(FnArg::Typed(input))) = (inputs.len(), inputs.first())
         && let Type::Reference(reference) = &*input.ty
         && reference.mutability.is_none()
@@ -56,14 +65,30 @@ fn params_type(function: &ItemFn) -> Result<Type> {
     Err(Error::new_spanned(&function.sig, "a kernel takes one argument, `&Params`"))
 }
 
-/// The statement that returns one instance's handle if the generics match, and its entry point.
+/// Refuses a `for` over anything but a generic parameter.
+fn ensure_generic(declaration: &Declaration, function: &ItemFn) -> Result<()> {
+    let generics = &function.sig.generics;
+    let is_generic = |name: &Ident| {
+        generics.type_params().any(|parameter| parameter.ident == *name)
+            || generics.const_params().any(|parameter| parameter.ident == *name)
+    };
+    match declaration.instances.iter().flatten().find(|(name, _)| !is_generic(name)) {
+        Some((name, _)) => {
+            Err(Error::new(name.span(), format!("the kernel has no generic {name}")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// An instance's name; and its entry point, with the statement that returns its handle if the
+/// generics match.
 fn instance(
     declaration: &Declaration,
     name: &Ident,
     body: &ItemFn,
     params: &Type,
     values: &Instance,
-) -> Result<TokenStream> {
+) -> Result<(String, TokenStream)> {
     let mut symbol = name.to_string();
     let (mut arguments, mut matches, mut aliases) = (vec![], vec![], vec![]);
     for parameter in &body.sig.generics.params {
@@ -109,7 +134,7 @@ fn instance(
             };
         }
     });
-    Ok(quote! {
+    let code = quote! {
         #entry
         if true #(&& #matches)* {
             static INFO: ::warpsmith_device::KernelInfo = ::warpsmith_device::kernel_info!(
@@ -117,7 +142,8 @@ fn instance(
             );
             return ::warpsmith_device::Kernel::found(&INFO);
         }
-    })
+    };
+    Ok((symbol, code))
 }
 
 /// The builder names the tier that it is compiling, as `sm_90a`; a declaration says `Sm90a`.
@@ -131,8 +157,39 @@ fn suffix(parameter: &Ident, value: &GenericArgument) -> String {
     let text = match value.to_token_stream().to_string().as_str() {
         "true" => parameter.to_string(),
         "false" => String::new(),
-        text => text.to_owned(),
+        text => text.replace('-', "minus "),
     };
     let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.map(|word| format!("_{}", word.to_ascii_lowercase())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    fn expand(options: &str, function: &str) -> syn::Result<String> {
+        Ok(super::kernel(&syn::parse_str(options)?, syn::parse_str(function)?)?.to_string())
+    }
+
+    #[test]
+    fn a_bad_declaration_is_refused_with_its_cause() {
+        let (plain, generic) = ("fn k(p: &P) {}", "fn k<const N: i32>(p: &P) {}");
+        for (options, function, cause) in [
+            ("shared = 8", plain, "needs `threads = N`"),
+            ("threads = 1, tiers = []", plain, "the list is empty"),
+            ("threads = 1, for N in []", generic, "the list is empty"),
+            ("threads = 1, for N in [1]", plain, "no generic N"),
+            ("threads = 1", generic, "needs `for N in [...]`"),
+            ("threads = 1, for N in [1, 1]", generic, "both named k_1"),
+            ("threads = 1", "fn k(p: &P) -> u32 { 0 }", "returns nothing"),
+            ("threads = 1", "fn k(p: &mut P) {}", "one argument"),
+        ] {
+            let error = expand(options, function).unwrap_err().to_string();
+            assert!(error.contains(cause), "{options}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_sign_is_part_of_an_instance_name() {
+        let code = expand("threads = 1, for N in [-1, 1]", "fn k<const N: i32>(p: &P) {}").unwrap();
+        assert!(code.contains("\"k_minus_1\"") && code.contains("\"k_1\""));
+    }
 }

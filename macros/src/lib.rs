@@ -16,7 +16,7 @@ use syn::parse_macro_input;
 /// | `threads = N` | threads in a block | required |
 /// | `min_blocks = N` | blocks that must fit on a multiprocessor; caps the registers | 1 |
 /// | `shared = N` | bytes of shared memory, unless the launch names another size | 0 |
-/// | `tiers = [Sm75, Sm80]` | the tiers to compile for; a GPU loads the newest that it can run | all |
+/// | `tiers = [Sm75, Sm80]` | the tiers to compile for; a GPU loads the newest that it can run | `[Sm75, Sm80, Sm90a]` |
 /// | `for T in [f32, f16]` | the values of a generic parameter, one kernel for each | |
 /// | `for (T, N) in [(f32, 4), (f16, 8)]` | values of several that go together | |
 ///
