@@ -1,7 +1,7 @@
 //! Reductions, softmax and norms against the f64 reference, on every backend.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use warpsmith::DType::{self, BF16, F32};
 use warpsmith::{Device, DeviceKind, Norm, Result, Tensor, bf16};
 use warpsmith_check::matrix::reduce::{self as matrix, normalization};
@@ -63,6 +63,7 @@ fn check_random(device: &Device, cases: impl Strategy<Value = Case>) {
         cases: count,
         failure_persistence: None,
         max_shrink_iters: 40,
+        rng_seed: RngSeed::Fixed(1),
         ..Config::default()
     };
     let checked = TestRunner::new(config).run(&cases, |case| {
@@ -160,6 +161,7 @@ fn norms_survive_extremes(device: &Device) {
             (50, 1e37, 2e38, 1e-5),
             (50, 0.0, 2f64.powi(100), 1e-5),
             (50, 1e-28, 0.0, 0.0),
+            (50, 1e-37, 2e-37, 0.0),
             (50, 0.0, 0.0, 1e-12),
             (50, 1.0, 1e4, 1e-5),
             (30_000, 1e30, 1e31, 1e-5),
@@ -174,6 +176,11 @@ fn norms_survive_extremes(device: &Device) {
         let steps = (0..30_000).map(|i| if i < 15_000 { 3e38 } else { -3e38 });
         Case::new(op).input("x", Array::new(F32, &[30_000], steps)).assert_on(device);
         Case::new(op).values("x", F32, [2, 2], &[1.0, NAN, 1.0, 2.0]).assert_on(device);
+    }
+    for len in [3, 1_000, 70_001, 208_019, 231_022] {
+        let masked = Tensor::full(device, [len], f32::MIN).unwrap();
+        let y = warpsmith::Norm::layer(&masked).run().unwrap().to_vec().unwrap();
+        assert!(y.iter().all(|y| y.abs() <= 1.001), "a constant line of {len} gives {}", y[0]);
     }
 }
 

@@ -16,12 +16,34 @@ const fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((127 + exponent) as u32) << 23)
 }
 
-/// Keeps the sum of a tile's line, of at most 2^16 elements, from overflowing. It rounds nothing.
+/// Keeps the sum of a tile's line, of at most 2^16 elements, from overflowing.
 const SHRINK: f32 = power_of_two(-16);
 
 /// The scales for distances whose squares would overflow, and for those that would vanish.
 const DOWN: f32 = power_of_two(-80);
 const UP: f32 = power_of_two(84);
+
+/// `value * factor`, for a mean of finite values that only its rounding could make infinite.
+#[inline(always)]
+fn grown(value: f32, factor: f32) -> f32 {
+    if value.is_finite() { (value * factor).clamp(f32::MIN, f32::MAX) } else { value }
+}
+
+#[inline(always)]
+fn mean<T: Float>(line: &Line<T>) -> f32 {
+    // Shrinking would round tiny values, so a thread does it only once its plain sum has overflowed.
+    let mut scale = 1.0;
+    let mine = loop {
+        match line.fold(0.0, |sum, x| fma(x, scale, sum), |a, b| a + b) {
+            sum if scale == SHRINK => break [f32::NAN, sum],
+            sum if sum.is_finite() => break [sum, sum * SHRINK],
+            _ => scale = SHRINK,
+        }
+    };
+    let [plain, shrunk] = line.team.reduce(mine, |a, b| [a[0] + b[0], a[1] + b[1]]);
+    let (sum, factor) = if plain.is_finite() { (plain, 1.0) } else { (shrunk, 1.0 / SHRINK) };
+    grown(sum / line.len as f32, factor)
+}
 
 /// Evaluates `sum(scale)` in a scale that keeps it well inside the range of f32: nearly always 1.
 #[inline(always)]
@@ -65,11 +87,7 @@ impl Normalizer for Norm {
     #[inline(always)]
     fn summarize<T: Float>(line: &Line<T>, options: &Options) -> Summary {
         let add = |a, b| a + b;
-        let mut mean = 0.0;
-        if options.centered {
-            let sum = line.team.reduce_one(line.fold(0.0, |sum, x| fma(x, SHRINK, sum), add), add);
-            mean = sum / (line.len as f32 * SHRINK);
-        }
+        let mean = if options.centered { mean(line) } else { 0.0 };
         let mine = squares(mean, options, |scale| {
             let distance = |x| distance(x, mean, scale);
             line.fold(0.0, |sum, x| fma(distance(x), distance(x), sum), add)
@@ -80,9 +98,11 @@ impl Normalizer for Norm {
 
     #[inline(always)]
     fn merge(pieces: &Pieces<'_, impl Fn(u32) -> Summary>, options: &Options) -> Summary {
-        let share = 1.0 / pieces.cut.len as f32;
-        let [mean] =
+        // The rounded shares of the whole could add up to more than 1.
+        let share = 0.5 / pieces.cut.len as f32;
+        let [half_mean] =
             pieces.reduce([0.0], |[mean, ..], len| [mean * (len * share)], |[a], [b]| [a + b]);
+        let mean = grown(half_mean, 2.0);
         let about_the_mean = |[own_mean, sum, scale, _]: Summary, len: f32| {
             let distance = |scale| distance(own_mean, mean, scale);
             add_squares(
