@@ -3,8 +3,9 @@
 use rayon::prelude::*;
 use warpsmith_kernels::math::{Activation, each, leaky_relu, snake};
 
+use crate::backend::try_zeroed_vec;
 use crate::ops::conv::{Call, Direction, Mixed, Problem};
-use crate::{DType, Float, Tensor, TensorMut, bf16, f16};
+use crate::{DType, Error, Float, Result, Tensor, TensorMut, bf16, f16};
 
 /// Rows of the unfolded input that one GEMM call takes.
 const DEPTH: usize = 256;
@@ -13,32 +14,38 @@ const TILE_ELEMENTS: usize = 1 << 16;
 /// Results that are finished together; a tile's width is a multiple.
 const LANES: usize = 16;
 
-pub(crate) fn run<T: Float>(call: &Call<T>, problem: &Problem, out: &mut TensorMut<'_, T>) {
+pub(crate) fn run<T: Float>(
+    call: &Call<T>,
+    problem: &Problem,
+    out: &mut TensorMut<'_, T>,
+) -> Result<()> {
     let filter = &problem.filter;
     let image = |tensor| (Source::new(tensor), filter.strides(Tensor::<T>::layout(tensor)));
     let (offset, strides) = (out.layout().offset(), filter.strides(out.layout()));
     let per_channel = |values: Option<Source>, stride: usize| {
-        let mut widened = vec![0.0; filter.groups * filter.outputs];
+        let mut widened = try_zeroed_vec(filter.groups * filter.outputs)?;
         values.inspect(|values| values.read(0, stride, &mut widened));
-        widened
+        Ok::<_, Error>(widened)
     };
-    let snake = call.snake.as_ref().map(|pair| {
-        pair.each_ref().map(|p| per_channel(Some(Source::mixed(p)), p.layout().strides()[0]))
-    });
+    let parameter = |p: &Mixed| per_channel(Some(Source::mixed(p)), p.layout().strides()[0]);
+    let snake = match &call.snake {
+        Some([alpha, inv_beta]) => Some([parameter(alpha)?, parameter(inv_beta)?]),
+        None => None,
+    };
     let bias_stride = call.bias.as_ref().map_or(0, |bias| bias.strides()[0]);
     let job = Job {
         problem,
         x: image(&call.x),
         input_slope: call.input_slope,
         weight: (Source::mixed(&call.weight), filter.weight_strides(call.weight.layout())),
-        bias: per_channel(call.bias.as_ref().map(Source::new), bias_stride),
+        bias: per_channel(call.bias.as_ref().map(Source::new), bias_stride)?,
         activation: call.activation,
         snake,
         residuals: call.residuals.iter().map(image).collect(),
         scale: call.output_scale,
         y: (Sink { first: out.host_mut()[offset..].as_mut_ptr().cast(), dtype: T::DTYPE }, strides),
     };
-    job.run();
+    job.run()
 }
 
 /// The storage of a view, from its first element on.
@@ -128,12 +135,14 @@ struct Phase {
     taps: Vec<(usize, isize)>,
 }
 
-fn phases(problem: &Problem, axis: usize) -> Vec<Phase> {
+fn phases(problem: &Problem, axis: usize) -> Result<Vec<Phase>> {
     let (taps, size) = (problem.filter.taps[axis], problem.output[axis]);
     let (period, _) = problem.filter.steps(axis);
-    let mut phases: Vec<_> = (0..period.min(size))
-        .map(|first| Phase { first, count: (size - first).div_ceil(period), taps: Vec::new() })
-        .collect();
+    let mut phases = Vec::new();
+    for first in 0..period.min(size) {
+        let count = (size - first).div_ceil(period);
+        try_push(&mut phases, Phase { first, count, taps: Vec::new() })?;
+    }
     for tap in 0..taps.count {
         let shift = (tap * taps.dilation) as isize - problem.padding[axis] as isize;
         let (phase, input) = match problem.filter.direction {
@@ -143,10 +152,17 @@ fn phases(problem: &Problem, axis: usize) -> Vec<Phase> {
             }
         };
         if let Some(phase) = phases.get_mut(phase) {
-            phase.taps.push((tap, input));
+            try_push(&mut phase.taps, (tap, input))?;
         }
     }
-    phases
+    Ok(phases)
+}
+
+/// A broadcast weight can have more taps than memory has room for.
+fn try_push<T>(list: &mut Vec<T>, item: T) -> Result<()> {
+    list.try_reserve(1).map_err(|_| Error::out_of_memory("cpu", 2 * size_of_val(&list[..])))?;
+    list.push(item);
+    Ok(())
 }
 
 /// Outputs of a phase that follow each other in one row, and their place in a tile.
@@ -172,17 +188,18 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn run(&self) {
-        let across = phases(self.problem, 1);
-        for down in &phases(self.problem, 0) {
-            across.iter().for_each(|across| self.run_phase([down, across]));
+    fn run(&self) -> Result<()> {
+        let across = phases(self.problem, 1)?;
+        for down in &phases(self.problem, 0)? {
+            across.iter().try_for_each(|across| self.run_phase([down, across]))?;
         }
+        Ok(())
     }
 
-    fn run_phase(&self, phase: [&Phase; 2]) {
+    fn run_phase(&self, phase: [&Phase; 2]) -> Result<()> {
         let filter = &self.problem.filter;
         let depth = phase[0].taps.len() * phase[1].taps.len() * filter.inputs;
-        let weights = self.weights(phase, depth);
+        let weights = self.weights(phase, depth)?;
         let positions = self.problem.images * phase[0].count * phase[1].count;
         let widest = (TILE_ELEMENTS / depth.min(DEPTH).max(filter.outputs)).clamp(128, 4096);
         let width = positions.div_ceil(positions.div_ceil(widest)).next_multiple_of(LANES);
@@ -193,8 +210,11 @@ impl Job<'_> {
             false => gemm::Parallelism::None,
         };
 
-        let buffers = || (vec![0.0; depth.min(DEPTH) * width], vec![0.0; filter.outputs * width]);
-        (0..tasks).into_par_iter().for_each_init(buffers, |(unfolded, sums), task| {
+        let buffers = || (vec![0.0; depth.min(DEPTH) * width], Vec::new());
+        (0..tasks).into_par_iter().try_for_each_init(buffers, |(unfolded, sums), task| {
+            if sums.is_empty() {
+                *sums = try_zeroed_vec(filter.outputs * width)?;
+            }
             let (group, first) = (task / tiles, task % tiles * width);
             let columns = width.min(positions - first);
             let runs = runs(phase, first, columns);
@@ -223,14 +243,15 @@ impl Job<'_> {
             for (output, values) in sums.chunks_mut(width).enumerate() {
                 self.finish(phase, group * filter.outputs + output, &runs, values, &mut spare);
             }
-        });
+            Ok(())
+        })
     }
 
     /// The phase's weights: a row for each output channel, by tap and then by input channel.
-    fn weights(&self, phase: [&Phase; 2], depth: usize) -> Vec<f32> {
+    fn weights(&self, phase: [&Phase; 2], depth: usize) -> Result<Vec<f32>> {
         let filter = &self.problem.filter;
         let (weight, [by_group, by_output, by_input, by_y, by_x]) = self.weight;
-        let mut matrix = vec![0.0; filter.groups * filter.outputs * depth];
+        let mut matrix = try_zeroed_vec(filter.groups * filter.outputs * depth)?;
         matrix.par_chunks_mut(depth.max(1)).enumerate().for_each(|(channel, row)| {
             let start = channel / filter.outputs * by_group + channel % filter.outputs * by_output;
             for (tap, values) in row.chunks_mut(filter.inputs).enumerate() {
@@ -238,7 +259,7 @@ impl Job<'_> {
                 weight.read(start + y * by_y + x * by_x, by_input, values);
             }
         });
-        matrix
+        Ok(matrix)
     }
 
     /// The inputs that one column of the weights multiplies, for the outputs of `runs`.

@@ -12,17 +12,21 @@ const PARALLEL_WORK: usize = 1 << 24;
 
 pub(crate) fn run<T: Float, U: Float>(call: &Call<T>, out: &mut TensorMut<'_, U>) -> Result<()> {
     let (lhs, rhs) = (widen(&call.lhs)?, widen(&call.rhs)?);
-    let is_plain =
-        call.bias.is_none() && call.residual.is_none() && call.activation == Activation::Identity;
+    let adds = call.bias.is_some() || call.residual.is_some();
+    let is_plain = !adds && call.scale == 1.0 && call.activation == Activation::Identity;
     if is_plain && U::DTYPE == DType::F32 {
         let layout = *out.layout();
-        multiply(&lhs, &rhs, call.scale, bytemuck::cast_slice_mut(out.host_mut()), &layout);
+        multiply(&lhs, &rhs, bytemuck::cast_slice_mut(out.host_mut()), &layout);
         return Ok(());
     }
 
     let mut sums = Tensor::<f32>::zeros(out.device(), out.shape())?;
     let layout = *sums.layout();
-    multiply(&lhs, &rhs, call.scale, sums.view_mut()?.host_mut(), &layout);
+    multiply(&lhs, &rhs, sums.view_mut()?.host_mut(), &layout);
+    // Given the scale, `gemm` would apply it to an operand for some shapes, which can overflow.
+    if call.scale != 1.0 {
+        sums.scale_in_place(call.scale)?;
+    }
     add(&mut sums, &call.bias)?;
     activate(sums.view_mut()?.host_mut(), call.activation);
     add(&mut sums, &call.residual)?;
@@ -77,8 +81,8 @@ struct SharedOutput(*mut f32);
 // SAFETY: `multiply` gives no two threads the same element.
 unsafe impl Sync for SharedOutput {}
 
-/// Writes `scale * lhs * rhs'` to the elements of `out` that `layout` names, which are distinct.
-fn multiply(lhs: &Tensor<f32>, rhs: &Tensor<f32>, scale: f32, out: &mut [f32], layout: &Layout) {
+/// Writes `lhs * rhs'` to the elements of `out` that `layout` names, which are distinct.
+fn multiply(lhs: &Tensor<f32>, rhs: &Tensor<f32>, out: &mut [f32], layout: &Layout) {
     let ((batch, [m, n]), (_, [_, k])) = (split_matrix(layout), split_matrix(lhs.layout()));
     let matrices: usize = batch.iter().product();
     let one_by_one = matrices < rayon::current_num_threads()
@@ -98,30 +102,16 @@ fn multiply(lhs: &Tensor<f32>, rhs: &Tensor<f32>, scale: f32, out: &mut [f32], l
         let (lhs, rhs) =
             (lhs.host().as_ptr().wrapping_add(a.0), rhs.host().as_ptr().wrapping_add(b.0));
         // SAFETY: each layout lies inside its storage, and this matrix of the output is ours alone.
+        #[rustfmt::skip]
         unsafe {
-            let out = out.0.add(c.0);
             gemm::gemm(
-                m,
-                n,
-                k,
-                out,
-                c.2,
-                c.1,
-                false,
-                lhs,
-                a.2,
-                a.1,
-                rhs,
-                b.1,
-                b.2,
-                0.0,
-                scale,
-                false,
-                false,
-                false,
-                parallelism,
+                m, n, k,
+                out.0.add(c.0), c.2, c.1, false,
+                lhs, a.2, a.1,
+                rhs, b.1, b.2,
+                0.0, 1.0, false, false, false, parallelism,
             );
-        }
+        };
     };
     if one_by_one {
         (0..matrices).for_each(multiply_matrix);

@@ -95,10 +95,7 @@ impl<T: Float> Call<T> {
         }
         match self.x.device().gpu() {
             Some(limits) => gpu::conv::run(self, problem, limits, out),
-            None => {
-                cpu::conv::run(self, problem, out);
-                Ok(())
-            }
+            None => cpu::conv::run(self, problem, out),
         }
     }
 
