@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use warpsmith::DType::{self, BF16, F16, F32};
 use warpsmith::{
     Arch, Conv1d, ConvTranspose, Device, PackedWeight, Precision, Result, Tensor, bf16, f16,
@@ -15,6 +15,7 @@ on_every_backend!(
     matches_the_definition_with_few_channels,
     matches_the_definition_with_many_channels,
     wide_layers_match_at_every_alignment,
+    vector_accesses_match_at_every_offset,
     non_finite_inputs_reach_only_their_outputs,
     writes_only_the_destination_view,
     takes_empty_tensors_and_extreme_options,
@@ -120,7 +121,12 @@ prop_compose! {
 }
 
 fn matches_the_definition(device: &Device, channels: Range<usize>, length: usize, cases: u32) {
-    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases,
+        failure_persistence: None,
+        rng_seed: RngSeed::Fixed(1),
+        ..Config::default()
+    };
     let result = TestRunner::new(config).run(&convolution(channels, length), |case| {
         case.check(device).map(drop).map_err(|error| TestCaseError::fail(format!("{error:#}")))
     });
@@ -152,6 +158,36 @@ fn wide_layers_match_at_every_alignment(device: &Device) {
         let case = layer("conv_transpose", F16, &[2, 64, 512 / width, width], 36, &[2, 2], 1);
         case.arg("stride", 2).sampled(20_000).assert_on(device);
     }
+}
+
+/// Rows of even length are read in pairs and written in quads, whichever point a window starts at.
+fn vector_accesses_match_at_every_offset(device: &Device) {
+    let filters = [(1, 1), (2, 1), (3, 1), (3, 4), (4, 3), (9, 1), (41, 1)];
+    for (index, (taps, dilation)) in filters.into_iter().enumerate() {
+        let (dtype, outputs) = ([F16, BF16][index % 2], [16, 37, 70][index % 3]);
+        for padding in 0..4 {
+            for (op, stride) in [("conv1d", 1), ("conv_transpose", 1), ("conv_transpose", 2)] {
+                let case =
+                    layer(op, dtype, &[2, 16 + 32 * (padding % 2), 260], outputs, &[taps], 1);
+                let case =
+                    case.arg("stride", stride).arg("padding", padding).arg("dilation", dilation);
+                case.arg("input_slope", 0.25).sampled(6_000).assert_on(device);
+            }
+        }
+    }
+    for (width, taps, padding) in [(6, 3, 1), (8, 1, 0), (10, 3, 0), (12, 5, 2), (16, 2, 1)] {
+        let case = layer("conv_transpose", F16, &[2, 32, 9, width], 20, &[taps, taps], 1);
+        case.arg("padding", padding).assert_on(device);
+    }
+}
+
+#[test]
+fn scratch_that_the_cpu_cannot_have_is_an_error() {
+    let one = Tensor::full(&Device::cpu(), [1], 1.0f32).unwrap();
+    let x = one.broadcast_to([1, 1 << 30, 1]).unwrap();
+    let weight = one.broadcast_to([1 << 20, 1 << 30, 1]).unwrap();
+    let error = Conv1d::new(&x, &weight).run().unwrap_err();
+    assert!(matches!(error, warpsmith::Error::OutOfMemory { .. }), "{error}");
 }
 
 /// A GEMM that filled a short phase or line with zero weights would spread them further.

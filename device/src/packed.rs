@@ -49,6 +49,18 @@ packed_operations! {
         "{{ .reg .b32 k; mov.b32 k, 0x80008000; fma.rn.bf16x2 {0}, {1}, {2}, k; }}";
 }
 
+/// The low halves of two words as one word, or if `high` their high halves. `a`'s comes first.
+#[inline(always)]
+pub fn zip_halves(a: u32, b: u32, high: bool) -> u32 {
+    portable!(
+        ptx = ptx_pure!(
+            reg32: u32, "prmt.b32 {}, {}, {}, {};",
+            in(reg32) a, in(reg32) b, in(reg32) if high { 0x7632 } else { 0x5410 }
+        ),
+        host = if high { a >> 16 | b & 0xffff_0000 } else { a & 0xffff | b << 16 },
+    )
+}
+
 #[cfg(target_arch = "nvptx64")]
 #[inline(always)]
 fn in_words<T: Float, const N: usize>(a: [T; N], b: [T; N], f: impl Fn(u32, u32) -> u32) -> [T; N] {

@@ -32,7 +32,7 @@ pub fn layer(
 /// Cases that launch every kernel of the family.
 pub fn cases() -> Vec<Case> {
     let each = ARITHMETIC.into_iter().flat_map(|(dtype, precision)| {
-        let cases = [direct(dtype), gemm(dtype), fused(dtype)].concat();
+        let cases = [direct(dtype), gemm(dtype), fused(dtype), vectors(dtype)].concat();
         cases.into_iter().map(move |case| case.arg("precision", precision).sampled(2048))
     });
     each.chain(mixed()).chain(filling(SIMULATED_MULTIPROCESSORS)).collect()
@@ -147,6 +147,20 @@ fn fused(dtype: DType) -> Vec<Case> {
         ]
     });
     paths.concat()
+}
+
+/// Layouts that are read in pairs, and written in quads or in vectors of channels.
+fn vectors(dtype: DType) -> Vec<Case> {
+    let unit = |shape: [usize; 3]| {
+        let case = layer("conv1d", dtype, &shape, shape[1], &[3], 1).arg("padding", 1);
+        case.arg("input_slope", 0.1).random("residual", dtype, shape)
+    };
+    let last = |case: Case, name| case.permuted(name, dtype, [2, 100, 40], [0, 2, 1]);
+    vec![
+        unit([2, 32, 520]).random("second_residual", dtype, [32, 520]).label("quads"),
+        unit([1, 112, 1000]).arg("activation", "tanh").label("wide quads"),
+        last(last(unit([2, 40, 100]), "x"), "residual").arg("channels_last", true).label("last"),
+    ]
 }
 
 fn mixed() -> Vec<Case> {

@@ -1,8 +1,8 @@
 //! The GEMM's epilogue: sums pass through shared memory, to leave it in the output's order.
 //!
 //! Neighbouring threads take the phases of a column and then the next column, which are neighbours
-//! in a row of the output, at any stride and alignment. Each thread walks the channels.
-//! The sums already hold their bias.
+//! in a row of the output, at any stride and alignment. Where the columns themselves are aligned
+//! neighbours, a thread takes four. Each thread walks the channels. The sums already hold their bias.
 
 use warpsmith_device::{Float, Shared, opaque, rolled};
 
@@ -27,6 +27,8 @@ pub(super) struct Patch<const ROWS: u32, const COLUMNS: u32, const TEAM: u32>(pu
 
 impl<const ROWS: u32, const COLUMNS: u32, const TEAM: u32> Patch<ROWS, COLUMNS, TEAM> {
     const PITCH: u32 = pitch(COLUMNS);
+    /// Threads along a row, when each takes four columns.
+    const QUADS: u32 = COLUMNS.next_power_of_two() / 4;
 
     #[inline(always)]
     pub fn at(self, row: u32, column: u32) -> Shared<f32> {
@@ -52,6 +54,16 @@ impl<const ROWS: u32, const COLUMNS: u32, const TEAM: u32> Patch<ROWS, COLUMNS, 
         if p.output.has_activation() {
             self.activate(&p.output, rows, channel_of, member);
             sync();
+        }
+
+        if p.in_quads {
+            return self.write_quads(
+                p,
+                band,
+                [channel_of(0), tile.first_column + column],
+                rows,
+                member,
+            );
         }
 
         // A crew has a thread for each phase in the patch. Crews share the columns, and if there
@@ -91,6 +103,36 @@ impl<const ROWS: u32, const COLUMNS: u32, const TEAM: u32> Patch<ROWS, COLUMNS, 
         }
     }
 
+    /// Writes `rows` rows, which start at this channel and column of the product.
+    #[inline(always)]
+    fn write_quads<T: Float>(
+        self,
+        p: &Product<T>,
+        band: &Band,
+        [channel, column]: [u32; 2],
+        rows: u32,
+        member: u32,
+    ) {
+        let (crews, own_row) = (TEAM / Self::QUADS, member / Self::QUADS);
+        let own_column = member % Self::QUADS * 4;
+        let (image, at) = p.lattice.locate(column + own_column);
+        let Some(point) = p.output_at(band, image, at, 0).filter(|_| own_column < COLUMNS) else {
+            return;
+        };
+        let point = Point { channel: channel + own_row, ..point };
+        let cursor = p.output.cursor(
+            #[inline(always)]
+            |images| Run::new(images.at(point), images.strides[1] * u64::from(crews)),
+        );
+        let (from, left) = (self.at(own_row, own_column), (rows + crews - 1 - own_row) / crews);
+        let mut quads = Column { from, step: crews * Self::PITCH, cursor, left };
+        if size_of::<T>() == 2 && ROWS > 8 * crews {
+            quads.write_batches::<4, 1, 8>(&p.output);
+        }
+        quads.write_batches::<4, 1, 4>(&p.output);
+        quads.write_batches::<4, 1, 1>(&p.output);
+    }
+
     /// Applies the activation in place, along rows, where Snake's parameters do not change.
     #[inline(always)]
     fn activate<T: Float>(
@@ -117,7 +159,7 @@ impl<const ROWS: u32, const COLUMNS: u32, const TEAM: u32> Patch<ROWS, COLUMNS, 
     }
 }
 
-/// The channels of one output position that a thread has yet to write.
+/// The channels that a thread has yet to write, of one output position or of four neighbours.
 struct Column<T> {
     from: Shared<f32>,
     step: u32,
@@ -129,35 +171,40 @@ impl<T: Float> Column<T> {
     /// In the longest batches that fit: none needs a test, and each waits for its loads only once.
     #[inline(always)]
     fn write(mut self, output: &Output<T>) {
-        while self.left >= 16 {
-            let values = self.take::<16>(output);
-            if self.cursor.y.is_vector() {
-                self.cursor.y.vector().store(values);
-            } else {
-                self.cursor.y.store(ALL, values);
-            }
+        if output.takes_vectors(&self.cursor) {
+            self.cursor = self.cursor.by(16);
+            self.write_batches::<16, 16, 1>(output);
+            self.cursor = self.cursor.by(1);
         }
-        if self.left == 0 {
-            return;
-        }
-        for _ in rolled(0..self.left / 4) {
-            let values = self.take::<4>(output);
-            self.cursor.y.store(ALL, values);
-        }
-        for _ in rolled(0..self.left) {
-            let values = self.take::<1>(output);
-            self.cursor.y.store(ALL, values);
+        self.write_batches::<1, 1, 16>(output);
+        if self.left > 0 {
+            self.write_batches::<1, 1, 4>(output);
+            self.write_batches::<1, 1, 1>(output);
         }
     }
 
+    /// Writes `N` vectors at a time, while so many are left. A vector has `WIDTH` results: as many
+    /// `CHANNELS` of one position, or else neighbouring positions of one channel.
     #[inline(always)]
-    fn take<const N: usize>(&mut self, output: &Output<T>) -> [T; N] {
-        let (mut values, step) = ([0.0; N], opaque(self.step));
-        for value in &mut values {
-            *value = self.from.load();
-            self.from = self.from.add(step);
+    fn write_batches<const WIDTH: usize, const CHANNELS: usize, const N: usize>(
+        &mut self,
+        output: &Output<T>,
+    ) {
+        let batch = (CHANNELS * N) as u32;
+        while self.left >= batch {
+            let (mut sums, step) = ([[0.0; WIDTH]; N], opaque(self.step));
+            for vector in &mut sums {
+                for channel in 0..CHANNELS {
+                    match CHANNELS {
+                        1 => *vector = self.from.load_array(),
+                        _ => vector[channel] = self.from.load(),
+                    }
+                    self.from = self.from.add(step);
+                }
+            }
+            let results = output.finish(&mut self.cursor, ALL, sums);
+            self.cursor.y.store(ALL, results);
+            self.left = opaque(self.left - batch);
         }
-        self.left -= N as u32;
-        output.finish(&mut self.cursor, ALL, values)
     }
 }

@@ -187,8 +187,7 @@ impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
                 }
             }
             // Beside the widest tile, no registers are left to carry the drain's indices along.
-            let member =
-                if COLUMNS == 256 && size_of::<T>() == 2 { opaque(member) } else { member };
+            let member = if COLUMNS == 256 { opaque(member) } else { member };
             patch.drain(p, &band, tile, [0, PIECE * piece], member, sync);
         }
         warp::sync();

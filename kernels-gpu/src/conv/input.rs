@@ -1,7 +1,7 @@
 //! The input as the GEMM sees it: zero-padded, flattened to one axis, and cut into chunks.
 
-use warpsmith_device::Float;
 use warpsmith_device::math::round_tf32;
+use warpsmith_device::{Float, packed};
 
 use super::view::{ALL, Images, Point, Run};
 use super::{Chunk, chunk_channels};
@@ -53,6 +53,9 @@ pub struct Input<T> {
     pub slope: Option<f32>,
     /// Whether f32 values are rounded to TF32.
     pub tf32: bool,
+    /// Whether it is halves in whole slabs, and two points that start at an even input are either
+    /// an aligned word of the tensor or both padding.
+    pub in_pairs: bool,
 }
 
 impl<T: Float> Input<T> {
@@ -89,7 +92,7 @@ impl<T: Float> Input<T> {
         let whole = count >= N as u32 * chunk_channels::<T>();
         let mut chunks = [[0; 4]; N];
         if whole && run.is_vector() {
-            chunks = run.vector().load_readonly();
+            [chunks] = run.load_as(ALL);
         } else if whole {
             chunks = Loaded::new(run, ALL).chunks();
         } else if count > 0 {
@@ -139,6 +142,16 @@ impl<T: Float, const N: usize> Loaded<T, N> {
         }
         chunks
     }
+}
+
+/// The slab of the first or the `second` of two neighbouring points, from a word for each channel.
+#[inline(always)]
+pub(super) fn unzip(words: &[u32; 16], second: bool) -> [Chunk; 2] {
+    let mut slab = [0; 8];
+    for i in 0..8 {
+        slab[i] = packed::zip_halves(words[2 * i], words[2 * i + 1], second);
+    }
+    bytemuck::cast(slab)
 }
 
 #[inline(always)]

@@ -2,8 +2,8 @@
 
 use warpsmith_device::{Float, Global, rolled, unhoisted};
 
-use super::view::{ALL, Floats, Images, Point, Run, widen_each};
-use crate::math::{Activation, each, snake};
+use super::view::{ALL, Floats, Images, Point, Run};
+use crate::math::{Activation, each, from_word, snake};
 
 /// The destination of a convolution, and the operations fused into it.
 #[repr(C)]
@@ -38,10 +38,8 @@ impl<T: Float> Output<T> {
     /// The bias of a channel that exists.
     #[inline(always)]
     pub(super) fn bias(&self, channel: u32) -> f32 {
-        if self.bias.is_null() {
-            return 0.0;
-        }
-        self.bias.add(u64::from(channel) * self.bias_stride).load_readonly().to_f32()
+        let bias = self.bias.add(u64::from(channel) * self.bias_stride);
+        from_word::<T>(bias.load_word_if(!self.bias.is_null())).to_f32()
     }
 
     /// Whether [`activate`](Self::activate) does anything.
@@ -98,7 +96,7 @@ impl<T: Float> Output<T> {
             #[inline(always)]
             |images| Run::new(images.at(first), images.strides[3].wrapping_mul(spacing)),
         );
-        let results = self.finish(&mut cursor, count, sums);
+        let results = self.finish::<1, N>(&mut cursor, count, bytemuck::cast(sums));
         if count == N as u32 {
             cursor.y.store(ALL, results);
         } else {
@@ -117,33 +115,54 @@ impl<T: Float> Output<T> {
     }
 
     /// Adds the cursor's next `count` residuals to activated values, scales them and rounds them.
+    /// Each is a vector of `WIDTH`.
     #[inline(always)]
-    pub(super) fn finish<const N: usize>(
+    pub(super) fn finish<const WIDTH: usize, const N: usize>(
         &self,
         cursor: &mut Cursor<T>,
         count: u32,
-        mut values: [f32; N],
-    ) -> [T; N] {
+        mut values: [[f32; WIDTH]; N],
+    ) -> [[T; WIDTH]; N] {
         if !self.residuals[0].first.is_null() {
-            let mut add = |added: [T; N]| {
-                let added = widen_each(&added);
+            let mut add = |added: [[T; WIDTH]; N]| {
                 for i in 0..N {
-                    values[i] += added[i];
+                    let added = T::widen(added[i]);
+                    for j in 0..WIDTH {
+                        values[i][j] += added[j];
+                    }
                 }
             };
-            let first = cursor.residuals[0].load(count);
+            let first = cursor.residuals[0].load_as(count);
             if self.residuals[1].first.is_null() {
                 add(first);
             } else {
-                let second = cursor.residuals[1].load(count);
+                let second = cursor.residuals[1].load_as(count);
                 add(first);
                 add(second);
             }
         }
-        let mut rounded = [T::default(); N];
+        let mut rounded = [[T::default(); WIDTH]; N];
         for i in 0..N {
-            rounded[i] = T::from_f32(values[i] * self.scale);
+            each(&mut values[i], |value| value * self.scale);
+            rounded[i] = T::narrow(values[i]);
         }
         rounded
+    }
+
+    /// Whether all the cursor's elements can move 16 bytes at a time.
+    #[inline(always)]
+    pub(super) fn takes_vectors(&self, cursor: &Cursor<T>) -> bool {
+        let allows =
+            |i: usize| self.residuals[i].first.is_null() || cursor.residuals[i].is_vector();
+        cursor.y.is_vector() && allows(0) && allows(1)
+    }
+}
+
+impl<T: Float> Cursor<T> {
+    /// The cursor whose elements are `step` apart in every tensor.
+    #[inline(always)]
+    pub fn by(self, step: u64) -> Self {
+        let [first, second] = self.residuals;
+        Self { y: self.y.by(step), residuals: [first.by(step), second.by(step)] }
     }
 }

@@ -110,6 +110,9 @@ pub struct Product<T> {
     pub tiles: u32,
     /// Bytes of a stage in shared memory.
     pub stage_bytes: u32,
+    /// Whether each four columns are either cropped away, or an aligned vector of the destination
+    /// and of each residual.
+    pub in_quads: bool,
 }
 
 /// One tile of one band.

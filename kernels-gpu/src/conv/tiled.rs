@@ -4,10 +4,12 @@
 //! its input once and needs no other pass over it. Blocks are small and several share a
 //! multiprocessor, so that one's loads and stores hide behind the others' arithmetic.
 
-use warpsmith_device::{Float, Global, Shared, bf16, cp_async, f16, grid, kernel, thread, warp};
+use warpsmith_device::{
+    Float, Global, Shared, bf16, cp_async, f16, grid, kernel, opaque, rolled, thread, warp,
+};
 
 use super::drain::{Patch, patch_bytes};
-use super::input::Loaded;
+use super::input::{Loaded, unzip};
 use super::product::{Band, Product, Step, Tile};
 use super::view::ALL;
 use super::warp_tile::{Fma, Mma, WarpTile};
@@ -125,6 +127,11 @@ impl<T: Float, const ASYNCHRONOUS: bool> multistage::Loader for Loader<'_, T, AS
         let window = step.staged_window(stage, p.tile_rows);
         if !p.packed_input.is_null() {
             self.copy_window(&band, &step, window);
+        } else if size_of::<T>() == 2 && p.input.in_pairs {
+            match index {
+                0 => self.gather_pairs::<3>(&band, &step, window),
+                _ => self.gather_pairs::<2>(&band, &step, window),
+            }
         } else if index == 0 {
             // The sums take no registers yet.
             self.gather_window::<3>(&band, &step, window);
@@ -149,7 +156,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
 
     #[inline(always)]
     fn copy_weights(&self, band: &Band, step: &Step, stage: Shared<Chunk>) {
-        let (p, mut index) = (self.p, thread::thread_idx());
+        let (p, mut index) = (self.p, opaque(thread::thread_idx()));
         let rows = p.tile_rows.trailing_zeros();
         let mut from = p
             .weights(band, &self.tile, step)
@@ -191,6 +198,50 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
                 Self::copy(to.add(band.window.get()), from.add(points));
             },
         );
+    }
+
+    /// Fills the window from the tensor, two points at a time, with `PAIRS` of them in flight.
+    #[inline(always)]
+    fn gather_pairs<const PAIRS: usize>(&self, band: &Band, step: &Step, window: Shared<Chunk>) {
+        let (p, (_, first)) = (self.p, self.p.window(band, &self.tile, step));
+        let (input, pitch) = (&p.input, band.window.get());
+        // A window that starts at an odd input is read from the one before. Its last point is spare.
+        let early = first.wrapping_add_signed(input.origin[1]) % 2;
+        let thread = opaque(thread::thread_idx());
+        let (mut index, end) = (2 * thread, step.slabs * pitch);
+        while index < end {
+            let index_of = |pair: usize| index + 2 * THREADS * pair as u32;
+            let mut words = [[0; 16]; PAIRS];
+            for pair in 0..PAIRS {
+                if index_of(pair) < end {
+                    let (slab, point) = band.window.div_rem(index_of(pair));
+                    let (point, chunk) =
+                        ((first + point).saturating_sub(early), 2 * (step.first_slab + slab));
+                    let (mut run, count) =
+                        input.channels(&p.lattice, self.tile.group, 0, point, chunk);
+                    if count > 0 {
+                        words[pair] = run.load_as(ALL);
+                    }
+                }
+            }
+            for pair in 0..PAIRS {
+                if index_of(pair) < end {
+                    let (slab, point) = band.window.div_rem(opaque(index_of(pair)));
+                    for turn in rolled(0..2) {
+                        // Neighbouring fours of lanes start with different points, so in other banks.
+                        let second = (turn ^ thread >> 2) % 2;
+                        let mut chunks = unzip(&words[pair], second == 1);
+                        input.prepare(&mut chunks);
+                        if let Some(point) = (point + second).checked_sub(early) {
+                            let to = window.add(2 * slab * pitch + point);
+                            to.store(chunks[0]);
+                            to.add(pitch).store(chunks[1]);
+                        }
+                    }
+                }
+            }
+            index = index_of(PAIRS);
+        }
     }
 
     /// Fills the window from the tensor. A thread waits for memory once in `SLABS` slabs of halves.

@@ -1,5 +1,6 @@
 //! The tensors of a convolution, as its kernels address them.
 
+use bytemuck::Pod;
 use warpsmith_device::{DType, Float, Global, bf16, f16};
 
 /// A position and a channel of one image in a batch.
@@ -24,6 +25,13 @@ pub struct Images<T> {
 impl<T> Images<T> {
     /// Stands for an absent tensor.
     pub const NONE: Self = Self { first: Global::NULL, strides: [0; 4] };
+
+    /// Whether every row is contiguous, and can be accessed `len` elements at a time.
+    pub fn has_vectors_of(&self, len: u64) -> bool {
+        let [image, channel, y, x] = self.strides;
+        let starts = (self.first.address() / size_of::<T>() as u64) | image | channel | y;
+        x == 1 && starts.is_multiple_of(len)
+    }
 
     /// The element at `point`, which may lie outside the tensor if it is not accessed.
     #[inline(always)]
@@ -110,7 +118,7 @@ impl Weight {
 
 /// Converts values that were loaded one by one, and so share no register.
 #[inline(always)]
-pub(super) fn widen_each<T: Float, const N: usize>(values: &[T; N]) -> [f32; N] {
+fn widen_each<T: Float, const N: usize>(values: &[T; N]) -> [f32; N] {
     let mut wide = [0.0; N];
     for i in 0..N {
         wide[i] = values[i].to_f32();
@@ -144,9 +152,15 @@ impl<T: Float> Run<T> {
     /// The next `count` elements, then zeros.
     #[inline(always)]
     pub fn load<const N: usize>(&mut self, count: u32) -> [T; N] {
-        let mut values = [T::default(); N];
+        self.load_as(count)
+    }
+
+    /// As [`load`](Self::load), with a `V` that starts at each element.
+    #[inline(always)]
+    pub fn load_as<V: Pod, const N: usize>(&mut self, count: u32) -> [V; N] {
+        let mut values = [V::zeroed(); N];
         for i in 0..N {
-            let from = self.advance();
+            let from = self.advance().cast();
             if (i as u32) < count {
                 values[i] = from.load_readonly();
             }
@@ -154,11 +168,11 @@ impl<T: Float> Run<T> {
         values
     }
 
-    /// Writes the first `count` of `values`.
+    /// Writes the first `count` of `values`, each of which starts at an element.
     #[inline(always)]
-    pub fn store<const N: usize>(&mut self, count: u32, values: [T; N]) {
+    pub fn store<V: Pod, const N: usize>(&mut self, count: u32, values: [V; N]) {
         for i in 0..N {
-            let to = self.advance();
+            let to = self.advance().cast();
             if (i as u32) < count {
                 to.store(values[i]);
             }
@@ -171,11 +185,9 @@ impl<T: Float> Run<T> {
         self.step_bytes == size_of::<T>() as u64 && self.next.address().is_multiple_of(16)
     }
 
-    /// The next elements as one `V`, if [`is_vector`](Self::is_vector).
+    /// The run of elements `step` apart, from the next on.
     #[inline(always)]
-    pub fn vector<V>(&mut self) -> Global<V> {
-        let current = self.next.cast::<V>();
-        self.next = current.add(1).cast();
-        current
+    pub fn by(self, step: u64) -> Self {
+        Self::new(self.next, step)
     }
 }

@@ -6,6 +6,9 @@ use crate::ops::conv::{Direction, Filter, Problem, Taps};
 /// More bands than this along one axis are not worth their launches.
 const MAX_STRIPS: usize = 16;
 
+/// From this length on, a signal is padded so that the next can be accessed in vectors too.
+const MIN_ALIGNED_PITCH: usize = 64;
+
 /// Neighbouring phases along one axis that read the same inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Strip {
@@ -168,6 +171,10 @@ impl Extent {
         let zeros_before = if stride == 1 { (-origin).max(0) as usize } else { 0 };
         let sharing =
             (used + halo).saturating_sub(zeros_before).max(problem.input[axis] + zeros_before);
-        Self { used, pitch: sharing.clamp(used, used + halo), origin, first_output }
+        let mut pitch = sharing.clamp(used, used + halo);
+        if problem.filter.axes == 1 && pitch >= MIN_ALIGNED_PITCH {
+            pitch = pitch.next_multiple_of(4);
+        }
+        Self { used, pitch, origin, first_output }
     }
 }

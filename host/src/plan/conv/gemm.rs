@@ -178,7 +178,29 @@ impl Gemm {
             channels: filter.inputs as u32,
             slope: operands.input_slope,
             tf32: self.packing.tf32(),
+            in_pairs: self.reads_pairs(&operands.x),
         }
+    }
+
+    /// See [`Input::in_pairs`].
+    fn reads_pairs<T>(&self, x: &Images<T>) -> bool {
+        let (filter, width) = (&self.problem.filter, self.problem.input[1]);
+        let Extent { pitch, origin, .. } = self.extents[1];
+        let holds_rows = origin <= 0 && pitch >= width + origin.unsigned_abs();
+        let has_spare_point = self.packing.bands.halo[1] > 0;
+        size_of::<T>() == 2
+            && filter.inputs.is_multiple_of(16)
+            && filter.steps(1).1 == 1
+            && (holds_rows && (pitch | width).is_multiple_of(2) && x.has_vectors_of(2))
+            && (has_spare_point || origin % 2 == 0)
+    }
+
+    /// See [`Product::in_quads`].
+    fn writes_quads<T>(&self, output: &Output<T>) -> bool {
+        let mut tensors = [&output.y].into_iter().chain(&output.residuals);
+        [0, 1].iter().all(|&axis| self.problem.filter.steps(axis).0 == 1)
+            && (self.extents[1].pitch | self.problem.output[1]).is_multiple_of(4)
+            && tensors.all(|images| images.first.is_null() || images.has_vectors_of(4))
     }
 
     /// What packs the input, if anything does, and its thread blocks.
@@ -281,6 +303,7 @@ impl Gemm {
             tiles: (row_tiles * problem.filter.groups * self.columns.div_ceil(tiling.columns))
                 as u32,
             stage_bytes: stage_bytes as u32,
+            in_quads: self.writes_quads(&operands.output),
         }
     }
 

@@ -81,8 +81,13 @@ impl Tiling {
             }
         };
         let tap_step = packing.bands.lattice_steps[1];
-        let window =
-            |taps: usize| (self.columns + taps.saturating_sub(1) * tap_step).next_multiple_of(8);
+        // Gathering in pairs may start a point early, and then leaves the last one out.
+        let spare = usize::from(
+            !self.packs_input && packing.dtype.size() == 2 && packing.bands.halo[1] > 0,
+        );
+        let window = |taps: usize| {
+            (self.columns + taps.saturating_sub(1) * tap_step + spare).next_multiple_of(8)
+        };
         let slab_bytes = |taps: usize| SLAB_BYTES * (taps * self.rows + window(taps));
         let even = |total: usize, most: usize| {
             (total.div_ceil(total.div_ceil(most)), total.div_ceil(most))
