@@ -20,7 +20,7 @@ pub use meter::MemoryStats;
 use meter::Meter;
 
 /// What a plan may assume of a real or simulated GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct GpuLimits {
     pub arch: Arch,
     pub multiprocessors: u32,

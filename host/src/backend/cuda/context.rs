@@ -1,11 +1,11 @@
 //! What all the streams of one GPU share.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
 use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::{CudaContext, sys};
+use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use warpsmith_device::{Arch, KernelInfo, Ptx};
 

@@ -3,7 +3,8 @@
 //! The constants here and in [`Kernel`](super::Kernel) are a least-squares fit to the times of every
 //! plan on a few hundred random shapes. On other GPUs only their ratios matter.
 
-use super::{Packing, Plan, Problem, Unit};
+use super::outline::{Outline, Store};
+use super::{Packing, Plan, Unit};
 use crate::backend::GpuLimits;
 
 /// Bytes in a cycle for each multiprocessor: from memory, in a repacking, and of partial sums.
@@ -35,15 +36,15 @@ const SHARED: f32 = 0.43;
 /// The factor on a step of the FMA kernel that cannot load vectors.
 const SCALAR_LOADS: f32 = 1.45;
 
-pub(super) fn cycles(problem: &Problem, plan: &Plan, gpu: &GpuLimits) -> f32 {
+pub(super) fn cycles(problem: &Outline, plan: &Plan, gpu: &GpuLimits) -> f32 {
     let (kernel, multiprocessors) = (&plan.kernel, gpu.multiprocessors as f32);
     let operand_bytes =
-        [0, 1].map(|side| problem.elements(side) as f32 * problem.dtype.size() as f32);
+        [0, 1].map(|side| problem.sides[side].elements as f32 * problem.dtype.size() as f32);
     let outputs =
-        problem.rows().map(|rows| rows as f32).iter().product::<f32>() * problem.matrices() as f32;
+        problem.rows().map(|rows| rows as f32).iter().product::<f32>() * problem.matrices as f32;
     let slices = plan.slices() as f32;
 
-    let blocks = plan.blocks(problem).div_ceil(gpu.multiprocessors.into());
+    let blocks = plan.blocks(problem.matrices).div_ceil(gpu.multiprocessors.into());
     let (rounds, blocks) = (blocks.div_ceil(kernel.resident.into()) as f32, blocks as f32);
     let step = soft_max(blocks * step_busy(problem, plan), rounds * kernel.step_alone);
     let overhead = kernel.tile_overhead + store(problem, plan);
@@ -78,16 +79,15 @@ fn soft_max(a: f32, b: f32) -> f32 {
 }
 
 /// How long one block's step occupies its multiprocessor.
-fn step_busy(problem: &Problem, plan: &Plan) -> f32 {
+fn step_busy(problem: &Outline, plan: &Plan) -> f32 {
     let (kernel, rows) = (&plan.kernel, problem.rows());
     let loads_vectors =
-        |side: usize| problem.operands[side].aligned && rows[side] >= kernel.tile[side];
+        |side: usize| problem.sides[side].aligned && rows[side] >= kernel.tile[side];
     let lines = |side: usize| {
-        let pitch_bytes = problem.operands[side].pitch() * problem.dtype.size() as u64;
-        let factor = match pitch_bytes.trailing_zeros() {
+        let factor = match problem.sides[side].pitch_alignment {
             _ if plan.packing[side] != Packing::InPlace => 1.0,
-            ..=4 => SPLIT_SECTORS,
-            5 | 6 => SPLIT_LINES,
+            ..=16 => SPLIT_SECTORS,
+            32 | 64 => SPLIT_LINES,
             _ => 1.0,
         };
         rows[side].min(kernel.tile[side]) as f32 * factor
@@ -102,7 +102,7 @@ fn step_busy(problem: &Problem, plan: &Plan) -> f32 {
 }
 
 /// How long the busiest warp takes to store its part of a tile.
-fn store(problem: &Problem, plan: &Plan) -> f32 {
+fn store(problem: &Outline, plan: &Plan) -> f32 {
     let (kernel, [m, n]) = (&plan.kernel, problem.rows());
     let (down, across) = (m.min(kernel.tile[0]).div_ceil(16), n.min(kernel.tile[1]).div_ceil(32));
     if kernel.unit == Unit::Dot {
@@ -114,9 +114,9 @@ fn store(problem: &Problem, plan: &Plan) -> f32 {
             * PATCH_STORE;
     }
     let each = match plan.slices() {
-        1 if problem.tiled_output().is_some() => TILED_STORE,
-        1 if problem.has_paired_output() => PAIRED_STORE,
-        2.. if n.is_multiple_of(2) && !problem.epilogue.column_major => PAIRED_STORE,
+        1 if problem.store() == Store::Tiles => TILED_STORE,
+        1 if problem.store() == Store::Pairs => PAIRED_STORE,
+        2.. if n.is_multiple_of(2) && !problem.column_major => PAIRED_STORE,
         _ => PATCH_STORE,
     };
     across as f32 * each

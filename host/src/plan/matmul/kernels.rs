@@ -1,6 +1,6 @@
 //! The matmul kernels that a problem can use, and how fast each one is.
 
-use super::{Operand, Problem};
+use super::outline::{Outline, Side};
 use crate::{Arch, DType, Precision};
 
 /// A kernel, apart from its tile and its types.
@@ -92,7 +92,7 @@ pub(super) const DOT: &[Kernel] = &[
 const MAX_DOT_ROWS: u32 = 32;
 
 /// The kernels of a tier that keep a precision's promise.
-pub(super) fn for_problem(problem: &Problem, arch: Arch) -> &'static [Kernel] {
+pub(super) fn for_problem(problem: &Outline, arch: Arch) -> &'static [Kernel] {
     match (problem.dtype, problem.precision, arch) {
         (DType::F32, Precision::Split, Arch::Sm90a) => SPLIT,
         (DType::F32, Precision::Full | Precision::Split, _) => FMA,
@@ -121,17 +121,15 @@ impl Kernel {
     }
 
     /// How each operand gets to it. `None` if it cannot take the problem this way round.
-    pub(super) fn packing(&self, problem: &Problem) -> Option<[Packing; 2]> {
-        let to = |operand: Operand, mn_major: bool| match operand.aligned
-            && operand.mn_major == mn_major
-        {
-            true => Packing::InPlace,
-            false => Packing::Aligned { mn_major },
-        };
-        let ([lhs, rhs], is_half) = (problem.operands, problem.dtype != DType::F32);
-        let lhs_rows = problem.epilogue.rows;
+    pub(super) fn packing(&self, problem: &Outline) -> Option<[Packing; 2]> {
+        let to =
+            |operand: Side, mn_major: bool| match operand.aligned && operand.mn_major == mn_major {
+                true => Packing::InPlace,
+                false => Packing::Aligned { mn_major },
+            };
+        let ([lhs, rhs], is_half) = (problem.sides, problem.dtype != DType::F32);
         match self.unit {
-            Unit::Dot if lhs_rows > MAX_DOT_ROWS || rhs.mn_major != (self.tile[1] == 32) => None,
+            Unit::Dot if lhs.rows > MAX_DOT_ROWS || rhs.mn_major != (self.tile[1] == 32) => None,
             Unit::MmaGather | Unit::MmaGatherTuring | Unit::Fma | Unit::Dot => {
                 Some([Packing::InPlace; 2])
             }

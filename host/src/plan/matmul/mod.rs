@@ -2,9 +2,16 @@
 
 mod cost;
 mod kernels;
+mod outline;
 mod problem;
 
+use std::num::NonZero;
+use std::sync::LazyLock;
+
 pub(crate) use kernels::{Kernel, Packing, Unit};
+use lru::LruCache;
+use outline::Outline;
+use parking_lot::Mutex;
 pub(crate) use problem::{Operand, Problem};
 use warpsmith_kernels::matmul::Schedule;
 
@@ -21,6 +28,8 @@ const MAX_PARTIAL_BYTES: u64 = 64 << 20;
 
 /// Elements that one launch can repack of an operand.
 const MAX_REPACKED: u64 = 1 << 31;
+
+const REMEMBERED_PLANS: NonZero<usize> = NonZero::new(1024).unwrap();
 
 /// How to run one [`Problem`].
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +49,14 @@ pub(crate) struct Plan {
 
 /// The plan that should be quickest.
 pub(crate) fn plan(problem: &Problem, gpu: &GpuLimits) -> Plan {
+    /// Costing every candidate takes about as long as a launch.
+    static RECENT: LazyLock<Mutex<LruCache<(Outline, GpuLimits), Plan>>> =
+        LazyLock::new(|| Mutex::new(LruCache::new(REMEMBERED_PLANS)));
+    let outline = Outline::of(problem);
+    *RECENT.lock().get_or_insert((outline, *gpu), || quickest(&outline, gpu))
+}
+
+fn quickest(problem: &Outline, gpu: &GpuLimits) -> Plan {
     let mut best: Option<(f32, Plan)> = None;
     for_each_plan(problem, gpu, |problem, plan| {
         let cycles = cost::cycles(problem, &plan, gpu);
@@ -50,7 +67,7 @@ pub(crate) fn plan(problem: &Problem, gpu: &GpuLimits) -> Plan {
     best.expect("every tier has a kernel that takes any operands").1
 }
 
-fn for_each_plan(problem: &Problem, gpu: &GpuLimits, mut visit: impl FnMut(&Problem, Plan)) {
+fn for_each_plan(problem: &Outline, gpu: &GpuLimits, mut visit: impl FnMut(&Outline, Plan)) {
     for (problem, transposed) in [(problem, false), (&problem.transposed(), true)] {
         for kernel in kernels::for_problem(problem, gpu.arch).iter().chain(kernels::DOT) {
             let Some(plan) = Plan::unsplit(problem, *kernel, transposed) else { continue };
@@ -73,11 +90,11 @@ fn for_each_plan(problem: &Problem, gpu: &GpuLimits, mut visit: impl FnMut(&Prob
 }
 
 impl Plan {
-    fn unsplit(problem: &Problem, kernel: Kernel, transposed: bool) -> Option<Self> {
+    fn unsplit(problem: &Outline, kernel: Kernel, transposed: bool) -> Option<Self> {
         let packing = kernel.packing(problem)?;
-        if (0..2)
-            .any(|side| packing[side] != Packing::InPlace && problem.elements(side) >= MAX_REPACKED)
-        {
+        if (0..2).any(|side| {
+            packing[side] != Packing::InPlace && problem.sides[side].elements >= MAX_REPACKED
+        }) {
             return None;
         }
         let tiles = [0, 1].map(|side| problem.rows()[side].div_ceil(kernel.tile[side]));
@@ -86,12 +103,10 @@ impl Plan {
     }
 
     /// Numbers of slices that fill the GPU once, twice and so on, where the tiles alone do not.
-    fn useful_splits(&self, problem: &Problem, gpu: &GpuLimits) -> impl Iterator<Item = u32> {
-        let (blocks, multiprocessors) = (self.blocks(problem), u64::from(gpu.multiprocessors));
-        let [m, n] = problem.rows().map(u64::from);
-        let slice_bytes =
-            (m * n.next_multiple_of(4)).saturating_mul(4).saturating_mul(problem.matrices());
-        let most = MAX_SLICES.min(self.steps.into()).min(MAX_PARTIAL_BYTES / slice_bytes);
+    fn useful_splits(&self, problem: &Outline, gpu: &GpuLimits) -> impl Iterator<Item = u32> {
+        let (blocks, multiprocessors) =
+            (self.blocks(problem.matrices), u64::from(gpu.multiprocessors));
+        let most = MAX_SLICES.min(self.steps.into()).min(MAX_PARTIAL_BYTES / problem.slice_bytes());
         let mut previous = 1;
         let rounds = if most > 1 { &[1, 2, 4, 8][..] } else { &[] };
         rounds.iter().filter_map(move |rounds| {
@@ -108,9 +123,9 @@ impl Plan {
     }
 
     /// Tiles in all, counting each slice.
-    fn blocks(&self, problem: &Problem) -> u64 {
+    fn blocks(&self, matrices: u64) -> u64 {
         let tiles = u64::from(self.tiles[0] * self.cluster) * u64::from(self.tiles[1]);
-        tiles.saturating_mul(problem.matrices()).saturating_mul(self.slices().into())
+        tiles.saturating_mul(matrices).saturating_mul(self.slices().into())
     }
 
     /// `None` if there are more tiles than a launch can number.
@@ -123,8 +138,8 @@ impl Plan {
     /// only push out the partial sums and whatever the next kernel needs.
     pub fn streams(&self, problem: &Problem, gpu: &GpuLimits) -> bool {
         let elements = problem.elements(0).saturating_add(problem.elements(1));
-        let one_wave =
-            self.blocks(problem) <= u64::from(gpu.multiprocessors * self.kernel.resident);
+        let one_wave = self.blocks(problem.matrices())
+            <= u64::from(gpu.multiprocessors * self.kernel.resident);
         one_wave && elements > (gpu.l2_bytes / problem.dtype.size()) as u64
     }
 

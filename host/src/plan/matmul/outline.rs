@@ -1,0 +1,97 @@
+//! All that the choice of a plan may depend on. Problems that share it share their plan.
+
+use super::Problem;
+use crate::{DType, Precision};
+
+/// A [`Problem`] without its addresses and strides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Outline {
+    pub dtype: DType,
+    pub precision: Precision,
+    /// The lhs and the rhs.
+    pub sides: [Side; 2],
+    /// K.
+    pub depth: u32,
+    pub matrices: u64,
+    /// Whether the output's columns are contiguous.
+    pub column_major: bool,
+    /// How the output can be stored: this way round, and transposed.
+    stores: [Store; 2],
+}
+
+/// What matters of an [`Operand`](super::Operand).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Side {
+    pub rows: u32,
+    /// Its distinct elements.
+    pub elements: u64,
+    pub mn_major: bool,
+    pub aligned: bool,
+    /// The largest power of two, up to a cache line, that divides the bytes between its lines.
+    pub pitch_alignment: u8,
+}
+
+/// The quickest way out of a persistent kernel that an output allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Store {
+    Tiles,
+    Pairs,
+    Patches,
+}
+
+impl Outline {
+    pub fn of(problem: &Problem) -> Self {
+        let side = |side: usize| {
+            let operand = &problem.operands[side];
+            let pitch_bytes = operand.pitch() * problem.dtype.size() as u64;
+            Side {
+                rows: problem.rows()[side],
+                elements: problem.elements(side),
+                mn_major: operand.mn_major,
+                aligned: operand.aligned,
+                pitch_alignment: 1 << pitch_bytes.trailing_zeros().min(7),
+            }
+        };
+        let store = |problem: &Problem| match problem.tiled_output() {
+            Some(_) => Store::Tiles,
+            None if problem.has_paired_output() => Store::Pairs,
+            None => Store::Patches,
+        };
+        Self {
+            dtype: problem.dtype,
+            precision: problem.precision,
+            sides: [side(0), side(1)],
+            depth: problem.depth,
+            matrices: problem.matrices(),
+            column_major: problem.epilogue.column_major,
+            stores: [store(problem), store(&problem.transposed())],
+        }
+    }
+
+    /// That of [`Problem::transposed`].
+    pub fn transposed(&self) -> Self {
+        let ([lhs, rhs], [straight, turned]) = (self.sides, self.stores);
+        Self {
+            sides: [rhs, lhs],
+            column_major: !self.column_major,
+            stores: [turned, straight],
+            ..*self
+        }
+    }
+
+    /// M and N.
+    pub fn rows(&self) -> [u32; 2] {
+        self.sides.map(|side| side.rows)
+    }
+
+    pub fn store(&self) -> Store {
+        self.stores[0]
+    }
+
+    /// Bytes of one slice's partial sums. They lie as the output does, in lines of whole quads.
+    pub fn slice_bytes(&self) -> u64 {
+        let [m, n] = self.rows().map(u64::from);
+        let (lines, line) = if self.column_major { (n, m) } else { (m, n) };
+        (lines * line.next_multiple_of(4)).saturating_mul(4).saturating_mul(self.matrices)
+    }
+}
