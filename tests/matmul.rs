@@ -9,6 +9,7 @@ use warpsmith_check::{Case, gpu_test, matrix, on_every_backend};
 on_every_backend!(
     random_views_match_the_reference,
     agrees_with_the_cpu,
+    the_scale_applies_to_the_sum,
     a_destination_keeps_what_lies_around_it,
     split_precision_keeps_infinities_and_range,
     tf32_rounds_its_inputs_to_nearest,
@@ -111,6 +112,16 @@ fn random_views_match_the_reference(device: &Device) {
         },
     );
     outcome.unwrap();
+}
+
+fn the_scale_applies_to_the_sum(device: &Device) {
+    for [m, k, n] in [[1, 64, 64], [4, 2, 4], [40, 40, 40]] {
+        let lhs = Tensor::full(device, [m, k], 1e30f32).unwrap();
+        let rhs = Tensor::full(device, [k, n], 1e-30f32).unwrap();
+        for result in Matmul::new(&lhs, &rhs).scale(1e10).run().unwrap().to_vec().unwrap() {
+            assert_relative_eq!(result, 1e10 * k as f32, max_relative = 1e-5);
+        }
+    }
 }
 
 fn agrees_with_the_cpu(device: &Device) {
@@ -220,6 +231,11 @@ fn bad_calls_name_their_cause(device: &Device) {
             "the bias [3] does not broadcast to the result [2, 4]",
         ),
         (Matmul::new(&a, &b).residual(&half).run().err(), "the residual is f16"),
+        (Matmul::new(&a, &b).bias(&half.cast::<f32>().unwrap()).run().err(), "the bias is f32"),
+        (
+            Matmul::new(&a, &b).residual(&ones(&[4])).residual(&ones(&[4])).run().err(),
+            "more than one residual",
+        ),
         (Matmul::new(&a, &b).output::<f16>().run().err(), "the output is f16"),
         (
             Matmul::new(&a, &b).run_into(&mut ones(&[4, 2])).err(),

@@ -10,7 +10,7 @@ pub fn cpu() -> Device {
 
 /// A simulated GPU so small that small problems loop, wrap their pipelines and split.
 pub fn small_sim(arch: Arch) -> Device {
-    Device::sim_with(arch, SimOptions { multiprocessors: 4, ..SimOptions::default() })
+    Device::sim_with(arch, SimOptions::new().multiprocessors(4))
 }
 
 /// The first GPU.

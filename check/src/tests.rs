@@ -74,10 +74,12 @@ fn a_failure_of_the_device_is_no_refusal() {
 }
 
 #[test]
-fn a_matmul_of_halves_takes_f32_addends() {
+fn a_matmul_of_halves_takes_f32_addends_for_an_f32_result() {
     let product = Case::new("matmul").random("lhs", F16, [3, 4]).random("rhs", F16, [4, 5]);
     for name in ["bias", "residual"] {
-        product.clone().random(name, F32, [5]).assert_on(&Device::cpu());
+        let wide = product.clone().random(name, F32, [5]);
+        wide.clone().arg("out", "f32").assert_on(&Device::cpu());
+        wide.refused("mixed").assert_on(&Device::cpu());
         product.clone().random(name, BF16, [5]).refused("mixed").assert_on(&Device::cpu());
     }
 }

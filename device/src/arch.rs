@@ -3,6 +3,9 @@
 use core::{fmt, str::FromStr};
 
 /// A tier: the oldest GPU generation whose instructions a kernel uses.
+///
+/// Tiers are ordered by age. Later GPUs lack Hopper's own instructions, so test for
+/// [`Sm90a`](Self::Sm90a) with `==`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Arch {

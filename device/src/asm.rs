@@ -28,7 +28,7 @@ macro_rules! ptx_pure {
 /// Loads a `$ty` of 1, 2, 4, 8 or a multiple of 16 bytes with the widest form of `$op`.
 macro_rules! ptx_load {
     ($op:literal, $ty:ty, $class:ident, $address:expr) => {{
-        const { assert!(size_of::<$ty>().is_power_of_two() || size_of::<$ty>() % 16 == 0) };
+        const { $crate::asm::assert_one_access(size_of::<$ty>()) };
         let address = $address;
         let mut value = core::mem::MaybeUninit::<$ty>::uninit();
         let to = value.as_mut_ptr();
@@ -61,7 +61,7 @@ macro_rules! ptx_load {
 /// Stores a `$ty` of 1, 2, 4, 8 or a multiple of 16 bytes with the widest form of `$op`.
 macro_rules! ptx_store {
     ($op:literal, $ty:ty, $class:ident, $address:expr, $value:expr) => {{
-        const { assert!(size_of::<$ty>().is_power_of_two() || size_of::<$ty>() % 16 == 0) };
+        const { $crate::asm::assert_one_access(size_of::<$ty>()) };
         let (address, value): (_, $ty) = ($address, $value);
         let from = &raw const value;
         match size_of::<$ty>() {
@@ -85,4 +85,9 @@ macro_rules! ptx_store {
             }
         }
     }};
+}
+
+pub(crate) const fn assert_one_access(bytes: usize) {
+    let fits = bytes.is_power_of_two() || bytes.is_multiple_of(16);
+    assert!(fits, "an access is 1, 2, 4, 8 or a multiple of 16 bytes");
 }

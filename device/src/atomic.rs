@@ -1,4 +1,4 @@
-//! Counters and fences between blocks. There are no float atomics: their order would change results.
+//! Counters between blocks. There are no float atomics: their order would change results.
 
 use crate::Global;
 

@@ -38,6 +38,7 @@ pub fn wait<const PENDING: u32>() {
 }
 
 /// Makes one of `barrier`'s expected arrivals once this thread's copies so far have finished.
+/// Needs sm_90a, as [`Mbarrier`] does.
 #[inline(always)]
 #[track_caller]
 pub fn arrive_when_done(barrier: Mbarrier) {

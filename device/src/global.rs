@@ -4,14 +4,19 @@ use bytemuck::Pod;
 use core::{fmt, marker::PhantomData};
 
 /// An integer that can count elements.
-pub trait Offset: Copy {
-    #[doc(hidden)]
-    fn extend(self) -> u64;
+pub trait Offset: Copy + sealed::Extend {}
+
+pub(crate) mod sealed {
+    pub trait Extend {
+        fn extend(self) -> u64;
+    }
 }
 
 macro_rules! offsets {
     ($($ty:ty),*) => {$(
-        impl Offset for $ty {
+        impl Offset for $ty {}
+
+        impl sealed::Extend for $ty {
             #[inline(always)]
             fn extend(self) -> u64 {
                 self as u64
@@ -68,6 +73,7 @@ impl<T> Global<T> {
 
     /// The pointer `bytes` further on, as a step of a walk. The optimiser would turn a chain of
     /// [`add`](Self::add)s into multiples of the stride, and hold each of them in registers.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn stepped(self, bytes: u64) -> Self {
         Self::from_address(portable!(
@@ -133,6 +139,7 @@ impl<T: Pod> Global<T> {
     ///
     /// Many of these can be in flight together. An array of halves that is filled under `if`s is
     /// packed as it goes, which waits for each load in turn.
+    #[doc(hidden)]
     #[inline(always)]
     #[track_caller]
     pub fn load_word_if(self, wanted: bool) -> u32 {

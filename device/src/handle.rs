@@ -19,6 +19,7 @@ impl Bounds {
     #[doc(hidden)]
     pub const fn new(threads: u32, min_blocks: u32, shared: u32) -> Self {
         assert!(threads > 0 && threads <= 1024, "a block has 1 to 1024 threads");
+        assert!(min_blocks > 0, "min_blocks is at least 1");
         Bounds { threads, min_blocks, shared }
     }
 }
@@ -139,6 +140,7 @@ impl core::error::Error for MissingKernel {}
 
 /// The PTX module of one kernel for one tier. `warpsmith-builder` writes tables of these.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Ptx {
     /// The [`KernelInfo::name`] of the module's one entry point.
     pub kernel: &'static str,
@@ -146,4 +148,12 @@ pub struct Ptx {
     pub arch: Arch,
     /// The module.
     pub text: &'static str,
+}
+
+impl Ptx {
+    /// `tier` is a position in [`Arch::ALL`].
+    #[doc(hidden)]
+    pub const fn new(kernel: &'static str, tier: usize, text: &'static str) -> Self {
+        Ptx { kernel, arch: Arch::ALL[tier], text }
+    }
 }

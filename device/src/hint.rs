@@ -45,6 +45,7 @@ impl Iterator for Rolled {
 ///
 /// The compiler hoists every invariant, such as each multiple of a stride, whatever it costs in
 /// registers.
+#[doc(hidden)]
 #[inline(always)]
 pub fn unhoisted(value: u64) -> u64 {
     portable!(ptx = ptx_value!(reg64: u64, "mov.u64 {}, {};", in(reg64) value), host = value)

@@ -8,8 +8,8 @@
 //! # Safety
 //!
 //! The primitives are safe functions because they only work inside a launch, and launching is
-//! `unsafe`: the launcher promises that the kernel, given those parameters, stays in bounds and
-//! does not race. Called anywhere else, they panic.
+//! `unsafe`: the launcher promises that the kernel, given those parameters, stays in bounds, does
+//! not race and keeps each primitive's rules. Called anywhere else, they panic.
 #![cfg_attr(target_arch = "nvptx64", no_std)]
 #![cfg_attr(
     target_arch = "nvptx64",

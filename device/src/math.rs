@@ -31,16 +31,10 @@ macro_rules! special_functions {
 special_functions! {
     /// `2^x`, within 2 ulp.
     exp2_approx = "ex2", exp2_on_host;
-    /// `log2(x)`, within 2^-22 absolute on (0.5, 2) and relative elsewhere.
-    log2_approx = "lg2", f32::log2;
     /// `1 / x`, within 1 ulp.
     recip_approx = "rcp", f32::recip;
     /// `1 / sqrt(x)`, within 2 ulp.
     rsqrt_approx = "rsqrt", |x: f32| x.sqrt().recip();
-    /// `sin(x)`, within 2^-20.5 absolute on [-pi, pi].
-    sin_approx = "sin", f32::sin;
-    /// `cos(x)`, within 2^-20.5 absolute on [-pi, pi].
-    cos_approx = "cos", f32::cos;
 }
 
 #[cfg(not(target_arch = "nvptx64"))]

@@ -14,6 +14,7 @@ pub struct Param<'a, T> {
 
 impl<'a, T> Param<'a, T> {
     /// Points at `field`, a part of `params`, which is the kernel's own argument and not a copy.
+    /// The caller is inlined into the kernel, for only there do the parameters have an address.
     #[inline(always)]
     #[track_caller]
     pub fn of<P>(params: &'a P, field: &'a T) -> Self {
@@ -26,9 +27,12 @@ impl<'a, T> Param<'a, T> {
         Param { address: base + offset as u64, field: PhantomData }
     }
 
-    /// Points at the field of type `U` that is `offset` bytes in, as `offset_of!` gives it.
+    /// Points at one of its fields.
+    ///
+    /// # Safety
+    /// `T` has a field of type `U` at `offset`, as `offset_of!` gives it.
     #[inline(always)]
-    pub fn field<U>(self, offset: usize) -> Param<'a, U> {
+    pub unsafe fn field<U>(self, offset: usize) -> Param<'a, U> {
         Param { address: self.address + offset as u64, field: PhantomData }
     }
 

@@ -5,6 +5,7 @@ use crate::{Global, Mbarrier, Param, Shared};
 /// How the 16-byte pieces of a tile's rows are permuted in shared memory, to spread them over the
 /// banks. A swizzled tile has rows of that many bytes, and is aligned to eight of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Swizzle {
     /// Rows lie one after another, unchanged.
     None,
@@ -54,6 +55,7 @@ impl TmaElement {
 
 /// A tensor in global memory and the tile that one copy moves. Axis 0 is the contiguous one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TensorMapSpec {
     /// The first element, aligned to 16 bytes.
     pub address: u64,
@@ -72,10 +74,29 @@ pub struct TensorMapSpec {
     pub swizzle: Swizzle,
 }
 
+impl TensorMapSpec {
+    /// A tensor of `RANK` axes. The arguments are the fields of the same names.
+    pub fn new<const RANK: usize>(
+        address: u64,
+        element: TmaElement,
+        shape: [u64; RANK],
+        strides: [u64; RANK],
+        tile: [u32; RANK],
+        swizzle: Swizzle,
+    ) -> Self {
+        const { assert!(RANK >= 1 && RANK <= 5, "a tensor map has 1 to 5 axes") };
+        fn padded<T: Copy + Default>(values: &[T]) -> [T; 5] {
+            core::array::from_fn(|axis| values.get(axis).copied().unwrap_or_default())
+        }
+        let (shape, strides, tile) = (padded(&shape), padded(&strides), padded(&tile));
+        Self { address, element, rank: RANK, shape, strides, tile, swizzle }
+    }
+}
+
 /// An encoded [`TensorMapSpec`]. It lies at a multiple of 64 bytes in the kernel's parameters.
 #[repr(C, align(16))]
 #[derive(Clone, Copy, Debug, Default)]
-pub struct TensorMap(pub [u64; 16]);
+pub struct TensorMap(#[doc(hidden)] pub [u64; 16]);
 
 /// Expands `$op` for the rank of `$at`, with the coordinates between `$before` and `$after`.
 #[cfg(target_arch = "nvptx64")]

@@ -12,6 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The arguments do not suit the operation.
     #[error("{op}: {message}")]
+    #[non_exhaustive]
     Invalid {
         /// The operation that refused.
         op: &'static str,
@@ -21,6 +22,7 @@ pub enum Error {
 
     /// An allocation failed, even after all cached memory was released.
     #[error("out of memory on {device}: cannot allocate {bytes} bytes")]
+    #[non_exhaustive]
     OutOfMemory {
         /// Where the memory was wanted.
         device: String,
@@ -30,6 +32,7 @@ pub enum Error {
 
     /// A file cannot be read or written, or does not hold what was asked for.
     #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
     File {
         /// The file.
         path: std::path::PathBuf,
@@ -43,6 +46,7 @@ pub enum Error {
 
     /// A call into one of NVIDIA's libraries failed.
     #[error("{call} failed: {cause}")]
+    #[non_exhaustive]
     Driver {
         /// What was being done.
         call: &'static str,
@@ -57,8 +61,9 @@ pub enum Error {
 }
 
 impl Error {
+    /// An [`Invalid`](Self::Invalid) error, for an operation of your own.
     #[cold]
-    pub(crate) fn invalid(op: &'static str, message: impl Display) -> Self {
+    pub fn invalid(op: &'static str, message: impl Display) -> Self {
         Self::Invalid { op, message: message.to_string() }
     }
 
@@ -78,6 +83,7 @@ pub enum Unavailable {
 
     /// The driver is older than CUDA 12.0.
     #[error("the NVIDIA driver supports CUDA {major}.{minor}, and 12.0 or later is needed")]
+    #[non_exhaustive]
     DriverTooOld {
         /// The major CUDA version of the driver.
         major: u32,
@@ -87,6 +93,7 @@ pub enum Unavailable {
 
     /// The driver is installed and does not start.
     #[error("the NVIDIA driver failed to start: {cause}")]
+    #[non_exhaustive]
     DriverBroken {
         /// The driver's own words.
         cause: String,
@@ -94,6 +101,7 @@ pub enum Unavailable {
 
     /// There is no GPU of that number.
     #[error("no GPU number {ordinal}: the NVIDIA driver sees {count}")]
+    #[non_exhaustive]
     NoGpu {
         /// The GPU that was asked for.
         ordinal: usize,
@@ -103,6 +111,7 @@ pub enum Unavailable {
 
     /// NCCL is not installed.
     #[error("NCCL could not be loaded: {cause}")]
+    #[non_exhaustive]
     NoNccl {
         /// The loader's own words.
         cause: String,
@@ -110,6 +119,7 @@ pub enum Unavailable {
 
     /// The GPU is older than Turing.
     #[error("{name} has compute capability {major}.{minor}, and 7.5 or later is needed")]
+    #[non_exhaustive]
     GpuTooOld {
         /// The name of the GPU.
         name: String,

@@ -1,5 +1,7 @@
 //! Recording operations once and replaying them with one launch.
 
+use std::fmt;
+
 use parking_lot::Mutex;
 use warpsmith_device::Element;
 
@@ -22,6 +24,11 @@ use crate::{Device, Error, Result, Tensor};
 ///
 /// let x = Tensor::from_slice(&device, &[1.0, 2.0, 3.0, 4.0], [2, 2])?;
 /// assert_eq!(graph.run(&x)?.to_vec()?, [1.0, 3.0, 2.0, 4.0]);
+///
+/// let examples = [example.clone(), example];
+/// let mut both = Graph::with_inputs(&device, &examples, |[a, b]| Ok([(a - b)?, (a * b)?]))?;
+/// let [difference, product] = both.run(&[x.clone(), x])?;
+/// assert_eq!((difference.sum([])?.item()?, product.sum([])?.item()?), (0.0, 30.0));
 /// # Ok::<(), warpsmith::Error>(())
 /// ```
 pub struct Graph<'a, I = (), O = ()> {
@@ -97,8 +104,14 @@ impl<'a, I: Tensors, O: Tensors> Graph<'a, I, O> {
     }
 }
 
-/// What goes into and comes out of a [`Graph`]: a tensor, nothing, or a `Vec` or a tuple (of up to
-/// four) of these.
+impl<I, O> fmt::Debug for Graph<'_, I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Graph({})", self.device)
+    }
+}
+
+/// What goes into and comes out of a [`Graph`]: a tensor, nothing, or an array, a `Vec` or a tuple
+/// (of up to four) of these.
 pub trait Tensors: sealed::Slots {}
 
 impl<S: sealed::Slots> Tensors for S {}
@@ -146,6 +159,21 @@ impl<S: sealed::Slots> sealed::Slots for Vec<S> {
         if self.len() != values.len() {
             return Err(mismatch(format!("{} inputs", self.len()), values.len().to_string()));
         }
+        self.iter().zip(values).try_for_each(|(slot, value)| slot.ensure_like(value))
+    }
+
+    fn refill(&mut self, values: &Self) -> Result<()> {
+        self.iter_mut().zip(values).try_for_each(|(slot, value)| slot.refill(value))
+    }
+}
+
+impl<S: sealed::Slots, const N: usize> sealed::Slots for [S; N] {
+    fn duplicate(&self, device: &Device) -> Result<Self> {
+        let copies = self.iter().map(|slot| slot.duplicate(device)).collect::<Result<Vec<_>>>()?;
+        Ok(copies.try_into().ok().expect("there is a copy of each"))
+    }
+
+    fn ensure_like(&self, values: &Self) -> Result<()> {
         self.iter().zip(values).try_for_each(|(slot, value)| slot.ensure_like(value))
     }
 

@@ -1,19 +1,17 @@
 //! Running kernels on tensors.
 
+use std::fmt;
+
 use cudarc::driver::sys::CUstream;
 use smallvec::SmallVec;
 use warpsmith_device::tma::{TensorMap, TensorMapSpec};
 use warpsmith_device::{Element, Global, Kernel, KernelInfo, Ptx};
 
-use crate::backend::{Access, Backend, Buffer, Operand};
+use crate::backend::{Access, Backend, Operand};
 use crate::{Destination, Device, Error, Grid, Result, Tensor};
 
 /// The library's own kernels.
-static SHIPPED: &[Ptx] = {
-    #[allow(unused_imports, reason = "the table may be empty")]
-    use warpsmith_device::Arch;
-    include!(concat!(env!("OUT_DIR"), "/ptx.rs"))
-};
+static SHIPPED: &[Ptx] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
 
 const OP: &str = "launch";
 
@@ -58,17 +56,6 @@ impl Launch<'_> {
         Ok(self.register(buffer.operand(0..bytes, Access::Write)))
     }
 
-    /// `len` words that are zero, and that each kernel must leave zero: this saves a launch to
-    /// clear them. Two calls may give the same words.
-    pub fn counters(&mut self, len: usize) -> Result<Global<u32>> {
-        let bytes = len.saturating_mul(size_of::<u32>());
-        let buffer = match self.device.stream() {
-            Some(stream) => Buffer::Cuda(stream.counters(bytes)?),
-            None => self.device.backend().allocate_zeroed(bytes)?,
-        };
-        Ok(self.register(buffer.operand(0..bytes, Access::Write)))
-    }
-
     /// Encodes a TMA descriptor of memory that this launch has handed out.
     pub fn tensor_map(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
         match self.device.backend() {
@@ -82,21 +69,31 @@ impl Launch<'_> {
     /// Queues one of the library's kernels.
     ///
     /// # Safety
-    /// As for [`run_from`](Self::run_from).
-    pub unsafe fn run<P: Copy>(&mut self, kernel: Kernel<P>, grid: Grid, params: &P) -> Result<()> {
+    /// As for [`run`](Self::run).
+    #[doc(hidden)]
+    pub unsafe fn run_shipped<P: Copy>(
+        &mut self,
+        kernel: Kernel<P>,
+        grid: Grid,
+        params: &P,
+    ) -> Result<()> {
         // SAFETY: the caller's promise, and `SHIPPED` is built from the library's kernels.
-        unsafe { self.run_from(SHIPPED, kernel, grid, params) }
+        unsafe { self.run(SHIPPED, kernel, grid, params) }
     }
 
     /// Queues a kernel whose PTX is in `modules`, the table that `warpsmith-builder` wrote for its
     /// crate. Its highest tier that the device runs is compiled on first use.
     ///
     /// # Safety
+    /// - `modules` was built from the same source as `kernel`.
+    /// - `P` is `#[repr(C)]`, and holds no reference or pointer to the host's memory.
     /// - With this grid and these parameters, the kernel touches only memory that this launch
     ///   handed out, writes only what was handed out for writing, and has no data race.
-    /// - It leaves [`counters`](Self::counters) zero.
-    /// - `modules` was built from the same source as `kernel`.
-    pub unsafe fn run_from<P: Copy>(
+    /// - It keeps the rules of each primitive that it calls: alignment, the bounds of shared
+    ///   memory, which threads must call together, and waiting for asynchronous work. It uses no
+    ///   value from unwritten memory.
+    /// - Under [`Grid::overlap_previous`], it waits for the previous kernel as that says.
+    pub unsafe fn run<P: Copy>(
         &mut self,
         modules: &[Ptx],
         kernel: Kernel<P>,
@@ -133,7 +130,7 @@ impl Launch<'_> {
         first
     }
 
-    /// The part of [`run_from`](Self::run_from) that is compiled once, under the same contract.
+    /// The part of [`run`](Self::run) that is compiled once, under the same contract.
     unsafe fn dispatch(
         &self,
         modules: &[Ptx],
@@ -162,6 +159,12 @@ impl Launch<'_> {
                 simulator.launch(kernel, &geometry, params, &self.operands)
             },
         }
+    }
+}
+
+impl fmt::Debug for Launch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Launch({} operands, on {})", self.operands.len(), self.device)
     }
 }
 

@@ -11,6 +11,7 @@
 //! assert_eq!(x.t()?.to_vec()?, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
 //! # Ok::<(), warpsmith::Error>(())
 //! ```
+#![warn(missing_debug_implementations)]
 
 mod backend;
 mod collective;
@@ -30,7 +31,7 @@ pub use cudarc;
 #[cfg(feature = "cust")]
 pub use cust;
 #[cfg(feature = "sim")]
-pub use warpsmith_device::sim::{Fault, FaultKind};
+pub use warpsmith_device::sim::{Fault, FaultKind, Origin as FaultOrigin};
 pub use warpsmith_device::{Arch, DType, Element, Float, Ptx, bf16, f16};
 pub use warpsmith_kernels::math::Activation;
 

@@ -46,7 +46,10 @@ impl Probe {
         let mut output = Tensor::<i32>::zeros(device, shape)?;
         let mut launch = device.launch();
         let (from, to) = (launch.read(&input)?.cast(), launch.write(&mut output)?.cast());
-        let encode = |spec, address| launch.tensor_map(&TensorMapSpec { address, ..spec });
+        let encode = |mut spec: TensorMapSpec, address| {
+            spec.address = address;
+            launch.tensor_map(&spec)
+        };
         let map = match self.map {
             Some(Mapped::Input(spec)) => encode(spec, from.address())?,
             Some(Mapped::Output(spec)) => encode(spec, to.address())?,
@@ -54,7 +57,7 @@ impl Probe {
         };
         let params = Params { map, input: from, output: to, args: self.args };
         // SAFETY: the tests run every probe in the simulator, which checks its accesses.
-        unsafe { launch.run(self.kernel, self.grid, &params) }?;
+        unsafe { launch.run_shipped(self.kernel, self.grid, &params) }?;
         drop(launch);
         Ok(output.to_vec()?)
     }
@@ -63,7 +66,7 @@ impl Probe {
     /// with another order of threads.
     pub fn check(&self, device: &Device) -> Result<Outcome> {
         let Some(arch) = device.info().arch else { bail!("{device} runs no kernels") };
-        let options = SimOptions { seed: 1, ..SimOptions::default() };
+        let options = SimOptions::new().seed(1);
         let expected = self.run(&Device::sim_with(arch, options))?;
         let found = self.run(device)?;
         let differing: Vec<_> = (0..found.len()).filter(|&at| found[at] != expected[at]).collect();

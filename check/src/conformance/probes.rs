@@ -57,7 +57,9 @@ fn spec(element: TmaElement, swizzle: Swizzle, shape: &[u64], tile: &[u32]) -> T
     for axis in 2..rank {
         strides[axis] = strides[axis - 1] * shape[axis - 1];
     }
-    TensorMapSpec { address: 0, element, rank, shape, strides, tile, swizzle }
+    let mut spec = TensorMapSpec::new(0, element, shape, strides, tile, swizzle);
+    spec.rank = rank;
+    spec
 }
 
 fn padded<T: Copy + Default, const N: usize>(values: &[T]) -> [T; N] {

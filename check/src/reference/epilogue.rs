@@ -42,8 +42,7 @@ impl Epilogue {
     pub fn new(case: &Case, shape: &[usize], inner_axes: usize) -> Result<Self> {
         let spread =
             |p: Operand| if p.rank() == 1 { p.along(inner_axes) } else { p }.broadcast_to(shape);
-        let mut types = vec![case.dtype()?, case.output_dtype()?];
-        types.extend((case.op() == "matmul").then_some(DType::F32));
+        let types = [case.dtype()?, case.output_dtype()?];
         let parameter = |name| spread(Operand::typed(case, name, &[types[0], DType::F32])?);
         let weight = case.inputs.get("weight").map_or(types[0], |weight| weight.dtype());
         let activation = match case.option::<String>("activation")?.as_deref() {
@@ -53,7 +52,7 @@ impl Epilogue {
             }
             Some(name) => Activation::Function(Unary::named(name)?, case.unary_scalars()?),
         };
-        let bias = Operand::optional(case, "bias", &[&types[..], &[weight]].concat())?;
+        let bias = Operand::optional(case, "bias", &[types[0], types[1], weight])?;
         let residual = |name| {
             Operand::optional(case, name, &types)?
                 .map(|added| added.broadcast_to(shape))

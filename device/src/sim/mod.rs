@@ -32,5 +32,7 @@ pub(crate) mod warp;
 pub(crate) mod wgmma;
 
 pub use fault::{Fault, FaultKind, Origin};
+#[doc(hidden)]
 pub use launch::{Launch, Region, launch, launched_kernels};
+#[doc(hidden)]
 pub use tensor_map::encode_tensor_map;

@@ -41,15 +41,8 @@ fn run(
     let region = |address, writable| Region { address, bytes: 4 * u64::from(WORDS), writable };
     let regions =
         [region(input.0.as_ptr() as u64, false), region(output.0.as_mut_ptr() as u64, true)];
-    let spec = TensorMapSpec {
-        address: regions[1].address,
-        element: TmaElement::Bits32,
-        rank: 2,
-        shape: [32, 32, 0, 0, 0],
-        strides: [0, 128, 0, 0, 0],
-        tile: [32, 8, 0, 0, 0],
-        swizzle: Swizzle::None,
-    };
+    let (address, element) = (regions[1].address, TmaElement::Bits32);
+    let spec = TensorMapSpec::new(address, element, [32, 32], [0, 128], [32, 8], Swizzle::None);
     let params = Params {
         map: sim::encode_tensor_map(&spec).unwrap(),
         input: Global::from_address(regions[0].address),

@@ -10,19 +10,46 @@ use crate::grid::Geometry;
 use crate::{Error, Result};
 
 /// The size and scheduling of a simulated GPU, for [`Device::sim_with`](crate::Device::sim_with).
+///
+/// ```
+/// use warpsmith::{Arch, Device, SimOptions};
+///
+/// let device = Device::sim_with(Arch::Sm80, SimOptions::new().multiprocessors(2).seed(7));
+/// assert_eq!(device.info().multiprocessors, 2);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct SimOptions {
-    /// How many multiprocessors plans see. With few, small problems take the paths of large ones.
-    pub multiprocessors: u32,
+    multiprocessors: u32,
+    seed: u64,
+}
+
+impl SimOptions {
+    /// Four multiprocessors, and seed 0.
+    pub const fn new() -> Self {
+        Self { multiprocessors: 4, seed: 0 }
+    }
+
+    /// How many multiprocessors plans see, held to 1..=4096. With few, small problems take the paths
+    /// of large ones.
+    pub fn multiprocessors(self, count: u32) -> Self {
+        Self { multiprocessors: count.clamp(1, MAX_MULTIPROCESSORS), ..self }
+    }
+
     /// Chooses the order in which threads take their turns.
-    pub seed: u64,
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
 }
 
 impl Default for SimOptions {
     fn default() -> Self {
-        Self { multiprocessors: 4, seed: 0 }
+        Self::new()
     }
 }
+
+/// Far more than any GPU has, and few enough for the plans' arithmetic.
+const MAX_MULTIPROCESSORS: u32 = 4096;
 
 /// An H100 has about this much L2 cache for each multiprocessor.
 const L2_BYTES_PER_MULTIPROCESSOR: usize = 384 << 10;
@@ -38,7 +65,7 @@ pub(crate) struct Simulator {
 
 impl Simulator {
     pub fn new(arch: Arch, options: SimOptions) -> Self {
-        let multiprocessors = options.multiprocessors.max(1);
+        let multiprocessors = options.multiprocessors;
         let limits = GpuLimits {
             arch,
             multiprocessors,
@@ -71,7 +98,8 @@ impl Simulator {
     /// Runs a kernel to its end.
     ///
     /// # Safety
-    /// `params` points at the kernel's parameter struct.
+    /// `params` points at the kernel's parameter struct, and nothing else uses the operands that
+    /// are written.
     pub unsafe fn launch(
         &self,
         kernel: &KernelInfo,
@@ -95,7 +123,7 @@ impl Simulator {
             arch: self.limits.arch,
             seed: self.options.seed,
         };
-        // SAFETY: `operands` keeps the regions alive, and those that are written are not shared.
+        // SAFETY: the caller's promise, and `operands` keeps the regions alive.
         Ok(unsafe { sim::launch(&launch) }?)
     }
 }

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use bytemuck::cast_slice;
 use safetensors::tensor::Metadata;
@@ -165,6 +165,13 @@ impl SafetensorsWriter {
             }
         });
         failure.into_inner().map_or(saved, Err)
+    }
+}
+
+impl fmt::Debug for SafetensorsWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.tensors.iter().map(|(name, _)| name).collect();
+        write!(f, "SafetensorsWriter({names:?})")
     }
 }
 

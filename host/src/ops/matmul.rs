@@ -1,6 +1,7 @@
 //! Matrix products.
 
 use std::any::Any;
+use std::fmt;
 use std::marker::PhantomData;
 
 use crate::backend::{cpu, gpu};
@@ -54,6 +55,8 @@ pub struct Matmul<T, U = T> {
     bias: Option<Result<Addend<T>, DType>>,
     activation: Activation,
     residual: Option<Result<Addend<T>, DType>>,
+    /// Whether another residual came before it.
+    extra_residual: bool,
     precision: Precision,
     output: PhantomData<U>,
 }
@@ -89,6 +92,7 @@ impl<T: Float> Matmul<T> {
             bias: None,
             activation: Activation::Identity,
             residual: None,
+            extra_residual: false,
             precision: Precision::Full,
             output: PhantomData,
         }
@@ -101,7 +105,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
         Self { scale, ..self }
     }
 
-    /// Adds `bias` before the activation. It broadcasts to the result, and is f32 or `T`.
+    /// Adds `bias` before the activation. It broadcasts to the result, and is `T` or `U`.
     pub fn bias<B: Float>(self, bias: &Tensor<B>) -> Self {
         Self { bias: Some(Addend::new(bias)), ..self }
     }
@@ -111,9 +115,11 @@ impl<T: Float, U: Float> Matmul<T, U> {
         Self { activation, ..self }
     }
 
-    /// Adds `residual` after the activation. It broadcasts to the result, and is f32 or `T`.
+    /// Adds `residual` after the activation. It broadcasts to the result, and is `T` or `U`.
+    /// One is the limit.
     pub fn residual<R: Float>(self, residual: &Tensor<R>) -> Self {
-        Self { residual: Some(Addend::new(residual)), ..self }
+        let extra_residual = self.residual.is_some();
+        Self { residual: Some(Addend::new(residual)), extra_residual, ..self }
     }
 
     /// How f32 operands are multiplied. Halves are always multiplied exactly.
@@ -123,8 +129,19 @@ impl<T: Float, U: Float> Matmul<T, U> {
 
     /// The type of the result: f32 or `T`.
     pub fn output<V: Float>(self) -> Matmul<T, V> {
-        let Self { lhs, rhs, scale, bias, activation, residual, precision, .. } = self;
-        Matmul { lhs, rhs, scale, bias, activation, residual, precision, output: PhantomData }
+        let Self { lhs, rhs, scale, bias, activation, residual, extra_residual, precision, .. } =
+            self;
+        Matmul {
+            lhs,
+            rhs,
+            scale,
+            bias,
+            activation,
+            residual,
+            extra_residual,
+            precision,
+            output: PhantomData,
+        }
     }
 
     /// Computes the result into a new, contiguous tensor.
@@ -152,7 +169,15 @@ impl<T: Float, U: Float> Matmul<T, U> {
         let (lhs, rhs) = (self.lhs.layout(), self.rhs.layout());
         self.lhs.device().ensure_same(OP, self.rhs.device())?;
         if U::DTYPE != T::DTYPE && U::DTYPE != DType::F32 {
-            return Err(self.refuse(Self::wrong_type("output", U::DTYPE)));
+            let cause = format!(
+                "the output is {}, which is neither f32 nor the operands' type, {}",
+                U::DTYPE,
+                T::DTYPE
+            );
+            return Err(self.refuse(cause));
+        }
+        if self.extra_residual {
+            return Err(self.refuse("more than one residual is given".into()));
         }
         if lhs.rank() == 0 || rhs.rank() == 0 {
             return Err(self.refuse("an operand needs at least one axis".into()));
@@ -193,9 +218,18 @@ impl<T: Float, U: Float> Matmul<T, U> {
         addend: &Option<Result<Addend<T>, DType>>,
         shape: &[usize],
     ) -> Result<Option<Addend<T>>> {
+        let wrong_type = |found: DType| {
+            let (operands, result) = (T::DTYPE, U::DTYPE);
+            self.refuse(format!(
+                "the {name} is {found}, but the operands are {operands} and the result is {result}"
+            ))
+        };
         Ok(match addend {
             None => None,
-            Some(Err(dtype)) => return Err(self.refuse(Self::wrong_type(name, *dtype))),
+            Some(Err(dtype)) => return Err(wrong_type(*dtype)),
+            Some(Ok(Addend::F32(_))) if U::DTYPE != DType::F32 => {
+                return Err(wrong_type(DType::F32));
+            }
             Some(Ok(Addend::Same(tensor))) => {
                 Some(Addend::Same(self.spread_tensor(name, tensor, shape)?))
             }
@@ -242,10 +276,6 @@ impl<T: Float, U: Float> Matmul<T, U> {
         }
     }
 
-    fn wrong_type(name: &str, found: DType) -> String {
-        format!("the {name} is {found}, which is neither f32 nor the operands' type, {}", T::DTYPE)
-    }
-
     fn refuse(&self, cause: String) -> Error {
         Error::invalid(OP, format!("{:?} by {:?}: {cause}", self.lhs.shape(), self.rhs.shape()))
     }
@@ -271,4 +301,11 @@ impl<T: Float> Addend<T> {
 pub(crate) fn split_matrix(layout: &Layout) -> (&[usize], [usize; 2]) {
     let (batch, matrix) = layout.shape().split_at(layout.rank() - 2);
     (batch, [matrix[0], matrix[1]])
+}
+
+impl<T: Float, U: Float> fmt::Debug for Matmul<T, U> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (lhs, rhs) = (self.lhs.shape(), self.rhs.shape());
+        write!(f, "Matmul<{}, {}>({lhs:?} by {rhs:?})", T::DTYPE, U::DTYPE)
+    }
 }

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use smallvec::SmallVec;
+pub(crate) use warpsmith_kernels::index::MAX_RANK;
+use warpsmith_kernels::index::merged_axes;
 
 use crate::{Error, Result};
-
-pub(crate) const MAX_RANK: usize = 8;
 
 /// The most elements in a tensor. Its empty axes count as 1 here, so no product of some of its
 /// sizes overflows, nor does that product's size in bytes.
@@ -321,14 +321,8 @@ impl Layout {
 
     /// The same elements in the same order, on as few axes as possible.
     pub fn merged(&self) -> Self {
-        let mut axes = SmallVec::<[(usize, usize); MAX_RANK]>::new();
-        for (size, stride) in self.axes().filter(|&(size, _)| size != 1) {
-            match axes.last_mut() {
-                Some(outer) if outer.1 == size * stride => *outer = (outer.0 * size, stride),
-                _ => axes.push((size, stride)),
-            }
-        }
-        self.with_axes(axes.into_iter())
+        let axes: SmallVec<[_; MAX_RANK]> = merged_axes(self.shape(), [self.strides()]).collect();
+        self.with_axes(axes.into_iter().rev().map(|(size, [stride])| (size, stride)))
     }
 
     fn with_axes(&self, axes: impl Iterator<Item = (usize, usize)>) -> Self {

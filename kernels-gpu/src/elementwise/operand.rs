@@ -106,8 +106,11 @@ impl<'a> Locator<'a> {
     /// Reads what every access needs.
     #[inline(always)]
     pub fn new(operand: Param<'a, Operand>) -> Self {
-        let header = operand.field(offset_of!(Operand, header)).load();
-        let carries = operand.field::<Carries>(offset_of!(Operand, carries));
+        // SAFETY: these are the types of the two fields.
+        let (header, carries) = unsafe {
+            let header = operand.field::<Header>(offset_of!(Operand, header));
+            (header.load(), operand.field::<Carries>(offset_of!(Operand, carries)))
+        };
         Locator { header, row: carries.at(0).load(), carries }
     }
 

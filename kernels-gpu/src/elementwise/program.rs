@@ -148,7 +148,9 @@ impl Program {
     /// One step of a program that is among a kernel's parameters.
     #[inline(always)]
     pub(super) fn step_of(program: Param<Self>, index: u32) -> Step {
-        program.field::<[Step; Self::MAX_STEPS]>(offset_of!(Program, steps)).at(index).load()
+        // SAFETY: this is the field's type.
+        let steps = unsafe { program.field::<[Step; Self::MAX_STEPS]>(offset_of!(Program, steps)) };
+        steps.at(index).load()
     }
 
     /// Visits the inputs that a step after the first fetches.

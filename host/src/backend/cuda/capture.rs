@@ -15,7 +15,6 @@ use cudarc::driver::sys::{self, CUstream, CUstreamCaptureMode};
 
 use super::driver::During;
 use super::pool::{Pool, block_size};
-use super::stream::Counters;
 use super::{Buffer, Context, Stream};
 use crate::backend::Access;
 use crate::{Error, Result};
@@ -33,7 +32,6 @@ pub(super) struct Capture {
     touched: RefCell<Touched>,
     /// What the closure has allocated, by size, to serve again once the closure drops it.
     allocated: RefCell<BTreeMap<usize, Vec<Arc<Buffer>>>>,
-    pub counters: Counters,
 }
 
 /// Buffers with their strongest access, by the addresses of their handles.
@@ -157,8 +155,8 @@ impl Stream {
         let recorder = context.raw().new_stream().during(CALL)?;
         // Relaxed, so that the closure may allocate memory and load kernels.
         recorder.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED).during(CALL)?;
-        let (touched, allocated, counters) = Default::default();
-        CURRENT.set(Some(Rc::new(Capture { context, recorder, touched, allocated, counters })));
+        let (touched, allocated) = Default::default();
+        CURRENT.set(Some(Rc::new(Capture { context, recorder, touched, allocated })));
         Ok(Scope(self))
     }
 

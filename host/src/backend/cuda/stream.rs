@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUstream};
-use parking_lot::Mutex;
+use cudarc::driver::sys::CUstream;
 use smallvec::SmallVec;
 use warpsmith_device::Arch;
 
-use super::driver::During;
 use super::pool::Pool;
 use super::queue::Queue;
 use super::{Buffer, Context, capture};
@@ -16,19 +14,12 @@ use crate::{DeviceInfo, Error, Result};
 
 const ARCH_VARIABLE: &str = "WARPSMITH_ARCH";
 
-/// Counters start this large, so that they seldom have to grow.
-const COUNTER_BYTES: usize = 64 << 10;
-
 pub(crate) struct Stream {
     context: Arc<Context>,
     limits: GpuLimits,
     queue: Arc<Queue>,
     pool: Arc<Pool>,
-    counters: Counters,
 }
-
-/// Words that are zero between kernels.
-pub(super) type Counters = Mutex<Option<Arc<Buffer>>>;
 
 impl Stream {
     pub fn open(ordinal: usize) -> Result<Self> {
@@ -50,7 +41,7 @@ impl Stream {
     ) -> Result<Self> {
         let limits = context.limits_at(arch)?;
         let pool = Pool::new(context.clone());
-        Ok(Self { context, limits, queue, pool, counters: Counters::default() })
+        Ok(Self { context, limits, queue, pool })
     }
 
     pub fn context(&self) -> &Arc<Context> {
@@ -83,23 +74,6 @@ impl Stream {
             Some(capture) => capture.allocate(&self.pool, bytes),
             None => self.pool.allocate(bytes),
         }
-    }
-
-    /// At least `bytes` of zeros, shared by all the kernels of this stream or capture.
-    pub fn counters(&self, bytes: usize) -> Result<Arc<Buffer>> {
-        let capture = capture::current(self);
-        let mut counters =
-            capture.as_ref().map_or(&self.counters, |capture| &capture.counters).lock();
-        if let Some(buffer) = counters.as_ref().filter(|buffer| buffer.capacity() >= bytes) {
-            return Ok(buffer.clone());
-        }
-        let buffer = self.pool.allocate(bytes.max(COUNTER_BYTES))?;
-        self.submit_now(&[(&buffer, Access::Write)], |raw| {
-            // SAFETY: the range is the buffer's.
-            unsafe { sys::cuMemsetD8Async(buffer.address(), 0, buffer.capacity(), raw) }
-                .during("clearing counters")
-        })?;
-        Ok(counters.insert(buffer).clone())
     }
 
     /// Calls `work` to queue something that touches `operands`: on this stream, after the work of

@@ -40,6 +40,7 @@ impl Context {
             Swizzle::Bytes32 => CU_TENSOR_MAP_SWIZZLE_32B,
             Swizzle::Bytes64 => CU_TENSOR_MAP_SWIZZLE_64B,
             Swizzle::Bytes128 => CU_TENSOR_MAP_SWIZZLE_128B,
+            _ => return Err(refuse("the swizzle is unknown")),
         };
         self.bind()?;
         let mut map = Aligned::default();

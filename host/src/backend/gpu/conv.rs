@@ -102,7 +102,7 @@ fn run_depthwise<T: Float>(
     let grid = Grid::new(blocks).shared(window as usize * size_of::<f32>());
     // SAFETY: the window holds every input that a block's taps reach, loads and stores are tested
     // against the validated sizes, and each output belongs to one thread.
-    unsafe { launch.run(depthwise::conv_depthwise::<T>(), grid, &params) }
+    unsafe { launch.run_shipped(depthwise::conv_depthwise::<T>(), grid, &params) }
 }
 
 fn run_direct<T: Float>(
@@ -133,7 +133,13 @@ fn run_direct<T: Float>(
     };
     // SAFETY: the kernel tests every index against the validated sizes, and the plan's digits give
     // each output to one thread.
-    unsafe { launch.run(kernel, Grid::new(plan.threads.div_ceil(direct::THREADS.into())), &params) }
+    unsafe {
+        launch.run_shipped(
+            kernel,
+            Grid::new(plan.threads.div_ceil(direct::THREADS.into())),
+            &params,
+        )
+    }
 }
 
 fn run_gemm<T: Float>(
@@ -169,7 +175,9 @@ fn run_gemm<T: Float>(
     for (tiling, grid, product) in plan.launches(&operands) {
         // SAFETY: the plan keeps every index within 32 bits and every window within the packed
         // input, the packs have filled the scratch, and each output belongs to one tile.
-        unsafe { launch.run(product_kernel(&tiling, plan.packing.units, arch), grid, &product) }?;
+        unsafe {
+            launch.run_shipped(product_kernel(&tiling, plan.packing.units, arch), grid, &product)
+        }?;
     }
     Ok(())
 }
@@ -186,7 +194,9 @@ fn run_packs<T: Float>(
             Grid::new(weights.blocks as usize + input_blocks.unwrap_or(0)).overlap_previous();
         // SAFETY: the destinations have the sizes that the plan gave, each chunk has one writer,
         // and reads are tested against the tensors' sizes.
-        unsafe { launch.run(pack::conv_pack::<T>(), grid, &pack::Params { weights, inputs }) }?;
+        unsafe {
+            launch.run_shipped(pack::conv_pack::<T>(), grid, &pack::Params { weights, inputs })
+        }?;
     }
     Ok(())
 }

@@ -121,7 +121,7 @@ impl Job<'_> {
             let grid = Grid::new(blocks).shared(shared_bytes);
             // SAFETY: the operands describe registered views, in the types that the kernel was
             // chosen for. Each position belongs to one thread, which reads it before it writes it.
-            unsafe { launch.run(kernel, grid, &Map { walk, output, inputs, op }) }
+            unsafe { launch.run_shipped(kernel, grid, &Map { walk, output, inputs, op }) }
         })
     }
 }

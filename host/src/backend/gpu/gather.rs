@@ -50,6 +50,6 @@ fn run_on_words<W: Pod, T: Element, I: Element>(
     let blocks = len.div_ceil((THREADS * WORDS_PER_THREAD) as usize);
     // SAFETY: the kernel replaces an index out of range by 0, which a non-empty `x` has, and each
     // word of `y` belongs to one thread.
-    unsafe { launch.run(gather::select::<W>(), Grid::new(blocks), &params) }?;
+    unsafe { launch.run_shipped(gather::select::<W>(), Grid::new(blocks), &params) }?;
     Ok(rejected.item()? == 0)
 }

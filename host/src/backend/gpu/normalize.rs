@@ -51,13 +51,15 @@ pub(crate) fn run<T: Float>(
     // as a line, and each piece has room for its summary.
     unsafe {
         match residence {
-            Residence::Block => launch.run(kernel, grid, &phase(Phase::Whole, Global::NULL)),
+            Residence::Block => {
+                launch.run_shipped(kernel, grid, &phase(Phase::Whole, Global::NULL))
+            }
             Residence::Cluster => {
                 let summaries = tiles.shared_bytes.div_ceil(size_of::<Summary>() as u32);
                 let shared_bytes =
                     (summaries + tiles.tiling.inner.tile) as usize * size_of::<Summary>();
                 let grid = grid.shared(shared_bytes).cluster(pieces as u32);
-                launch.run(clustered_kernel, grid, &ClusterParams { common, summaries })
+                launch.run_shipped(clustered_kernel, grid, &ClusterParams { common, summaries })
             }
             Residence::Memory => {
                 let (summaries, teams) =
@@ -67,9 +69,9 @@ pub(crate) fn run<T: Float>(
                     MergeParams { summaries, lines: lines.count() as u64, cut, teams, options };
                 let merge_grid = Grid::new(lines.count().div_ceil(teams.count() as usize))
                     .shared(EXCHANGE_BYTES);
-                launch.run(kernel, grid, &phase(Phase::Summarize, summaries))?;
-                launch.run(merge_kernel, merge_grid, &merge)?;
-                launch.run(kernel, grid, &phase(Phase::Apply, summaries))
+                launch.run_shipped(kernel, grid, &phase(Phase::Summarize, summaries))?;
+                launch.run_shipped(merge_kernel, merge_grid, &merge)?;
+                launch.run_shipped(kernel, grid, &phase(Phase::Apply, summaries))
             }
         }
     }

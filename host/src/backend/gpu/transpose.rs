@@ -35,5 +35,5 @@ fn run_on_words<W: Pod, T: Element>(
     let grid = Grid::new(blocks).shared(shared_bytes).overlap_previous();
     // SAFETY: the tiles cover both views once and fit their shared memory, and no two elements of a
     // mutable view share an address.
-    unsafe { launch.run(transpose::tiles::<W>(), grid, &params) }
+    unsafe { launch.run_shipped(transpose::tiles::<W>(), grid, &params) }
 }

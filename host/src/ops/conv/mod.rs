@@ -4,6 +4,8 @@ mod call;
 mod problem;
 mod weight;
 
+use std::fmt;
+
 use warpsmith_kernels::math::Activation;
 
 use crate::{Destination, Float, Precision, Result, Tensor};
@@ -166,6 +168,13 @@ macro_rules! convolution {
             /// As for [`run`](Self::run). Then `out` is unchanged.
             pub fn run_into(&self, out: &mut impl Destination<T>) -> Result<()> {
                 self.0.run_into(out)
+            }
+        }
+
+        impl<T: Float> fmt::Debug for $builder<T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let (x, weight) = (self.0.x.shape(), self.0.weight.layout().shape());
+                write!(f, "{}<{}>({x:?} with {weight:?})", stringify!($builder), T::DTYPE)
             }
         }
     };

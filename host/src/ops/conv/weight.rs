@@ -1,6 +1,7 @@
 //! What a convolution takes as its weight: a tensor, or one packed ahead of time.
 
 use std::any::Any;
+use std::fmt;
 use std::ops::Range;
 
 use super::problem::{Direction, Filter, FilterOptions, PerAxis};
@@ -66,6 +67,7 @@ pub trait ConvWeight<T>: sealed::ToWeight<T> {}
 
 pub(super) mod sealed {
     /// The tensor, and its packed form if it came with one.
+    #[allow(missing_debug_implementations, reason = "no user can name it")]
     pub struct Weight<T>(pub(crate) super::Mixed, pub(crate) Option<super::PackedWeight<T>>);
 
     pub trait ToWeight<T> {
@@ -191,5 +193,17 @@ impl<T: Float> WeightPacker<T> {
         })?;
         let image = gpu::conv::pack(&filter, &weight, precision)?;
         Ok(PackedWeight { weight, options, precision, filter, image })
+    }
+}
+
+impl<T: Float> fmt::Debug for PackedWeight<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PackedWeight<{}>({:?}, on {})", T::DTYPE, self.shape(), self.weight.device())
+    }
+}
+
+impl<T: Float> fmt::Debug for WeightPacker<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "WeightPacker<{}>({:?})", T::DTYPE, self.weight.layout().shape())
     }
 }

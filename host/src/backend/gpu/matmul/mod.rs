@@ -79,8 +79,9 @@ fn solve_as<T: Float>(
         gpu,
     )?;
     let grid = Grid::new(totals.quads.div_ceil(SliceParams::THREADS)).overlap_previous();
-    // SAFETY: it reads the scratch that the product has just filled, and writes each output once.
-    unsafe { launch.run(sum_slices::<T>(), grid, &totals) }
+    // SAFETY: it uses only the sums that the product has just written, dropping the padding of their
+    // rows, and writes each output once.
+    unsafe { launch.run_shipped(sum_slices::<T>(), grid, &totals) }
 }
 
 fn too_many_tiles() -> Error {
@@ -97,7 +98,7 @@ fn slice_buffers(
     let row_stride = u64::from(n.next_multiple_of(4));
     let matrix = u64::from(m) * row_stride;
     let slice_stride = matrix * problem.matrices();
-    // The plan keeps the partial sums to a few megabytes.
+    // The plan keeps the partial sums to 64 MiB.
     let quads = (slice_stride / 4) as u32;
     let partial = launch.scratch::<[f32; 4]>(quads as usize * slices as usize)?;
     let batch_strides = [matrix * u64::from(problem.batch[1]), matrix];

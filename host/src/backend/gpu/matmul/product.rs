@@ -96,7 +96,7 @@ impl Product<'_, '_> {
             aligned: operands.map(|operand| operand.aligned),
         };
         // SAFETY: the kernel stays inside M, N and K of these views, and its tiles do not overlap.
-        unsafe { self.launch.run(kernel, self.grid, &params) }
+        unsafe { self.launch.run_shipped(kernel, self.grid, &params) }
     }
 
     fn by_tma<T>(&mut self, kernel: Kernel<TmaParams>) -> Result<()> {
@@ -135,7 +135,7 @@ impl Product<'_, '_> {
         };
         // SAFETY: the maps and the epilogue clip every access to these views. Where tiles
         // overlap they write the same bits, and nothing reads them.
-        unsafe { self.launch.run(kernel, self.grid, &params) }
+        unsafe { self.launch.run_shipped(kernel, self.grid, &params) }
     }
 
     fn map(
@@ -151,15 +151,13 @@ impl Product<'_, '_> {
         // The driver wants a real stride even on an axis of size 1.
         let [outer_stride, inner_stride] =
             matrices.batch_strides.map(|stride| if stride == 0 { pitch } else { stride });
-        self.launch.tensor_map(&TensorMapSpec {
-            address: matrices.data.address(),
+        self.launch.tensor_map(&TensorMapSpec::new(
+            matrices.data.address(),
             element,
-            rank: 4,
-            shape: [line, lines, inner, outer, 1].map(u64::from),
-            strides: [1, pitch, inner_stride, outer_stride, 0]
-                .map(|stride| stride * element.size() as u64),
-            tile: [tile[0], tile[1], 1, 1, 1],
-            swizzle: Swizzle::Bytes128,
-        })
+            [line, lines, inner, outer].map(u64::from),
+            [1, pitch, inner_stride, outer_stride].map(|stride| stride * element.size() as u64),
+            [tile[0], tile[1], 1, 1],
+            Swizzle::Bytes128,
+        ))
     }
 }

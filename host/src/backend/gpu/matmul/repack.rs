@@ -31,7 +31,7 @@ fn copy<E: Pod>(
     let params = [job(launch, problem, 0, packing[0])?, job(launch, problem, 1, packing[1])?];
     let grid = Grid::new(params[0].blocks() + params[1].blocks()).overlap_previous();
     // SAFETY: each job reads its operand inside its sizes, and writes each group of its own scratch once.
-    unsafe { launch.run(kernel, grid, &params) }
+    unsafe { launch.run_shipped(kernel, grid, &params) }
 }
 
 /// The copy of one operand, which takes that operand's place in `problem`.
