@@ -34,9 +34,3 @@ fn horner<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     }
     sum
 }
-
-/// The element in the low bits of a word from `Global::load_word_if`.
-#[inline(always)]
-pub fn from_word<T: bytemuck::Pod>(word: u32) -> T {
-    bytemuck::pod_read_unaligned(&word.to_le_bytes()[..size_of::<T>()])
-}

@@ -8,7 +8,7 @@ use warpsmith_device::{Float, Shared, bf16, f16, grid, kernel, thread};
 
 use super::Params;
 use super::epilogue::Run;
-use crate::math::from_word;
+use super::matrices::from_word;
 
 const THREADS: u32 = 256;
 /// Elements of each operand that a thread loads in a step.

@@ -3,9 +3,9 @@
 use warpsmith_device::math::{fma, max_nan};
 use warpsmith_device::{DType, Float, Global, Shared, rolled, warp};
 
-use super::matrices::Matrices;
+use super::matrices::{Matrices, from_word};
 use super::schedule::Work;
-use crate::math::{Activation, from_word};
+use crate::math::Activation;
 
 /// Matrices shaped like the output, of f32 or of the operands' type. Absent ones are null.
 #[repr(C)]

@@ -1,5 +1,6 @@
 //! Operands as pointers and strides.
 
+use bytemuck::Pod;
 use warpsmith_device::Global;
 
 use super::{Epilogue, Schedule};
@@ -68,4 +69,10 @@ pub struct Params<T> {
     pub mn_major: [bool; 2],
     /// For each operand, whether its lines are contiguous and start on 16 bytes.
     pub aligned: [bool; 2],
+}
+
+/// The element in the low bits of a word from [`Global::load_word_if`].
+#[inline(always)]
+pub(super) fn from_word<T: Pod>(word: u32) -> T {
+    bytemuck::pod_read_unaligned(&word.to_le_bytes()[..size_of::<T>()])
 }

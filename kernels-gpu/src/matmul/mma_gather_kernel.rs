@@ -6,11 +6,11 @@
 use warpsmith_device::tma::Swizzle;
 use warpsmith_device::{Float, Global, Shared, bf16, f16, kernel, thread};
 
+use super::matrices::from_word;
 use super::mma_product::{self, Staging, threads};
 use super::schedule::Work;
 use super::{Matrices, Params};
 use crate::gemm::multistage::Loader;
-use crate::math::from_word;
 
 const LINES: Swizzle = Swizzle::Bytes128;
 const STAGES: u32 = 2;

@@ -4,9 +4,8 @@ use bytemuck::Pod;
 use warpsmith_device::math::round_tf32;
 use warpsmith_device::{Global, grid, kernel, thread};
 
-use super::matrices::Matrices;
+use super::matrices::{Matrices, from_word};
 use crate::index::Divisor;
-use crate::math::from_word;
 
 /// The copy of one operand. Each thread writes one group of a line, with zeros past its end.
 #[repr(C)]

@@ -29,27 +29,27 @@ fn grown(value: f32, factor: f32) -> f32 {
     if value.is_finite() { (value * factor).clamp(f32::MIN, f32::MAX) } else { value }
 }
 
+/// Beside an `eps` from here on, tiny values do not count.
+const MASKING_EPS: f32 = power_of_two(-60);
+
 #[inline(always)]
-fn mean<T: Float>(line: &Line<T>) -> f32 {
-    // Shrinking would round tiny values, so a thread does it only once its plain sum has overflowed.
-    let mut scale = 1.0;
-    let mine = loop {
-        match line.fold(0.0, |sum, x| fma(x, scale, sum), |a, b| a + b) {
-            sum if scale == SHRINK => break [f32::NAN, sum],
-            sum if sum.is_finite() => break [sum, sum * SHRINK],
-            _ => scale = SHRINK,
-        }
-    };
-    let [plain, shrunk] = line.team.reduce(mine, |a, b| [a[0] + b[0], a[1] + b[1]]);
-    let (sum, factor) = if plain.is_finite() { (plain, 1.0) } else { (shrunk, 1.0 / SHRINK) };
-    grown(sum / line.len as f32, factor)
+fn mean<T: Float>(line: &Line<T>, options: &Options) -> f32 {
+    let add = |a, b| a + b;
+    let shrunk = line.team.reduce_one(line.fold(0.0, |sum, x| fma(x, SHRINK, sum), add), add);
+    let mean = grown(shrunk / line.len as f32, 1.0 / SHRINK);
+    if options.eps >= MASKING_EPS {
+        return mean;
+    }
+    // Shrinking has rounded any tiny values.
+    let plain = line.team.reduce_one(line.fold(0.0, add, add), add);
+    if plain.is_finite() { plain / line.len as f32 } else { mean }
 }
 
 /// Evaluates `sum(scale)` in a scale that keeps it well inside the range of f32: nearly always 1.
 #[inline(always)]
 fn squares(mean: f32, options: &Options, sum: impl Fn(f32) -> f32) -> Squares {
-    // Beside a larger `eps` tiny squares do not count, and beside a larger mean they are 0.
-    let tiny_counts = (options.eps < power_of_two(-60)) & (mean.abs() < power_of_two(-10));
+    // Beside a larger mean, tiny squares are 0.
+    let tiny_counts = (options.eps < MASKING_EPS) & (mean.abs() < power_of_two(-10));
     let mut scale = 1.0;
     loop {
         match sum(scale) {
@@ -87,7 +87,7 @@ impl Normalizer for Norm {
     #[inline(always)]
     fn summarize<T: Float>(line: &Line<T>, options: &Options) -> Summary {
         let add = |a, b| a + b;
-        let mean = if options.centered { mean(line) } else { 0.0 };
+        let mean = if options.centered { mean(line, options) } else { 0.0 };
         let mine = squares(mean, options, |scale| {
             let distance = |x| distance(x, mean, scale);
             line.fold(0.0, |sum, x| fma(distance(x), distance(x), sum), add)
