@@ -69,11 +69,11 @@ pub(crate) enum Addend<T> {
 }
 
 /// A checked call, with everything broadcast to the batch axes of the output.
-pub(crate) struct Call<T> {
-    /// The batch, M and K.
-    pub lhs: Tensor<T>,
-    /// The batch, N and K.
-    pub rhs: Tensor<T>,
+pub(crate) struct Call<'a, T> {
+    /// The lhs and the rhs, as the caller gave them.
+    pub operands: [&'a Tensor<T>; 2],
+    /// Their elements, by batch, M and K, and by batch, N and K.
+    pub layouts: [Layout; 2],
     pub scale: f32,
     /// The batch, M and N, as is the residual.
     pub bias: Option<Addend<T>>,
@@ -165,7 +165,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
     }
 
     /// The call in full, and the shape of its result.
-    fn check(&self) -> Result<(Call<T>, Dims)> {
+    fn check(&self) -> Result<(Call<'_, T>, Dims)> {
         let (lhs, rhs) = (self.lhs.layout(), self.rhs.layout());
         self.lhs.device().ensure_same(OP, self.rhs.device())?;
         if U::DTYPE != T::DTYPE && U::DTYPE != DType::F32 {
@@ -195,14 +195,20 @@ impl<T: Float, U: Float> Matmul<T, U> {
         let batch = Layout::broadcast_shapes(OP, lhs_batch, rhs_batch).map_err(|_| {
             self.refuse(format!("the batch axes {lhs_batch:?} and {rhs_batch:?} do not broadcast"))
         })?;
-        let batched = |sizes: &[usize]| batch.iter().chain(sizes).copied().collect::<Dims>();
+        let batched = |sizes: &[usize]| {
+            let mut shape = Dims::from_slice(&batch);
+            sizes.iter().for_each(|&size| shape.push(size));
+            shape
+        };
 
-        let mut shape = batched(&[]);
-        shape.extend((self.lhs.rank() > 1).then_some(m));
-        shape.extend((self.rhs.rank() > 1).then_some(n));
+        let kept = usize::from(self.lhs.rank() == 1)..1 + usize::from(self.rhs.rank() > 1);
+        let shape = batched(&[m, n][kept]);
         let call = Call {
-            lhs: self.lhs.with_layout(lhs.broadcast_to(OP, &batched(&[m, k]))?),
-            rhs: self.rhs.with_layout(rhs.broadcast_to(OP, &batched(&[n, k]))?),
+            operands: [&self.lhs, &self.rhs],
+            layouts: [
+                lhs.broadcast_to(OP, &batched(&[m, k]))?,
+                rhs.broadcast_to(OP, &batched(&[n, k]))?,
+            ],
             scale: self.scale,
             bias: self.spread("bias", &self.bias, &shape)?,
             activation: self.activation,
@@ -267,7 +273,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
             .map(|(_, axis)| axis)
     }
 
-    fn execute(&self, call: &Call<T>, out: TensorMut<'_, U>) -> Result<()> {
+    fn execute(&self, call: &Call<'_, T>, out: TensorMut<'_, U>) -> Result<()> {
         let mut out = self.missing_axes().try_fold(out, TensorMut::unsqueeze)?;
         match self.lhs.device().gpu() {
             _ if out.layout().is_empty() => Ok(()),

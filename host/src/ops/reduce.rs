@@ -3,10 +3,8 @@
 use smallvec::SmallVec;
 
 use crate::backend::{cpu, gpu};
-use crate::plan::axes::Lines;
 use crate::plan::patch::Placement;
-use crate::plan::reduce::{Fold, Passes, memory_order, tiles};
-use crate::plan::tiles::Tiles;
+use crate::plan::reduce::{Fold, Pass, memory_order, plan};
 use crate::tensor::{Dims, Layout, MAX_RANK};
 use crate::{Element, Error, Float, Result, Tensor};
 
@@ -147,16 +145,17 @@ impl<'a, T: Float> Reduction<'a, T> {
             return Tensor::zeros(self.x.device(), &self.shape);
         }
         let indices = self.run(Goal { fold, divisor: 1.0, indexed: true })?.indices;
-        self.arrange(&indices.expect("the goal asked for indices"))
+        self.arrange(indices.expect("the goal asked for indices"))
     }
 
     fn values(&self, fold: Fold, divisor: f32) -> Result<Tensor<T>> {
-        self.arrange(&self.run(Goal { fold, divisor, indexed: false })?.values)
+        self.arrange(self.run(Goal { fold, divisor, indexed: false })?.values)
     }
 
     fn run(&self, goal: Goal) -> Result<Partial<T>> {
         let input = Partial { values: self.x.clone(), indices: None };
-        finish(&input, &Passes::new(self.x.layout(), &self.reduced), goal)
+        let (placement, gpu) = (Placement::of(self.x), self.x.device().gpu());
+        finish(&input, &plan(self.x.layout(), &self.reduced, placement, gpu), goal)
     }
 
     /// The elements behind each result.
@@ -182,9 +181,9 @@ impl<'a, T: Float> Reduction<'a, T> {
     }
 
     /// Puts the results, which come in the input's memory order, in row-major order.
-    fn arrange<U: Element>(&self, results: &Tensor<U>) -> Result<Tensor<U>> {
+    fn arrange<U: Element>(&self, results: Tensor<U>) -> Result<Tensor<U>> {
         if self.x.is_contiguous() {
-            return Ok(results.with_layout(Layout::contiguous(self.op, &self.shape)?));
+            return Ok(results.into_layout(Layout::contiguous(self.op, &self.shape)?));
         }
         let mut shape = Dims::from_slice(self.x.shape());
         let mut strides = Dims::from_elem(0, shape.len());
@@ -216,44 +215,31 @@ pub(crate) struct Partial<T> {
     pub indices: Option<Tensor<i64>>,
 }
 
-/// Runs the `passes` that are left.
+/// Runs the `passes` that are left, of which there is at least one.
 fn finish<T: Float, U: Float>(
     input: &Partial<T>,
-    passes: &Passes,
+    passes: &[Pass],
     goal: Goal,
 ) -> Result<Partial<U>> {
-    let lines = passes.lines();
-    let gpu = input.values.device().gpu();
-    let tiles = gpu.map(|gpu| tiles(&lines, Placement::of(&input.values), gpu));
-    let pieces = tiles.as_ref().map_or_else(|| cpu::reduce::pieces(&lines), |tiles| tiles.pieces());
-
-    let pass = Pass { input, lines, tiles, pieces };
-    match passes.after(pieces) {
-        Some(rest) => finish::<f32, U>(&pass.run(Goal { divisor: 1.0, ..goal })?, &rest, goal),
-        None => pass.run(goal),
-    }
-}
-
-struct Pass<'a, T> {
-    input: &'a Partial<T>,
-    lines: Lines,
-    /// None on the CPU.
-    tiles: Option<Tiles>,
-    pieces: usize,
-}
-
-impl<T: Float> Pass<'_, T> {
-    fn run<U: Float>(&self, goal: Goal) -> Result<Partial<U>> {
-        let (device, len) = (self.input.values.device(), [self.lines.count() * self.pieces]);
-        // SAFETY: the pass writes every value, and every index if there are any.
-        let (values, indices) = unsafe {
-            (Tensor::uninit(device, len)?, goal.indexed.then(|| Tensor::uninit(device, len)))
-        };
-        let mut output = Partial { values, indices: indices.transpose()? };
-        match &self.tiles {
-            Some(tiles) => gpu::reduce::pass(self.input, tiles, goal, &mut output)?,
-            None => cpu::reduce::pass(self.input, &self.lines, goal, &mut output)?,
+    match passes {
+        [last] => run_pass(input, last, goal),
+        _ => {
+            let partial = run_pass(input, &passes[0], Goal { divisor: 1.0, ..goal })?;
+            finish::<f32, U>(&partial, &passes[1..], goal)
         }
-        Ok(output)
     }
+}
+
+fn run_pass<T: Float, U: Float>(input: &Partial<T>, pass: &Pass, goal: Goal) -> Result<Partial<U>> {
+    let (device, len) = (input.values.device(), [pass.lines.count() * pass.pieces]);
+    // SAFETY: the pass writes every value, and every index if there are any.
+    let mut output = unsafe {
+        let indices = if goal.indexed { Some(Tensor::uninit(device, len)?) } else { None };
+        Partial { values: Tensor::uninit(device, len)?, indices }
+    };
+    match &pass.tiles {
+        Some(tiles) => gpu::reduce::pass(input, tiles, goal, &mut output)?,
+        None => cpu::reduce::pass(input, &pass.lines, goal, &mut output)?,
+    }
+    Ok(output)
 }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::tensor::{Layout, MAX_RANK};
 
 /// One axis of a view, in elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Axis {
     pub len: usize,
     pub stride: usize,
@@ -63,7 +63,7 @@ pub(crate) fn offset(axes: &[Axis], mut index: usize) -> usize {
 }
 
 /// A non-empty view as `[outer.., along, inner]`: one *line* for each outer and inner position.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Lines {
     pub outer: Axes,
     pub along: Axis,
@@ -83,13 +83,13 @@ impl Lines {
     /// The lines along `axis`, if the view has the order of a contiguous tensor from there on and
     /// its last axis has no gaps.
     pub fn in_order(layout: &Layout, axis: usize) -> Option<Self> {
-        let axes: Axes = Axis::all(layout).collect();
-        let inner = match merge(axes[axis + 1..].iter().copied())[..] {
+        let along = Axis::all(layout).nth(axis)?;
+        let inner = match merge(Axis::all(layout).skip(axis + 1))[..] {
             [] => Axis::UNIT,
             [inner] => inner,
             _ => return None,
         };
-        let lines = Self { outer: merge(axes[..axis].iter().copied()), along: axes[axis], inner };
+        let lines = Self { outer: merge(Axis::all(layout).take(axis)), along, inner };
         (lines.step() == 1).then_some(lines)
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod conv;
 pub(crate) mod elementwise;
 pub(crate) mod gather;
 pub(crate) mod matmul;
+mod memo;
 pub(crate) mod normalize;
 pub(crate) mod patch;
 pub(crate) mod reduce;

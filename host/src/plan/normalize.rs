@@ -1,9 +1,12 @@
 //! How softmax and the norms hold a line on the chip between reading and writing it.
 
+use std::rc::Rc;
+
 use warpsmith_device::Arch;
 use warpsmith_kernels::tile::{THREADS, Teams};
 
-use super::axes::Lines;
+use super::axes::{Axes, Lines};
+use super::memo::Memo;
 use super::patch::Placement;
 use super::tiles::{Budget, Tiles};
 use crate::backend::GpuLimits;
@@ -40,15 +43,23 @@ const CHOICES: [(Residence, Budget); 10] = [
     (Residence::Block, Budget::sharing(2, 64)),
 ];
 
-pub(crate) fn plan(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> (Residence, Tiles) {
+pub(crate) fn plan(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> Rc<(Residence, Tiles)> {
+    thread_local!(static PLANS: Memo<(Lines, Placement, GpuLimits), (Residence, Tiles)> = Memo::new());
+    let lines = Lines { outer: Axes::from_slice(&lines.outer), ..*lines };
+    Memo::recall(&PLANS, (lines, placement, *gpu), |(lines, placement, gpu)| {
+        choose(lines, *placement, gpu)
+    })
+}
+
+fn choose(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> (Residence, Tiles) {
     let tiles = |budget| Tiles::new(lines, placement, budget, gpu);
     CHOICES
         .into_iter()
         .filter(|(residence, _)| *residence == Residence::Block || gpu.arch == Arch::Sm90a)
         .map(|(residence, budget)| (residence, tiles(budget)))
         .find(|(residence, tiles)| match residence {
-            Residence::Cluster => tiles.pieces() <= CLUSTER_BLOCKS,
-            _ => tiles.pieces() == 1,
+            Residence::Cluster => tiles.pieces <= CLUSTER_BLOCKS,
+            _ => tiles.pieces == 1,
         })
         .unwrap_or_else(|| (Residence::Memory, tiles(Budget::sharing(6, 256))))
 }

@@ -9,17 +9,21 @@ use crate::backend::GpuLimits;
 use crate::{Arch, Element, Tensor};
 
 /// Where a tensor's elements are, as far as alignment goes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Placement {
-    /// The address of the first.
-    pub address: u64,
+    /// Whether the first starts a vector.
+    pub aligned: bool,
     /// The size of each.
     pub element_bytes: usize,
 }
 
 impl Placement {
     pub fn of<T: Element>(tensor: &Tensor<T>) -> Self {
-        Self { address: tensor.address(), element_bytes: size_of::<T>() }
+        Self::at::<T>(tensor.address())
+    }
+
+    pub fn at<T>(address: u64) -> Self {
+        Self { aligned: address.is_multiple_of(VECTOR_BYTES.into()), element_bytes: size_of::<T>() }
     }
 
     /// The elements in a vector.
@@ -30,7 +34,7 @@ impl Placement {
     /// Whether every position along `axes` is the start of a vector.
     pub fn aligns<'a>(self, axes: impl IntoIterator<Item = &'a Axis>) -> bool {
         let keeps = |axis: &Axis| axis.len == 1 || axis.stride.is_multiple_of(self.vector());
-        self.address.is_multiple_of(VECTOR_BYTES.into()) && axes.into_iter().all(keeps)
+        self.aligned && axes.into_iter().all(keeps)
     }
 
     /// The patch of a single run.

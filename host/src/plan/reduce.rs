@@ -1,17 +1,19 @@
 //! A reduction over any set of axes, as passes over one axis at a time.
 //!
 //! A pass cuts each line into pieces and writes one f32 per piece, contiguously. What is left of
-//! the axis is reduced by a later pass. The order of the additions thus follows from the shape
-//! alone, and no accumulator sees more than a few dozen terms.
+//! the axis is reduced by a later pass. The order of the additions thus follows from the layout
+//! and the device, and no accumulator sees more than a few dozen terms.
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
 use super::axes::{Axis, Lines, merge};
+use super::memo::Memo;
 use super::patch::Placement;
 use super::tiles::{Budget, Tiles};
-use crate::backend::GpuLimits;
+use crate::backend::{GpuLimits, cpu};
 use crate::tensor::{Dims, Layout, MAX_RANK};
 
 /// What a reduction computes.
@@ -20,6 +22,42 @@ pub(crate) enum Fold {
     Sum,
     Max,
     Min,
+}
+
+/// One pass, which writes a value for each piece of each line.
+pub(crate) struct Pass {
+    pub lines: Lines,
+    /// None on the CPU.
+    pub tiles: Option<Tiles>,
+    pub pieces: usize,
+}
+
+/// A non-empty view at offset 0, a bit for each axis that is reduced, and where it all is.
+type Problem = (Layout, u8, Placement, Option<GpuLimits>);
+
+/// The passes, at least one, over the `reduced` axes of `layout`.
+pub(crate) fn plan(
+    layout: &Layout,
+    reduced: &[bool],
+    placement: Placement,
+    gpu: Option<&GpuLimits>,
+) -> Rc<Vec<Pass>> {
+    thread_local!(static PLANS: Memo<Problem, Vec<Pass>> = Memo::new());
+    let bits = reduced.iter().rfold(0, |bits, &reduced| bits << 1 | u8::from(reduced));
+    Memo::recall(&PLANS, (layout.at_origin(), bits, placement, gpu.copied()), passes)
+}
+
+fn passes(&(layout, reduced, mut placement, gpu): &Problem) -> Vec<Pass> {
+    let (mut passes, mut left) = (Vec::new(), Some(Remainder::new(&layout, reduced)));
+    while let Some(remainder) = left {
+        let lines = remainder.lines();
+        let tiles = gpu.map(|gpu| tiles(&lines, placement, &gpu));
+        let pieces =
+            tiles.as_ref().map_or_else(|| cpu::reduce::pieces(&lines), |tiles| tiles.pieces);
+        passes.push(Pass { lines, tiles, pieces });
+        (left, placement) = (remainder.after(pieces), Placement::at::<f32>(0));
+    }
+    passes
 }
 
 /// An axis, and whether it is to be reduced.
@@ -31,17 +69,18 @@ struct Marked {
 
 /// The work that is left of a reduction of a non-empty view.
 #[derive(Clone, Debug)]
-pub(crate) struct Passes {
+struct Remainder {
     /// Outermost in memory first.
     axes: SmallVec<[Marked; MAX_RANK]>,
 }
 
-impl Passes {
-    /// `reduced` has a flag for each axis of `layout`.
-    pub fn new(layout: &Layout, reduced: &[bool]) -> Self {
+impl Remainder {
+    fn new(layout: &Layout, reduced: u8) -> Self {
         let axes: SmallVec<[Axis; MAX_RANK]> = Axis::all(layout).collect();
         let order = memory_order(layout);
-        Self::merged(order.iter().map(|&i| Marked { axis: axes[i], reduced: reduced[i] }))
+        Self::merged(
+            order.iter().map(|&i| Marked { axis: axes[i], reduced: reduced >> i & 1 == 1 }),
+        )
     }
 
     fn merged(axes: impl IntoIterator<Item = Marked>) -> Self {
@@ -64,7 +103,7 @@ impl Passes {
     }
 
     /// The lines of the next pass.
-    pub fn lines(&self) -> Lines {
+    fn lines(&self) -> Lines {
         let axes = |range: &[Marked]| merge(range.iter().map(|marked| marked.axis));
         let Some(at) = self.next_axis() else {
             return Lines { outer: axes(&self.axes), along: Axis::UNIT, inner: Axis::UNIT };
@@ -76,7 +115,7 @@ impl Passes {
     }
 
     /// What is left once the next pass has written `[outer.., pieces, inner]`, if anything.
-    pub fn after(&self, pieces: usize) -> Option<Self> {
+    fn after(&self, pieces: usize) -> Option<Self> {
         let inner = self.lines().inner.len;
         let mut axes = self.axes.clone();
         axes.remove(self.next_axis()?);
@@ -106,13 +145,13 @@ pub(crate) fn memory_order(layout: &Layout) -> Dims {
 }
 
 /// The tiles of one pass on a GPU: the first that spare a further pass, else those that read best.
-pub(crate) fn tiles(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> Tiles {
+fn tiles(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> Tiles {
     const BUDGETS: [Budget; 3] =
         [Budget::sharing(6, 256), Budget::sharing(6, 128), Budget::sharing(4, 128)];
     let tiles = |budget| Tiles::new(lines, placement, budget, gpu);
     BUDGETS
         .into_iter()
         .map(tiles)
-        .find(|tiles| tiles.pieces() == 1)
+        .find(|tiles| tiles.pieces == 1)
         .unwrap_or_else(|| tiles(BUDGETS[0]))
 }

@@ -151,10 +151,16 @@ fn innermost(axes: &[Axis]) -> Axis {
 pub(crate) struct Tiles {
     pub tiling: Tiling,
     pub shared_bytes: u32,
-    lines: Lines,
-    placement: Placement,
-    size: Size,
+    /// The number of pieces that a line is cut into.
+    pub pieces: usize,
+    /// A block for each tile.
+    pub grid: Grid,
+    /// How a tile lies in a new contiguous tensor of the input's shape.
+    pub contiguous_patch: Patch,
     patch: Patch,
+    span: usize,
+    batch: Strided<1>,
+    strides: [u64; 3],
 }
 
 impl Tiles {
@@ -186,42 +192,31 @@ impl Tiles {
         };
         let shared_bytes =
             EXCHANGE_BYTES + ((runs * pitch + vector) * placement.element_bytes) as u32;
-        Self { tiling, shared_bytes, lines: lines.clone(), placement, size, patch }
-    }
 
-    /// The number of pieces that a line is cut into.
-    pub fn pieces(&self) -> usize {
-        self.lines.along.len.div_ceil(self.size.along)
-    }
-
-    /// A block for each tile.
-    pub fn grid(&self) -> Grid {
-        let outer = innermost(&self.lines.outer).len;
-        let slabs = self.lines.outer_len() / outer * outer.div_ceil(self.size.outer);
-        let blocks = slabs * self.pieces() * self.lines.inner.len.div_ceil(self.size.inner);
-        Grid::new(blocks).shared(self.shared_bytes).overlap_previous()
+        let (outer, pieces) = (innermost(&lines.outer), lines.along.len.div_ceil(size.along));
+        let slabs = lines.outer_len() / outer.len * outer.len.div_ceil(size.outer);
+        let blocks = slabs * pieces * lines.inner.len.div_ceil(size.inner);
+        let batch = &lines.outer[..lines.outer.len().saturating_sub(1)];
+        let (shape, strides): (Dims, Dims) =
+            batch.iter().map(|axis| (axis.len, axis.stride)).unzip();
+        let contiguous = Lines::contiguous(lines.outer_len(), lines.along.len, lines.inner.len);
+        let contiguous_patch = size.patch(&contiguous, Placement { aligned: true, ..placement });
+        Self {
+            tiling,
+            shared_bytes,
+            pieces,
+            grid: Grid::new(blocks).shared(shared_bytes).overlap_previous(),
+            contiguous_patch: Patch { shared_pitch: patch.shared_pitch, ..contiguous_patch },
+            patch,
+            span: lines.span(),
+            batch: Strided::new(&shape, [&strides]),
+            strides: [outer, lines.along, lines.inner].map(|axis| axis.stride as u64),
+        }
     }
 
     /// The input, which starts at `first`.
     pub fn source<T>(&self, first: Global<T>) -> Source<T> {
-        let Lines { outer, along, inner } = &self.lines;
-        let batch = &outer[..outer.len().saturating_sub(1)];
-        let (shape, strides): (Dims, Dims) =
-            batch.iter().map(|axis| (axis.len, axis.stride)).unzip();
-        Source {
-            first,
-            span: Span::new(first, self.lines.span()),
-            batch: Strided::new(&shape, [&strides]),
-            strides: [innermost(outer), *along, *inner].map(|axis| axis.stride as u64),
-            patch: self.patch,
-        }
-    }
-
-    /// How a tile lies in a new contiguous tensor of the input's shape.
-    pub fn contiguous_patch(&self) -> Patch {
-        let lines =
-            Lines::contiguous(self.lines.outer_len(), self.lines.along.len, self.lines.inner.len);
-        let patch = self.size.patch(&lines, Placement { address: 0, ..self.placement });
-        Patch { shared_pitch: self.patch.shared_pitch, ..patch }
+        let Self { batch, strides, patch, .. } = *self;
+        Source { first, span: Span::new(first, self.span), batch, strides, patch }
     }
 }

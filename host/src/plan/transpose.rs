@@ -151,7 +151,7 @@ impl Transposition {
 }
 
 fn placement<W>(first: Global<W>) -> Placement {
-    Placement { address: first.address(), element_bytes: size_of::<W>() }
+    Placement::at::<W>(first.address())
 }
 
 /// A matrix of `rows` with `len` contiguous words each, in tiles of `height` by `tile`.

@@ -164,6 +164,11 @@ impl<T: Element> TensorMut<'_, T> {
         &self.layout
     }
 
+    /// The address of the first element, for rules on alignment.
+    pub(crate) fn address(&self) -> u64 {
+        self.storage.address::<T>(&self.layout)
+    }
+
     /// The whole storage, to be indexed through the layout.
     ///
     /// # Panics

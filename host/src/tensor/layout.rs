@@ -1,6 +1,7 @@
 //! Where a tensor's elements lie in its storage, and the arithmetic of views.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
 pub(crate) use warpsmith_kernels::index::MAX_RANK;
@@ -90,6 +91,11 @@ impl Layout {
 
     pub fn offset(&self) -> usize {
         self.offset
+    }
+
+    /// The same view of storage that starts at its first element.
+    pub fn at_origin(&self) -> Self {
+        Self { offset: 0, ..*self }
     }
 
     pub fn rank(&self) -> usize {
@@ -347,6 +353,12 @@ impl PartialEq for Layout {
 }
 
 impl Eq for Layout {}
+
+impl Hash for Layout {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.axes().for_each(|axis| axis.hash(state));
+    }
+}
 
 impl fmt::Debug for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

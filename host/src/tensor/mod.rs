@@ -103,13 +103,13 @@ impl<T: Element> Tensor<T> {
     /// # Panics
     /// If it reaches outside the storage, which no layout derived from this tensor's does.
     pub(crate) fn with_layout(&self, layout: Layout) -> Self {
+        self.clone().into_layout(layout)
+    }
+
+    /// As [`with_layout`](Self::with_layout), without a new handle.
+    pub(crate) fn into_layout(self, layout: Layout) -> Self {
         assert!(layout.offset() + layout.span() <= self.storage.len::<T>(), "{layout:?}");
-        Self {
-            device: self.device.clone(),
-            storage: self.storage.clone(),
-            layout,
-            element: PhantomData,
-        }
+        Self { layout, ..self }
     }
 
     /// The address of the first element, for rules on alignment.

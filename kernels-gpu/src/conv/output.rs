@@ -3,7 +3,7 @@
 use warpsmith_device::{Float, Global, rolled, unhoisted};
 
 use super::view::{ALL, Floats, Images, Point, Run};
-use crate::math::{Activation, each, from_word, snake};
+use crate::math::{Activation, each, snake};
 
 /// The destination of a convolution, and the operations fused into it.
 #[repr(C)]
@@ -38,8 +38,10 @@ impl<T: Float> Output<T> {
     /// The bias of a channel that exists.
     #[inline(always)]
     pub(super) fn bias(&self, channel: u32) -> f32 {
-        let bias = self.bias.add(u64::from(channel) * self.bias_stride);
-        from_word::<T>(bias.load_word_if(!self.bias.is_null())).to_f32()
+        if self.bias.is_null() {
+            return 0.0;
+        }
+        self.bias.add(u64::from(channel) * self.bias_stride).load_readonly().to_f32()
     }
 
     /// Whether [`activate`](Self::activate) does anything.

@@ -91,9 +91,11 @@ fn run<
     let (band, memory) =
         (p.band(&tile), Shared::<u8>::base().add(warp * patch_bytes(ROWS, COLUMNS)));
     let patch = Patch::<ROWS, COLUMNS, { warp::SIZE }>(memory.cast());
+    // ptxas would give a plain zero its register before the main loop, which has none to spare.
+    let (has_bias, zero) = (!p.output.bias.is_null(), f32::from_bits(opaque(0)));
     sums.registers.spill(
         #[inline(always)]
-        |row| p.bias(&band, &tile, corner[0] + row),
+        |row| if has_bias { p.bias(&band, &tile, corner[0] + row) } else { zero },
         |row, column| patch.at(row, column),
     );
     patch.drain(p, &band, &tile, corner, warp::lane(), || warp::sync());

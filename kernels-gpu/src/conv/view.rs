@@ -26,13 +26,6 @@ impl<T> Images<T> {
     /// Stands for an absent tensor.
     pub const NONE: Self = Self { first: Global::NULL, strides: [0; 4] };
 
-    /// Whether every row is contiguous, and can be accessed `len` elements at a time.
-    pub fn has_vectors_of(&self, len: u64) -> bool {
-        let [image, channel, y, x] = self.strides;
-        let starts = (self.first.address() / size_of::<T>() as u64) | image | channel | y;
-        x == 1 && starts.is_multiple_of(len)
-    }
-
     /// The element at `point`, which may lie outside the tensor if it is not accessed.
     #[inline(always)]
     pub(super) fn at(&self, point: Point) -> Global<T> {

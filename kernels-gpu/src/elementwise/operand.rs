@@ -47,14 +47,20 @@ impl Operand {
     /// The most positions that one launch may cover, and the largest offset that it may reach.
     pub const MAX_EXTENT: usize = 1 << 30;
 
+    /// Describes a contiguous view at `base`.
+    #[inline]
+    pub fn dense(base: Global<u8>, dtype: DType) -> Self {
+        const NEVER: Carry = Carry { period: Divisor::new(Divisor::LIMIT), jump: 0 };
+        Operand { header: Header { base, step: 1, carries: 0, dtype }, carries: [NEVER; _] }
+    }
+
     /// Describes the view at `base`, which is not empty and within [`Self::MAX_EXTENT`].
     pub fn new(base: Global<u8>, dtype: DType, shape: &[usize], strides: &[usize]) -> Self {
-        const NEVER: Carry = Carry { period: Divisor::new(Divisor::LIMIT), jump: 0 };
         let mut axes =
             merged_axes(shape, [strides]).map(|(size, [stride])| (size as u32, stride as u32));
         let (mut size, mut stride) = axes.next().unwrap_or((1, 1));
-        let mut header = Header { base, step: stride, carries: 0, dtype };
-        let (mut carries, mut period) = ([NEVER; MAX_RANK - 1], 1);
+        let (Operand { mut header, mut carries }, mut period) = (Self::dense(base, dtype), 1);
+        header.step = stride;
         for (carry, outer) in carries.iter_mut().zip(axes) {
             period *= size;
             *carry =

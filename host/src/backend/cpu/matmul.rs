@@ -10,8 +10,12 @@ use crate::{Activation, DType, Float, Result, Tensor, TensorMut};
 /// Multiply-adds in one matrix product that are worth every core, however long the batch.
 const PARALLEL_WORK: usize = 1 << 24;
 
-pub(crate) fn run<T: Float, U: Float>(call: &Call<T>, out: &mut TensorMut<'_, U>) -> Result<()> {
-    let (lhs, rhs) = (widen(&call.lhs)?, widen(&call.rhs)?);
+pub(crate) fn run<T: Float, U: Float>(
+    call: &Call<'_, T>,
+    out: &mut TensorMut<'_, U>,
+) -> Result<()> {
+    let operand = |side: usize| widen(&call.operands[side].with_layout(call.layouts[side]));
+    let (lhs, rhs) = (operand(0)?, operand(1)?);
     let adds = call.bias.is_some() || call.residual.is_some();
     let is_plain = !adds && call.scale == 1.0 && call.activation == Activation::Identity;
     if is_plain && U::DTYPE == DType::F32 {

@@ -8,8 +8,10 @@ use warpsmith_kernels::conv::{
 use crate::backend::GpuLimits;
 use crate::ops::conv::{Call, Filter, Mixed, Problem};
 use crate::plan::conv::{
-    Blocking, Depthwise, Direct, Gemm, Loop, Operands, Packing, Plan, Tiling, Units,
+    Blocking, Depthwise, Direct, Gemm, Layouts, Loop, Operands, Packing, Plan, Request, Tiling,
+    Units,
 };
+use crate::tensor::Layout;
 use crate::{Arch, Float, Grid, Launch, Precision, Result, Tensor, TensorMut};
 
 /// The packed form of a weight, if a kernel on its device would read one.
@@ -39,7 +41,7 @@ pub(crate) fn run<T: Float>(
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
     // A broadcast view is as small as the memory behind it.
-    let size = |layout: &crate::tensor::Layout| layout.len().min(layout.span());
+    let size = |layout: &Layout| layout.len().min(layout.span());
     let room = (size(call.x.layout()) + size(out.layout())) * size_of::<T>()
         + size(call.weight.layout()) * call.weight.dtype().size();
     run_within(call, problem, gpu, room, out)
@@ -53,16 +55,24 @@ fn run_within<T: Float>(
     room: usize,
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
-    let packing = Packing::new(&problem.filter, T::DTYPE, call.precision, gpu.arch);
     // A handle on the same GPU at another tier packs in another order.
     let image = call.packed.as_ref().and_then(|packed| packed.image.as_ref());
     let image =
         image.filter(|image| image.device().gpu().map(|packer| packer.arch) == Some(gpu.arch));
-    match Plan::new(problem, packing, image.is_some(), room, gpu) {
-        Plan::Depthwise(plan) => run_depthwise(call, problem, &plan, out),
-        Plan::Direct(plan) => run_direct(call, problem, &plan, out),
-        Plan::Gemm(plan) => run_gemm(call, &problem.filter, &plan, image, gpu.arch, out),
-        Plan::SplitAt(middle) => {
+    let request = Request {
+        problem: *problem,
+        dtype: T::DTYPE,
+        precision: call.precision,
+        packed: image.is_some(),
+        room,
+        layouts: layouts(call, &problem.filter, out),
+        gpu: *gpu,
+    };
+    match &*request.plan() {
+        Plan::Depthwise(plan) => run_depthwise(call, problem, plan, out),
+        Plan::Direct(plan) => run_direct(call, problem, plan, out),
+        Plan::Gemm(plan) => run_gemm(call, &problem.filter, plan, image, gpu, out),
+        &Plan::SplitAt(middle) => {
             let filter = &problem.filter;
             for channels in [0..middle, middle..filter.groups * filter.outputs] {
                 let mut part =
@@ -72,6 +82,20 @@ fn run_within<T: Float>(
             }
             Ok(())
         }
+    }
+}
+
+fn layouts<T: Float>(call: &Call<T>, filter: &Filter, out: &TensorMut<'_, T>) -> Layouts {
+    let has_vectors = |address: u64, layout: &Layout, len: usize| {
+        let [image, channel, y, x] = filter.strides(layout);
+        x == 1 && ((address as usize / size_of::<T>()) | image | channel | y).is_multiple_of(len)
+    };
+    let has_quads = |tensor: &Tensor<T>| has_vectors(tensor.address(), tensor.layout(), 4);
+    Layouts {
+        input_pairs: has_vectors(call.x.address(), call.x.layout(), 2),
+        output_quads: has_vectors(out.address(), out.layout(), 4)
+            && call.residuals.iter().all(has_quads),
+        channels_last: filter.strides(out.layout())[1] == 1,
     }
 }
 
@@ -147,12 +171,12 @@ fn run_gemm<T: Float>(
     filter: &Filter,
     plan: &Gemm,
     image: Option<&Tensor<T>>,
-    arch: Arch,
+    gpu: &GpuLimits,
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
     let mut launch = call.x.device().launch();
     let (weight_bytes, input_bytes) =
-        (if image.is_some() { 0 } else { plan.packing.bytes() }, plan.packed_input_bytes());
+        (if image.is_some() { 0 } else { plan.packing().bytes() }, plan.packed_input_bytes);
     let scratch = match weight_bytes + input_bytes {
         0 => Global::NULL,
         bytes => launch.scratch::<u8>(bytes)?,
@@ -166,18 +190,21 @@ fn run_gemm<T: Float>(
         output: output(&mut launch, call, filter, out)?,
     };
 
-    let mut packs =
-        plan.packing.launches(weight(&mut launch, filter, &call.weight)?, operands.packed_weights);
-    if image.is_some() {
-        packs = vec![pack::Weights { blocks: 0, ..packs[0] }];
+    let input = plan.input_packing(&operands);
+    if image.is_none() || input.is_some() {
+        let from = weight(&mut launch, filter, &call.weight)?;
+        let mut packs = plan.packing().launches(from, operands.packed_weights);
+        if image.is_some() {
+            packs.truncate(1);
+            packs[0].blocks = 0;
+        }
+        run_packs(&mut launch, &packs, input)?;
     }
-    run_packs(&mut launch, &packs, plan.input_packing(&operands))?;
-    for (tiling, grid, product) in plan.launches(&operands) {
+    for pass in &plan.passes {
+        let kernel = product_kernel(&pass.tiling, plan.packing().units, gpu.arch);
         // SAFETY: the plan keeps every index within 32 bits and every window within the packed
         // input, the packs have filled the scratch, and each output belongs to one tile.
-        unsafe {
-            launch.run_shipped(product_kernel(&tiling, plan.packing.units, arch), grid, &product)
-        }?;
+        unsafe { launch.run_shipped(kernel, pass.grid(gpu), &plan.product(pass, &operands)) }?;
     }
     Ok(())
 }

@@ -45,7 +45,7 @@ macro_rules! by_float {
 /// else uses the output, except an input that is the very same view.
 pub(crate) unsafe fn run(device: &Device, operation: Operation, views: &[View]) -> Result<()> {
     let job = Job { device, views };
-    let dtypes: PerTensor<_> = views.iter().map(|view| view.dtype).collect();
+    let dtypes = [0, 1, 2, 3].map(|i| views[i.min(views.len() - 1)].dtype);
     match operation {
         Operation::Fill(bits) => job.launch(by_size!(fill, dtypes[0]), bits, 0),
         Operation::Unary(op) => job.launch(by_float!(unary, dtypes[0]), op, 0),
@@ -70,7 +70,7 @@ pub(crate) unsafe fn run(device: &Device, operation: Operation, views: &[View]) 
             job.launch(kernel, (), 0)
         }
         Operation::Snake => {
-            let kernel = match dtypes[..] {
+            let kernel = match dtypes {
                 [F32, F32, F32, F32] => instance!(snake, f32, f32; 4, 8),
                 [F16, F16, F16, F16] => instance!(snake, f16, f16; 8, 16),
                 [F16, F16, F32, F32] => instance!(snake, f16, f32; 8, 16),
@@ -113,7 +113,10 @@ impl Job<'_> {
             let operand = |i: usize| {
                 let (layout, dtype) = (&piece[i], self.views[i].dtype);
                 let base = bases[i].add((layout.offset() - layouts[i].offset()) * dtype.size());
-                Operand::new(base, dtype, layout.shape(), layout.strides())
+                match layout.is_contiguous() {
+                    true => Operand::dense(base, dtype),
+                    false => Operand::new(base, dtype, layout.shape(), layout.strides()),
+                }
             };
             let (output, used) = (operand(0), piece.len() - 1);
             let inputs = std::array::from_fn(|i| if i < used { operand(1 + i) } else { output });

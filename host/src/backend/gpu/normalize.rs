@@ -26,8 +26,8 @@ pub(crate) fn run<T: Float>(
         Some(_) => kernels::<T, Norm>(),
         None => kernels::<T, Softmax>(),
     };
-    let (residence, tiles) = plan(lines, Placement::of(x), gpu);
-    let pitch = table_pitch(lines, Placement::of(x), &tiles);
+    let (residence, tiles) = &*plan(lines, Placement::of(x), gpu);
+    let pitch = table_pitch(lines, Placement::of(x), tiles);
     let copies =
         |table: &Option<Tensor<T>>| table.as_ref().map(|table| copies(table, pitch)).transpose();
     let (weight, bias) = (copies(&how.weight)?, copies(&how.bias)?);
@@ -39,13 +39,13 @@ pub(crate) fn run<T: Float>(
     let common = Params {
         source: tiles.source(launch.read(x)?),
         y: launch.write(y)?,
-        y_patch: tiles.contiguous_patch(),
+        y_patch: tiles.contiguous_patch,
         tiling: tiles.tiling,
         affine,
         options: how.norm.unwrap_or(Options { eps: 0.0, centered: false }),
     };
     let phase = |phase, summaries| LinesParams { common, phase, summaries };
-    let (grid, pieces) = (tiles.grid(), tiles.pieces());
+    let (grid, pieces) = (tiles.grid, tiles.pieces);
 
     // SAFETY: the tiles cover `x` and `y` once and fit their shared memory, the tables are as long
     // as a line, and each piece has room for its summary.

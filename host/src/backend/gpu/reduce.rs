@@ -40,5 +40,5 @@ pub(crate) fn pass<T: Float, U: Float>(
     };
     // SAFETY: the tiles lie inside the input and fit their shared memory, and each piece of each
     // line belongs to one of them.
-    unsafe { launch.run_shipped(kernel, tiles.grid(), &params) }
+    unsafe { launch.run_shipped(kernel, tiles.grid, &params) }
 }

@@ -8,7 +8,7 @@ const OPTION_LIMIT: usize = 1 << 31;
 const EXTENT_LIMIT: i128 = 1 << 60;
 
 /// Which of the two operations is meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Direction {
     Forward,
     Transposed,
@@ -79,7 +79,7 @@ impl FilterOptions {
 }
 
 /// The filter along one spatial axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Taps {
     pub count: usize,
     pub stride: usize,
@@ -94,7 +94,7 @@ impl Taps {
 }
 
 /// All of a convolution that does not depend on its input. Pairs are `[height, width]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Filter {
     pub direction: Direction,
     /// The number of spatial axes that the caller sees.
@@ -176,7 +176,7 @@ impl Filter {
 }
 
 /// A valid convolution. Pairs are `[height, width]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Problem {
     pub filter: Filter,
     pub images: usize,

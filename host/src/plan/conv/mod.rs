@@ -1,16 +1,22 @@
 //! Chooses the kernels of a convolution.
 
 mod bands;
+mod cost;
 mod depthwise;
 mod direct;
 mod gemm;
+mod geometry;
 mod packing;
 mod tiling;
 
+use std::rc::Rc;
+
 use warpsmith_kernels::index::Divisor;
 
+use super::memo::Memo;
 use crate::backend::GpuLimits;
 use crate::ops::conv::Problem;
+use crate::{DType, Precision};
 pub(crate) use depthwise::Depthwise;
 pub(crate) use direct::{Blocking, Direct};
 pub(crate) use gemm::{Gemm, Operands};
@@ -31,27 +37,52 @@ pub(crate) enum Plan {
     SplitAt(usize),
 }
 
-impl Plan {
-    /// A plan whose scratch takes at most `room` bytes. The weights need none if they are `packed`.
-    pub fn new(
-        problem: &Problem,
-        packing: Option<Packing>,
-        packed: bool,
-        room: usize,
-        gpu: &GpuLimits,
-    ) -> Self {
+/// All that a [`Plan`] depends on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Request {
+    pub problem: Problem,
+    pub dtype: DType,
+    pub precision: Precision,
+    /// Whether the weights are already packed, and so need no scratch.
+    pub packed: bool,
+    /// The most bytes of scratch.
+    pub room: usize,
+    pub layouts: Layouts,
+    pub gpu: GpuLimits,
+}
+
+/// How the tensors can be accessed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Layouts {
+    /// The input's rows are made of aligned pairs.
+    pub input_pairs: bool,
+    /// Those of the output and the residuals are made of aligned fours.
+    pub output_quads: bool,
+    /// The output's channels are neighbours.
+    pub channels_last: bool,
+}
+
+impl Request {
+    pub fn plan(self) -> Rc<Plan> {
+        thread_local!(static PLANS: Memo<Request, Plan> = Memo::new());
+        Memo::recall(&PLANS, self, Self::choose)
+    }
+
+    fn choose(&self) -> Plan {
+        let Self { problem, gpu, .. } = self;
+        let packing = Packing::new(&problem.filter, self.dtype, self.precision, gpu.arch);
         let gemm = packing.and_then(|packing| {
-            let weight_bytes = if packed { 0 } else { packing.bytes() };
-            match room.checked_sub(weight_bytes) {
-                Some(left) => Gemm::new(problem, packing, gpu, left, packed).map(Self::Gemm),
+            let weight_bytes = if self.packed { 0 } else { packing.bytes() };
+            match self.room.checked_sub(weight_bytes) {
+                Some(room) => Gemm::new(&Self { room, ..*self }, packing).map(Plan::Gemm),
                 None if weight_bytes >= 2 * MIN_PART_BYTES => {
-                    middle_channel(problem).map(Self::SplitAt)
+                    middle_channel(problem).map(Plan::SplitAt)
                 }
                 None => None,
             }
         });
-        gemm.or_else(|| Depthwise::new(problem).map(Self::Depthwise))
-            .unwrap_or_else(|| Self::Direct(Direct::new(problem, gpu)))
+        gemm.or_else(|| Depthwise::new(problem).map(Plan::Depthwise))
+            .unwrap_or_else(|| Plan::Direct(Direct::new(problem, gpu)))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The tiles that the GEMM kernels offer, how a band falls into their steps, and what they cost.
+//! The tiles that the GEMM kernels offer, and how a band falls into their steps.
 
 use warpsmith_kernels::conv::{Chunk, hopper, tiled};
 
@@ -121,42 +121,5 @@ impl Tiling {
             window: window(taps),
             stage_bytes: slabs * slab_bytes(taps),
         }
-    }
-
-    /// An estimate of the clocks for which nothing hides a tile's waits: a block of the tiled kernel
-    /// needs its neighbours for that, and has none at the start and the end.
-    pub(super) fn latency(&self, tile_clocks: f64, steps: &Steps) -> f64 {
-        let step_wait = if self.packs_input { 300.0 } else { 800.0 };
-        match self.main_loop {
-            Loop::Hopper => 3000.0,
-            Loop::Tiled(_) => {
-                (1.5 * tile_clocks).min(20_000.0 + 0.3 * tile_clocks)
-                    + step_wait * steps.count as f64
-            }
-        }
-    }
-
-    /// An estimate of the clocks that a multiprocessor spends on one tile.
-    pub(super) fn tile_clocks(&self, packing: &Packing, band: &Band, steps: &Steps) -> f64 {
-        let (rows, columns) = (self.rows as f64, self.columns as f64);
-        let slices = (packing.slabs * band.lines * band.taps) as f64;
-        let points = (packing.slabs * band.lines * steps.tap_groups * steps.window) as f64;
-        // Clocks for a slab of one row or point to come from L2, or to be gathered.
-        let (copy, gather) = (0.85, 2.5);
-        let loads = slices * rows * copy + points * if self.packs_input { copy } else { gather };
-        let Loop::Tiled([warp_rows, warp_columns]) = self.main_loop else {
-            return loads.max(slices * columns.max(96.0)) + 0.15 * rows * columns + 2000.0;
-        };
-        let (slice, load_share) = match (packing.units, warp_rows) {
-            (Units::TensorCores, 16) => (55.0, 1.0),
-            (Units::TensorCores, _) => (120.0, 1.0),
-            (Units::Fma, 16) => (240.0, 0.4),
-            (Units::Fma, _) => (9.4 * warp_columns as f64, 0.4),
-        };
-        slices * slice
-            + loads * load_share
-            + 0.2 * rows * columns
-            + 100.0 * steps.count as f64
-            + 200.0
     }
 }

@@ -5,16 +5,12 @@ mod kernels;
 mod outline;
 mod problem;
 
-use std::num::NonZero;
-use std::sync::LazyLock;
-
 pub(crate) use kernels::{Kernel, Packing, Unit};
-use lru::LruCache;
 use outline::Outline;
-use parking_lot::Mutex;
 pub(crate) use problem::{Operand, Problem};
 use warpsmith_kernels::matmul::Schedule;
 
+use super::memo::Memo;
 use crate::backend::GpuLimits;
 
 /// Rows of the output in a band of the schedule: about the side of what the GPU works on at once.
@@ -28,8 +24,6 @@ const MAX_PARTIAL_BYTES: u64 = 64 << 20;
 
 /// Elements that one launch can repack of an operand.
 const MAX_REPACKED: u64 = 1 << 31;
-
-const REMEMBERED_PLANS: NonZero<usize> = NonZero::new(1024).unwrap();
 
 /// How to run one [`Problem`].
 #[derive(Clone, Copy, Debug)]
@@ -49,11 +43,8 @@ pub(crate) struct Plan {
 
 /// The plan that should be quickest.
 pub(crate) fn plan(problem: &Problem, gpu: &GpuLimits) -> Plan {
-    /// Costing every candidate takes about as long as a launch.
-    static RECENT: LazyLock<Mutex<LruCache<(Outline, GpuLimits), Plan>>> =
-        LazyLock::new(|| Mutex::new(LruCache::new(REMEMBERED_PLANS)));
-    let outline = Outline::of(problem);
-    *RECENT.lock().get_or_insert((outline, *gpu), || quickest(&outline, gpu))
+    thread_local!(static PLANS: Memo<(Outline, GpuLimits), Plan> = Memo::new());
+    *Memo::recall(&PLANS, (Outline::of(problem), *gpu), |(outline, gpu)| quickest(outline, gpu))
 }
 
 fn quickest(problem: &Outline, gpu: &GpuLimits) -> Plan {

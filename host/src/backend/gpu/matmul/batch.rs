@@ -27,7 +27,7 @@ pub(super) struct Batched {
     /// M, N and K.
     sizes: [usize; 3],
     /// The longest first. A launch takes two, and the host counts through the rest.
-    axes: SmallVec<[Axis; MAX_RANK]>,
+    axes: SmallVec<[Axis; 2]>,
 }
 
 impl Batched {
@@ -41,11 +41,13 @@ impl Batched {
         let ((batch, [m, k]), (_, [n, _])) = (split_matrix(lhs), split_matrix(rhs));
         let all_strides = layouts.map(|layout| layout.map_or(&[0; MAX_RANK][..], Layout::strides));
         let strides = all_strides.map(|strides| [strides[batch.len()], strides[batch.len() + 1]]);
-        let axes = merged_axes(batch, all_strides).collect();
-        let mut batched = Batched { tensors, strides, sizes: [m, n, k], axes };
+        let mut batched = Batched { tensors, strides, sizes: [m, n, k], axes: SmallVec::new() };
+        merged_axes(batch, all_strides).for_each(|axis| batched.axes.push(axis));
         batched.fold_into_rows();
         batched.axes.sort_by_key(|&(size, _)| std::cmp::Reverse(size));
-        batched.axes.resize(batched.axes.len().max(2), (1, [0; TENSORS]));
+        while batched.axes.len() < 2 {
+            batched.axes.push((1, [0; TENSORS]));
+        }
         batched
     }
 
@@ -104,6 +106,7 @@ impl Batched {
     }
 
     /// One tensor's matrices in one launch.
+    #[inline]
     fn plane(&self, tensor: usize, mut launch: usize) -> Plane {
         let (mut data, dtype) = self.tensors[tensor];
         for (size, strides) in &self.axes[2..] {

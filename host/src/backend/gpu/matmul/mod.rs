@@ -15,11 +15,11 @@ use crate::plan::matmul::{Plan, Problem, plan};
 use crate::{Activation, DType, Error, Float, Grid, Launch, Result, TensorMut, bf16, f16};
 
 pub(crate) fn run<T: Float, U: Float>(
-    call: &Call<T>,
+    call: &Call<'_, T>,
     out: &mut TensorMut<'_, U>,
     gpu: &GpuLimits,
 ) -> Result<()> {
-    let mut launch = call.lhs.device().launch();
+    let mut launch = call.operands[0].device().launch();
     let mut read_addend = |addend: &Option<Addend<T>>| match addend {
         None => Ok((Global::NULL, T::DTYPE)),
         Some(Addend::Same(tensor)) => launch.read(tensor).map(|first| (first.cast(), T::DTYPE)),
@@ -27,8 +27,8 @@ pub(crate) fn run<T: Float, U: Float>(
     };
     let (bias, residual) = (read_addend(&call.bias)?, read_addend(&call.residual)?);
     let tensors = [
-        (launch.read(&call.lhs)?.cast(), T::DTYPE),
-        (launch.read(&call.rhs)?.cast(), T::DTYPE),
+        (launch.read(call.operands[0])?.cast(), T::DTYPE),
+        (launch.read(call.operands[1])?.cast(), T::DTYPE),
         (launch.write(out)?.cast(), U::DTYPE),
         bias,
         residual,
@@ -36,17 +36,19 @@ pub(crate) fn run<T: Float, U: Float>(
     let [bias, residual] =
         [&call.bias, &call.residual].map(|addend| addend.as_ref().map(Addend::layout));
     let layouts =
-        [Some(call.lhs.layout()), Some(call.rhs.layout()), Some(out.layout()), bias, residual];
+        [Some(&call.layouts[0]), Some(&call.layouts[1]), Some(out.layout()), bias, residual];
     let batched = Batched::new(tensors, layouts);
     batched
         .problems(call.scale, call.activation, call.precision)
-        .try_for_each(|problem| solve(&mut launch, &problem, gpu))
+        .try_for_each(|mut problem| solve(&mut launch, &mut problem, gpu))
 }
 
 /// Runs a problem whose pointers all come from `launch`.
-fn solve(launch: &mut Launch<'_>, problem: &Problem, gpu: &GpuLimits) -> Result<()> {
+fn solve(launch: &mut Launch<'_>, problem: &mut Problem, gpu: &GpuLimits) -> Result<()> {
     let plan = plan(problem, gpu);
-    let problem = if plan.transposed { problem.transposed() } else { *problem };
+    if plan.transposed {
+        *problem = problem.transposed();
+    }
     match problem.dtype {
         DType::F16 => solve_as::<f16>(launch, problem, &plan, gpu),
         DType::BF16 => solve_as::<bf16>(launch, problem, &plan, gpu),
@@ -56,20 +58,20 @@ fn solve(launch: &mut Launch<'_>, problem: &Problem, gpu: &GpuLimits) -> Result<
 
 fn solve_as<T: Float>(
     launch: &mut Launch<'_>,
-    mut problem: Problem,
+    problem: &mut Problem,
     plan: &Plan,
     gpu: &GpuLimits,
 ) -> Result<()> {
-    let schedule = plan.schedule(&problem).ok_or_else(too_many_tiles)?;
-    repack::run(launch, &mut problem, plan.packing)?;
+    let schedule = plan.schedule(problem).ok_or_else(too_many_tiles)?;
+    repack::run(launch, problem, plan.packing)?;
     if plan.slices() == 1 {
-        return product::run::<T>(launch, &problem, plan, schedule, gpu);
+        return product::run::<T>(launch, problem, plan, schedule, gpu);
     }
 
     // The partial sums lie as the output does, so that adding them up writes it in order.
     let turn =
         |other: Problem| if problem.epilogue.column_major { other.transposed() } else { other };
-    let row_major = turn(problem);
+    let row_major = turn(*problem);
     let (partial, totals) = slice_buffers(launch, &row_major, plan.slices())?;
     product::run::<T>(
         launch,

@@ -1,0 +1,116 @@
+//! How one problem lies on the implicit GEMM's lattice, whatever the tiling.
+
+use warpsmith_kernels::conv::Chunk;
+
+use super::bands::{Band, Extent};
+use super::packing::Packing;
+use super::tiling::{Steps, Tiling};
+use super::{INDEX_LIMIT, Layouts, Request};
+use crate::backend::GpuLimits;
+use crate::ops::conv::Problem;
+
+/// Room for the columns by which the last tile and its window overhang the lattice.
+const OVERHANG: usize = 1 << 12;
+
+pub(super) struct Geometry {
+    pub packing: Packing,
+    pub problem: Problem,
+    pub layouts: Layouts,
+    pub gpu: GpuLimits,
+    pub extents: [Extent; 2],
+    /// Points of the lattice, up to the last that has an output.
+    pub columns: usize,
+}
+
+impl Geometry {
+    /// `None` if the direct kernel is faster, or the problem needs more than 32-bit indices.
+    pub fn new(request: &Request, packing: Packing) -> Option<Self> {
+        let &Request { problem, layouts, gpu, .. } = request;
+        let mostly_cropped = (0..2).any(|axis| problem.filter.steps(axis).0 > problem.output[axis]);
+        if mostly_cropped || problem.input.contains(&0) {
+            return None;
+        }
+        let extents = [0, 1].map(|axis| Extent::new(&problem, &packing.bands, axis));
+        let ([down, across], halo) = (extents, packing.bands.halo);
+        let lattice_rows = problem.images.checked_mul(down.pitch)?;
+        let reach = (lattice_rows + halo[0]).checked_mul(across.pitch)?.checked_add(halo[1])?;
+        let spans = [0, 1].map(|axis| {
+            let taps = problem.filter.taps[axis];
+            let span = (extents[axis].pitch + 1).saturating_mul(taps.stride);
+            span.saturating_add(taps.reach() + problem.padding[axis] + problem.input[axis])
+        });
+        if reach.max(spans[0]).max(spans[1]) >= INDEX_LIMIT - OVERHANG {
+            return None;
+        }
+        let columns = (lattice_rows - down.pitch + down.used - 1) * across.pitch + across.used;
+        let used = (problem.images * down.used * across.used) as f64 / columns as f64;
+        let pays = used * packing.density >= packing.units.break_even();
+        pays.then_some(Self { packing, problem, layouts, gpu, extents, columns })
+    }
+
+    /// Bytes of scratch for the packed input; 0 if the kernel gathers it.
+    pub fn input_bytes(&self, tiling: &Tiling) -> usize {
+        let chunks =
+            self.problem.filter.groups * self.packing.bands.planes * 2 * self.packing.slabs;
+        if tiling.packs_input {
+            chunks.saturating_mul(self.packed_points(tiling) * size_of::<Chunk>())
+        } else {
+            0
+        }
+    }
+
+    /// Points up to the end of the last window.
+    pub fn packed_points(&self, tiling: &Tiling) -> usize {
+        let [line_step, tap_step] = self.lattice_steps();
+        let last_tile = (self.columns - 1) / tiling.columns * tiling.columns;
+        let ends = self.with_taps().map(|band| {
+            let Steps { taps, tap_groups, window, .. } =
+                tiling.steps(&self.packing, band, &self.gpu);
+            self.start(band)
+                + (band.lines - 1) * line_step
+                + (tap_groups - 1) * taps * tap_step
+                + window
+        });
+        (last_tile + ends.max().unwrap_or(0)).next_multiple_of(8)
+    }
+
+    pub fn tiles(&self, tiling: &Tiling, band: &Band) -> f64 {
+        let row_tiles = self.packing.rows(band).div_ceil(tiling.rows) * self.problem.filter.groups;
+        row_tiles as f64 * self.columns.div_ceil(tiling.columns) as f64
+    }
+
+    pub fn with_taps(&self) -> impl Iterator<Item = &Band> {
+        self.packing.bands.list.iter().filter(|band| band.taps > 0)
+    }
+
+    /// Points between lines, and between the taps of a line.
+    pub fn lattice_steps(&self) -> [usize; 2] {
+        // A step that no band takes may be of any size.
+        let [rows, points] = [0, 1]
+            .map(|axis| self.packing.bands.lattice_steps[axis].min(self.packing.bands.halo[axis]));
+        [rows * self.extents[1].pitch, points]
+    }
+
+    pub fn start(&self, band: &Band) -> usize {
+        band.strips[0].start * self.extents[1].pitch + band.strips[1].start
+    }
+
+    /// See [`Input::in_pairs`](warpsmith_kernels::conv::Input::in_pairs).
+    pub fn reads_pairs(&self) -> bool {
+        let (filter, width) = (&self.problem.filter, self.problem.input[1]);
+        let Extent { pitch, origin, .. } = self.extents[1];
+        let is_whole_slabs = self.packing.dtype.size() == 2 && filter.inputs.is_multiple_of(16);
+        let holds_rows =
+            filter.steps(1).1 == 1 && origin <= 0 && pitch >= width + origin.unsigned_abs();
+        let is_even = self.layouts.input_pairs && (pitch | width).is_multiple_of(2);
+        let has_spare_point = self.packing.bands.halo[1] > 0;
+        is_whole_slabs && holds_rows && is_even && (has_spare_point || origin % 2 == 0)
+    }
+
+    /// See [`Product::in_quads`](warpsmith_kernels::conv::Product::in_quads).
+    pub fn writes_quads(&self) -> bool {
+        self.layouts.output_quads
+            && (0..2).all(|axis| self.problem.filter.steps(axis).0 == 1)
+            && (self.extents[1].pitch | self.problem.output[1]).is_multiple_of(4)
+    }
+}
