@@ -69,8 +69,13 @@ fn direct(dtype: DType) -> Vec<Case> {
     let transposed = |x: &[usize], outputs, kernel: &[usize], groups| {
         layer("conv_transpose", dtype, x, outputs, kernel, groups)
     };
+    let filtered =
+        |stride: usize| layer("conv1d", dtype, &[1, 2, 4300], 2, &[5], 2).arg("stride", stride);
     vec![
         transposed(&[2, 3, 2101], 3, &[12], 3).arg("stride", 2).label("depthwise"),
+        transposed(&[1, 2, 700], 2, &[6], 2).arg("stride", 3).label("depthwise by 3"),
+        filtered(1).label("depthwise"),
+        filtered(2).label("depthwise by 2"),
         transposed(&[1, 2, 2, 601], 2, &[2, 4], 2).arg("stride", 2).label("depthwise 2-D"),
         layer("conv1d", dtype, &[1, 10, 700], 2, &[7], 2).arg("padding", 3).label("one output"),
         transposed(&[2, 2, 5, 7], 6, &[3, 2], 2)

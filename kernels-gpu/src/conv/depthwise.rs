@@ -69,18 +69,13 @@ pub fn conv_depthwise<T: Float>(p: &Params<T>) {
         if thread::thread_idx() >= p.team || x >= p.width {
             return;
         }
-        let (mut sums, mut from, mut tap) = ([0.0; RUN], inputs, first_tap.index);
-        while tap < p.axis.taps {
-            let [weight] = p.weight.values.weights::<T, 1>(
-                weights + u64::from(tap) * p.weight.strides[4],
-                0,
-                ALL,
-            );
-            for i in 0..RUN {
-                sums[i] = fma(weight, from.add(i as u32 * p.spacing).load(), sums[i]);
-            }
-            (from, tap) = (from.add(p.axis.input_step as u32), tap + p.axis.tap_step);
-        }
+        // With the spacings of strides 1 and 2 as constants, the loads need no address arithmetic.
+        let sums = match p.spacing {
+            64 => convolve(p, weights, first_tap.index, inputs, 64),
+            128 => convolve(p, weights, first_tap.index, inputs, 128),
+            256 => convolve(p, weights, first_tap.index, inputs, 256),
+            spacing => convolve(p, weights, first_tap.index, inputs, spacing),
+        };
         p.output.write_run(
             Point { image: image.into(), channel, y: 0, x },
             p.team.into(),
@@ -90,6 +85,27 @@ pub fn conv_depthwise<T: Float>(p: &Params<T>) {
         x += u64::from(RUN as u32 * p.team);
         inputs = inputs.add(RUN as u32 * p.spacing);
     }
+}
+
+/// The sums of a run from this `tap` on, of the filter at offset `weights`.
+#[inline(always)]
+fn convolve<T: Float>(
+    p: &Params<T>,
+    weights: u64,
+    mut tap: u32,
+    mut inputs: Shared<f32>,
+    spacing: u32,
+) -> [f32; RUN] {
+    let mut sums = [0.0; RUN];
+    while tap < p.axis.taps {
+        let [weight] =
+            p.weight.values.weights::<T, 1>(weights + u64::from(tap) * p.weight.strides[4], 0, ALL);
+        for i in 0..RUN {
+            sums[i] = fma(weight, inputs.add(i as u32 * spacing).load(), sums[i]);
+        }
+        (inputs, tap) = (inputs.add(p.axis.input_step as u32), tap + p.axis.tap_step);
+    }
+    sums
 }
 
 /// Fills the window with the inputs of `row` from `first` on; zeros outside it.
