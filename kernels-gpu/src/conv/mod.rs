@@ -14,6 +14,7 @@ pub mod direct;
 mod drain;
 pub mod hopper;
 mod input;
+mod loader;
 mod output;
 pub mod pack;
 mod product;

@@ -32,6 +32,7 @@ pub enum Activation {
 
 impl Activation {
     /// Applies the function to each value, at the cost of one branch for all of them.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn apply<const N: usize>(&self, values: &mut [f32; N]) {
         match *self {
