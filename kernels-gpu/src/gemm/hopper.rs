@@ -230,4 +230,6 @@ fn release<P: Pipeline>(pipeline: &P, slot: Slot) {
     if warp::lane() < pipeline.cluster_size() {
         slot.empty::<P>().arrive_in(warp::lane());
     }
+    // If the lanes met only at the loop's head, ptxas would take the loop for divergent.
+    warp::sync();
 }
