@@ -15,11 +15,13 @@ const PARTIAL_RATE: f32 = 10.1;
 /// The part of an operand that comes from memory again when many clusters read it.
 const REREAD: f32 = 0.23;
 
-/// What a repacking, a sum of slices, each of those slices and a cluster launch add.
+/// What a repacking, a sum of slices and each of those slices add.
 const REPACK: f32 = 1680.0;
 const SUM: f32 = 2170.0;
 const SLICE: f32 = 50.0;
-const CLUSTER: f32 = 1000.0;
+
+/// What a cluster launch adds, for tiles of 64 rows and for taller ones.
+const CLUSTER: [f32; 2] = [1500.0, 1000.0];
 
 /// A warp's store of 16x32 sums: by TMA, straight from its registers, and through shared memory.
 const TILED_STORE: f32 = 150.0;
@@ -57,7 +59,7 @@ pub(super) fn cycles(problem: &Outline, plan: &Plan, gpu: &GpuLimits) -> f32 {
     let mut cycles = kernel.launch + soft_max(tiles * tiles, memory * memory).sqrt();
 
     if plan.cluster > 1 {
-        cycles += CLUSTER;
+        cycles += CLUSTER[usize::from(kernel.tile[0] > 64)];
     }
     if plan.packing != [Packing::InPlace; 2] {
         let moved = |side: usize| match plan.packing[side] {
