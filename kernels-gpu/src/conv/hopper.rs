@@ -132,6 +132,7 @@ impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
         let weights = operand(stage.cast().add(64 * consumer.warpgroup()), pitches[0]);
         let inputs = operand(step.staged_window(stage, ROWS), pitches[1]);
         step.for_each_slice(
+            rolled,
             pitches,
             p.tap_step,
             #[inline(always)]

@@ -1,5 +1,7 @@
 //! The implicit GEMM's parameters, and how it falls into tiles and steps.
 
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use warpsmith_device::{Float, Global, Param, Shared};
 
@@ -240,9 +242,11 @@ impl Step {
 
     /// Visits each pair of a slab and a tap, with the chunks by which its weights and its inputs
     /// lie past the first. `pitches` are the chunks between the halves of a slab of each.
+    /// `counter` runs through a range of taps, in a loop that is unrolled or is not.
     #[inline(always)]
-    pub fn for_each_slice(
+    pub fn for_each_slice<Taps: Iterator>(
         &self,
+        counter: impl Fn(Range<u32>) -> Taps,
         pitches: [u32; 2],
         tap_step: u32,
         mut visit: impl FnMut(u32, u32),
@@ -250,7 +254,7 @@ impl Step {
         for slab in 0..self.slabs {
             let (mut weights, mut window) =
                 (2 * slab * self.staged_taps * pitches[0], 2 * slab * pitches[1]);
-            for _ in 0..self.taps {
+            for _ in counter(0..self.taps) {
                 visit(weights, window);
                 weights += 2 * pitches[0];
                 window += tap_step;

@@ -134,6 +134,7 @@ impl<T: Float, const ROWS: u32, const COLUMNS: u32, W: WarpTile<ROWS, COLUMNS>> 
         let weights = stage.add(lane[0]).cast::<Chunk>().add(self.corner[0]);
         let inputs = step.staged_window(stage.add(lane[1]), p.tile_rows).add(self.corner[1]);
         step.for_each_slice(
+            |taps| taps,
             pitches,
             p.tap_step,
             #[inline(always)]
