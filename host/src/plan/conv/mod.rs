@@ -31,7 +31,7 @@ const MIN_PART_BYTES: usize = 64 << 10;
 pub(crate) enum Plan {
     Depthwise(Depthwise),
     Direct(Direct),
-    Gemm(Gemm),
+    Gemm(Box<Gemm>),
     /// The packed weights do not fit in the scratch, so the output channels before this one and
     /// the rest are computed apart.
     SplitAt(usize),
@@ -74,7 +74,9 @@ impl Request {
         let gemm = packing.and_then(|packing| {
             let weight_bytes = if self.packed { 0 } else { packing.bytes() };
             match self.room.checked_sub(weight_bytes) {
-                Some(room) => Gemm::new(&Self { room, ..*self }, packing).map(Plan::Gemm),
+                Some(room) => {
+                    Gemm::new(&Self { room, ..*self }, packing).map(Box::new).map(Plan::Gemm)
+                }
                 None if weight_bytes >= 2 * MIN_PART_BYTES => {
                     middle_channel(problem).map(Plan::SplitAt)
                 }
