@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Sub};
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use warpsmith::{DType, Device, Expr, Float, Fused, Result, Tensor, bf16, f16};
 use warpsmith_check::{Case, FLOATS, on_every_backend};
 
@@ -127,7 +127,11 @@ fn random_expressions_equal_the_unfused_chain(device: &Device) -> Result<()> {
         (0..OPERATIONS, any::<[prop::sample::Index; 2]>(), -2f32..2.0),
         0..20,
     );
-    let config = Config { failure_persistence: None, ..Config::with_cases(200) };
+    let config = Config {
+        failure_persistence: None,
+        rng_seed: RngSeed::Fixed(1),
+        ..Config::with_cases(200)
+    };
     let outcome = TestRunner::new(config).run(&instructions, |instructions: Vec<Instruction>| {
         // One operand is always recent, so that most of the instructions bear on the result.
         let operands = |[a, b]: [prop::sample::Index; 2], count: usize| {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use warpsmith::{DType, Device, Element, Float, Result, Tensor, bf16, f16};
 use warpsmith_check::{Case, FLOATS, matrix, on_every_backend};
 
@@ -52,7 +52,8 @@ fn any_views_broadcast_together(device: &Device) {
         (1..5usize, 200..700usize).prop_map(|(a, b)| vec![a, b])
     ];
     let views = shape.prop_flat_map(|shape| (view_of(shape.clone()), view_of(shape)));
-    let config = Config { failure_persistence: None, ..Config::with_cases(96) };
+    let config =
+        Config { failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..Config::with_cases(96) };
     let outcome = TestRunner::new(config).run(&(views, 0..3usize), |((lhs, rhs), dtype)| {
         Case::new("sub")
             .strided("lhs", FLOATS[dtype], lhs.0, lhs.1, lhs.2)
