@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use warpsmith_kernels::math::{Activation, each, leaky_relu, snake};
 
+use super::product::{Matrix, Product};
 use crate::backend::try_zeroed_vec;
 use crate::ops::conv::{Call, Direction, Mixed, Problem};
 use crate::{DType, Error, Float, Result, Tensor, TensorMut, bf16, f16};
@@ -205,10 +206,6 @@ impl Job<'_> {
         let width = positions.div_ceil(positions.div_ceil(widest)).next_multiple_of(LANES);
         let tiles = positions.div_ceil(width);
         let tasks = filter.groups * tiles;
-        let parallelism = match tasks < rayon::current_num_threads() {
-            true => gemm::Parallelism::Rayon(0),
-            false => gemm::Parallelism::None,
-        };
 
         let buffers = || (vec![0.0; depth.min(DEPTH) * width], Vec::new());
         (0..tasks).into_par_iter().try_for_each_init(buffers, |(unfolded, sums), task| {
@@ -225,19 +222,17 @@ impl Job<'_> {
                     self.unfold(phase, group, row, &runs, values);
                 }
                 let lhs = &weights[group * filter.outputs * depth + start..];
-                let (pitch, lhs_pitch) = (width as isize, depth as isize);
+                let product = Product {
+                    sizes: [filter.outputs, columns, rows],
+                    out: Matrix(sums.as_mut_ptr(), [width, 1]),
+                    lhs: Matrix(lhs.as_ptr(), [depth, 1]),
+                    rhs: Matrix(unfolded.as_ptr(), [width, 1]),
+                    accumulates: true,
+                    parallel: tasks < rayon::current_num_threads(),
+                };
                 // SAFETY: `sums` is outputs by width, `lhs` has outputs rows of `depth` of which
                 // `rows` are left from `start`, and `unfolded` is at least rows by width.
-                #[rustfmt::skip]
-                unsafe {
-                    gemm::gemm(
-                        filter.outputs, columns, rows,
-                        sums.as_mut_ptr(), 1, pitch, true,
-                        lhs.as_ptr(), 1, lhs_pitch,
-                        unfolded.as_ptr(), 1, pitch,
-                        1.0, 1.0, false, false, false, parallelism,
-                    );
-                };
+                unsafe { product.run() };
             }
             let mut spare = vec![0.0; width];
             for (output, values) in sums.chunks_mut(width).enumerate() {

@@ -1,8 +1,8 @@
 //! Matmul through the `gemm` crate, always in f32: its f16 would not keep f32 across K.
 
-use gemm::Parallelism;
 use rayon::prelude::*;
 
+use super::product::{Matrix, Product};
 use crate::ops::matmul::{Addend, Call, split_matrix};
 use crate::tensor::{Dims, Layout};
 use crate::{Activation, DType, Float, Result, Tensor, TensorMut};
@@ -91,7 +91,6 @@ fn multiply(lhs: &Tensor<f32>, rhs: &Tensor<f32>, out: &mut [f32], layout: &Layo
     let matrices: usize = batch.iter().product();
     let one_by_one = matrices < rayon::current_num_threads()
         || m.saturating_mul(n).saturating_mul(k) >= PARALLEL_WORK;
-    let parallelism = if one_by_one { Parallelism::Rayon(0) } else { Parallelism::None };
     let out = &SharedOutput(out.as_mut_ptr());
 
     let multiply_matrix = |matrix: usize| {
@@ -100,22 +99,19 @@ fn multiply(lhs: &Tensor<f32>, rhs: &Tensor<f32>, out: &mut [f32], layout: &Layo
             let first: usize =
                 index.iter().zip(layout.strides()).map(|(index, stride)| index * stride).sum();
             let strides = &layout.strides()[batch.len()..];
-            (layout.offset() + first, strides[0] as isize, strides[1] as isize)
+            (layout.offset() + first, [strides[0], strides[1]])
         };
         let (a, b, c) = (locate(lhs.layout()), locate(rhs.layout()), locate(layout));
-        let (lhs, rhs) =
-            (lhs.host().as_ptr().wrapping_add(a.0), rhs.host().as_ptr().wrapping_add(b.0));
-        // SAFETY: each layout lies inside its storage, and this matrix of the output is ours alone.
-        #[rustfmt::skip]
-        unsafe {
-            gemm::gemm(
-                m, n, k,
-                out.0.add(c.0), c.2, c.1, false,
-                lhs, a.2, a.1,
-                rhs, b.1, b.2,
-                0.0, 1.0, false, false, false, parallelism,
-            );
+        let product = Product {
+            sizes: [m, n, k],
+            out: Matrix(out.0.wrapping_add(c.0), c.1),
+            lhs: Matrix(lhs.host().as_ptr().wrapping_add(a.0), a.1),
+            rhs: Matrix(rhs.host().as_ptr().wrapping_add(b.0), [b.1[1], b.1[0]]),
+            accumulates: false,
+            parallel: one_by_one,
         };
+        // SAFETY: each layout lies inside its storage, and this matrix of the output is ours alone.
+        unsafe { product.run() };
     };
     if one_by_one {
         (0..matrices).for_each(multiply_matrix);

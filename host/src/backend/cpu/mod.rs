@@ -6,5 +6,6 @@ pub(crate) mod gather;
 mod line;
 pub(crate) mod matmul;
 pub(crate) mod normalize;
+mod product;
 pub(crate) mod reduce;
 pub(crate) mod transpose;
