@@ -12,7 +12,7 @@ use warpsmith_device as _;
 pub mod gemm;
 pub mod index;
 pub mod math;
-pub mod tile;
+pub mod staged;
 
 // A build for the GPU sees one family. They are written out, for rustfmt does not look into macros.
 #[cfg(any(not(target_arch = "nvptx64"), family = "conformance"))]

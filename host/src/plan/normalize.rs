@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use warpsmith_device::Arch;
-use warpsmith_kernels::tile::{THREADS, Teams};
+use warpsmith_kernels::staged::{THREADS, Teams};
 
 use super::axes::{Axes, Lines};
 use super::memo::Memo;

@@ -2,7 +2,7 @@
 
 use warpsmith_device::warp;
 use warpsmith_kernels::index::Divisor;
-use warpsmith_kernels::tile::{Cut, Patch, Strands, THREADS, VECTOR_BYTES};
+use warpsmith_kernels::staged::{Cut, Patch, Strands, THREADS, VECTOR_BYTES};
 
 use super::axes::Axis;
 use crate::backend::GpuLimits;

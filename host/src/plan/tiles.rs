@@ -2,7 +2,7 @@
 
 use warpsmith_device::{Global, warp};
 use warpsmith_kernels::index::{Divisor, Strided};
-use warpsmith_kernels::tile::{EXCHANGE_BYTES, Patch, Run, Source, Span, THREADS, Teams, Tiling};
+use warpsmith_kernels::staged::{EXCHANGE_BYTES, Patch, Run, Source, Span, THREADS, Teams, Tiling};
 
 use super::axes::{Axis, Lines};
 use super::patch::{Placement, block_share, cut, even_cut, even_factor};

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use warpsmith_device::Global;
 use warpsmith_kernels::index::{Divisor, Strided, merged_axes};
-use warpsmith_kernels::tile::{BLOCKS, Span, VECTOR_BYTES};
+use warpsmith_kernels::staged::{BLOCKS, Span, VECTOR_BYTES};
 use warpsmith_kernels::transpose::{Params, Side};
 
 use super::axes::{Axes, Axis};

@@ -11,7 +11,7 @@ pub use softmax::Softmax;
 
 use warpsmith_device::{Float, Global, Shared, bf16, cluster, f16, grid, kernel, thread};
 
-use crate::tile::{BLOCKS, Cut, Line, Patch, Source, THREADS, Team, Teams, Tile, Tiling};
+use crate::staged::{BLOCKS, Cut, Line, Patch, Source, THREADS, Team, Teams, Tile, Tiling};
 
 /// What a [`Normalizer`] needs to know of a line, or of a piece of one.
 pub type Summary = [f32; 4];

@@ -4,7 +4,7 @@ use warpsmith_device::math::{fma, recip_approx, rsqrt_approx};
 use warpsmith_device::{DType, Float, bf16, f16};
 
 use super::{Affine, Normalizer, Options, Pieces, Summary};
-use crate::tile::Line;
+use crate::staged::Line;
 
 /// Layer norm and RMS norm. The summary is the mean, and the sum of the squares about it.
 pub struct Norm;

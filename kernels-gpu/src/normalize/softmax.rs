@@ -6,7 +6,7 @@ use warpsmith_device::Float;
 use warpsmith_device::math::{exp2_approx, recip_approx};
 
 use super::{Affine, Normalizer, Options, Pieces, Summary};
-use crate::tile::Line;
+use crate::staged::Line;
 
 /// Softmax. Its summary is the largest value, and the sum of the exponentials relative to it.
 pub struct Softmax;

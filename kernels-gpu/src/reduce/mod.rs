@@ -3,7 +3,7 @@
 use warpsmith_device::math::{max_nan, min_nan};
 use warpsmith_device::{DType, Float, Global, bf16, f16, grid, kernel, thread};
 
-use crate::tile::{BLOCKS, Line, Source, THREADS, Tile, Tiling};
+use crate::staged::{BLOCKS, Line, Source, THREADS, Tile, Tiling};
 
 /// An associative and commutative operation.
 pub trait Reducer {

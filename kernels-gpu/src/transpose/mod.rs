@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use warpsmith_device::{Global, Shared, grid, kernel, thread};
 
 use crate::index::{Divisor, Strided};
-use crate::tile::{BLOCKS, Claim, Cut, Patch, Runs, Span, THREADS, VECTOR_BYTES};
+use crate::staged::{BLOCKS, Claim, Cut, Patch, Runs, Span, THREADS, VECTOR_BYTES};
 
 /// One side of the copy, as a matrix whose rows are contiguous.
 #[repr(C)]

@@ -5,7 +5,7 @@ use warpsmith_kernels::normalize::{
     self, Affine, ClusterParams, LinesParams, MergeParams, Norm, Normalizer, Options, Params,
     Phase, Softmax, Summary,
 };
-use warpsmith_kernels::tile::EXCHANGE_BYTES;
+use warpsmith_kernels::staged::EXCHANGE_BYTES;
 
 use crate::backend::GpuLimits;
 use crate::ops::normalize::Normalization;
