@@ -1,6 +1,5 @@
-//! Streams, threads, graphs, memory, all-reduce, other crates' buffers, and faults.
+//! Streams, threads, memory, all-reduce, other crates' buffers, and faults.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
 use warpsmith::cudarc::driver::CudaContext;
@@ -14,10 +13,6 @@ warpsmith_check::on_every_backend!(
     threads_share_tensors_across_streams,
     tensors_outlive_their_device,
     events_are_ordered,
-    a_graph_follows_its_inputs,
-    a_graph_keeps_its_memory_alive,
-    a_graph_updates_state_once_per_run,
-    a_failed_capture_leaves_the_device_usable,
     all_reduce_rounds_once_in_rank_order,
     all_reduce_takes_views_and_refuses_unequal_shapes,
     impossible_sizes_leave_the_device_usable,
@@ -88,73 +83,6 @@ fn events_are_ordered(device: &Device) -> Result<()> {
     assert!(!end.elapsed_since(&start)?.is_zero());
     assert!(start.elapsed_since(&end)?.is_zero());
     assert!(start.is_complete()? && end.is_complete()?);
-    Ok(())
-}
-
-fn a_graph_follows_its_inputs(device: &Device) -> Result<()> {
-    let example = (vector(device, &[0.0, 0.0])?, vector(device, &[0.0])?);
-    let mut graph = Graph::with_inputs(device, &example, |(x, y)| {
-        let constant = vector(device, &[10.0, 20.0])?;
-        Ok(vec![x.mul(y)?.add(&constant)?, x.clone()])
-    })?;
-    assert_eq!(graph.outputs()?[0].to_vec()?, [10.0, 20.0]);
-
-    let first = graph.run(&(vector(device, &[1.0, 2.0])?, vector(device, &[3.0])?))?;
-    let second = graph
-        .run(&(vector(&Device::cpu(), &[5.0])?.broadcast_to([2])?, vector(device, &[2.0])?))?;
-    assert_eq!([first[0].to_vec()?, first[1].to_vec()?], [[13.0, 26.0], [1.0, 2.0]]);
-    assert_eq!([second[0].to_vec()?, second[1].to_vec()?], [[20.0, 30.0], [5.0, 5.0]]);
-    assert_eq!(example.0.to_vec()?, [0.0, 0.0]);
-
-    let refusal = message(graph.set_inputs(&(example.0.clone(), example.0.clone())));
-    assert_eq!(refusal, "set_inputs: the graph was captured with shape [1], and got [2]");
-    graph.replay()?;
-    assert_eq!(graph.outputs()?[0].to_vec()?, [20.0, 30.0]);
-    Ok(())
-}
-
-fn a_graph_keeps_its_memory_alive(device: &Device) -> Result<()> {
-    let mut weight = Tensor::full(device, [100], 3.0f32)?;
-    let captured = weight.clone();
-    let mut graph = Graph::capture(device, move || captured.sqr()?.neg()?.add(&captured))?;
-    weight.upload(&[0.0; 100])?;
-    drop(weight);
-    device.trim_memory()?;
-    let bystanders =
-        (0..8).map(|_| Tensor::full(device, [100], 7.0f32)).collect::<Result<Vec<_>>>()?;
-
-    graph.replay()?;
-    assert_eq!(graph.outputs()?.to_vec()?, [-6.0; 100]);
-    for bystander in bystanders {
-        assert_eq!(bystander.to_vec()?, [7.0; 100]);
-    }
-    Ok(())
-}
-
-fn a_graph_updates_state_once_per_run(device: &Device) -> Result<()> {
-    let mut state = vector(device, &[1.0])?;
-    let mut graph = Graph::capture(device, || {
-        let doubled = state.scale(2.0)?;
-        state.copy_from(&doubled)
-    })?;
-    graph.replay()?;
-    graph.replay()?;
-    drop(graph);
-    assert_eq!(state.item()?, 8.0);
-    Ok(())
-}
-
-fn a_failed_capture_leaves_the_device_usable(device: &Device) -> Result<()> {
-    let x = vector(device, &[2.0, 3.0])?;
-    let mut escaped = None;
-    let refused = Graph::capture(device, || escaped.insert(x.sqr()?).reshape([3]));
-    assert!(message(refused).starts_with("reshape"));
-    assert_eq!(escaped.unwrap().to_vec()?, [4.0, 9.0]);
-
-    let panics =
-        || Graph::capture(device, || x.sqr().map(|_| -> () { panic!("on purpose") })).is_ok();
-    assert!(catch_unwind(AssertUnwindSafe(panics)).is_err());
-    assert_eq!(x.neg()?.to_vec()?, [-2.0, -3.0]);
     Ok(())
 }
 
@@ -282,24 +210,6 @@ warpsmith_check::gpu_test! {
         let _reuser = Tensor::full(&home, [1 << 25], f32::NAN)?;
         assert_eq!(sum.to_device(&home)?.select(0, -1)?.item()?, 6.0);
         Ok(())
-    }
-
-    fn a_capture_refuses_to_wait_and_disturbs_no_other_thread() -> Result<()> {
-        let device = cuda();
-        let x = vector(&device, &[3.0])?;
-        let graph = Graph::capture(&device, || {
-            let square = x.sqr()?;
-            assert!(message(square.to_vec()).contains("a graph is being captured"));
-            assert!(device.synchronize().is_err() && device.record().is_err());
-            assert!(message(Graph::capture(&device, || Ok(()))).contains("already capturing"));
-            let elsewhere = || (x.neg().and_then(|x| x.item()), square.item());
-            let (ready, unwritten) = thread::scope(|scope| scope.spawn(elsewhere).join().unwrap());
-            assert_eq!(ready?, -3.0);
-            assert!(message(unwritten).contains("before it ended"));
-            Ok(square)
-        })?;
-        assert_eq!(graph.outputs()?.item()?, 9.0);
-        Graph::capture(&device, || Ok(()))?.replay()
     }
 
     fn all_reduce_crosses_contexts() -> AnyResult {

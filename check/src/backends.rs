@@ -8,9 +8,10 @@ pub fn cpu() -> Device {
     Device::cpu()
 }
 
-/// A simulated GPU so small that small problems loop, wrap their pipelines and split.
+/// A simulated GPU so small that small problems loop, wrap their pipelines and split. It
+/// records graphs, as a real one does.
 pub fn small_sim(arch: Arch) -> Device {
-    Device::sim_with(arch, SimOptions::new().multiprocessors(4))
+    Device::sim_with(arch, SimOptions::new().multiprocessors(4).record_graphs(true))
 }
 
 /// The first GPU.

@@ -24,7 +24,10 @@ use crate::{Error, Result};
 /// # Ok::<(), warpsmith::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Device(Arc<Inner>);
+pub struct Device {
+    inner: Arc<Inner>,
+    copies_on_write: bool,
+}
 
 struct Inner {
     backend: Backend,
@@ -74,7 +77,8 @@ impl Device {
     pub fn best() -> Result<Self> {
         match Self::cuda(0) {
             Err(error) if !matches!(error, Error::Invalid { .. }) => {
-                Ok(Self(Arc::new(Inner { backend: Backend::Cpu, fallback_reason: Some(error) })))
+                let inner = Inner { backend: Backend::Cpu, fallback_reason: Some(error) };
+                Ok(Self { inner: Arc::new(inner), copies_on_write: true })
             }
             result => result,
         }
@@ -124,22 +128,42 @@ impl Device {
     /// # Errors
     /// On the CPU, and if the GPU cannot run that tier.
     pub fn with_arch(&self, arch: Arch) -> Result<Self> {
-        Ok(Self::new(match self.backend() {
+        let backend = match self.backend() {
             Backend::Cpu => return Err(Error::invalid("with_arch", "the CPU has no tiers")),
             Backend::Cuda(stream) => Backend::Cuda(stream.sibling(arch)?),
             #[cfg(feature = "sim")]
             Backend::Sim(simulator) => Backend::Sim(simulator.sibling(arch)),
-        }))
+        };
+        Ok(Self { copies_on_write: self.copies_on_write, ..Self::new(backend) })
+    }
+
+    /// The same device and stream, whose tensors refuse a write that would first copy them.
+    ///
+    /// That finds a forgotten view that makes each update copy a whole cache, and a write to a view
+    /// that was meant for the tensor behind it. Views, results and new streams inherit the setting.
+    ///
+    /// ```
+    /// use warpsmith::{Device, Tensor};
+    ///
+    /// let mut cache = Tensor::<f32>::zeros(&Device::best()?.without_copy_on_write(), [8, 64])?;
+    /// assert!(cache.narrow(0, 0, 1)?.fill(1.0).is_err());
+    /// cache.narrow_mut(0, 0, 1)?.fill(1.0)?;
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    #[must_use]
+    pub fn without_copy_on_write(&self) -> Self {
+        Self { copies_on_write: false, ..self.clone() }
     }
 
     /// Waits until all the work queued on this stream is done.
     pub fn synchronize(&self) -> Result<()> {
+        self.backend().forbid_in_capture("synchronize")?;
         self.stream().map_or(Ok(()), cuda::Stream::synchronize)
     }
 
     /// Why [`best`](Self::best) gave the CPU; `None` for every other device.
     pub fn fallback_reason(&self) -> Option<&Error> {
-        self.0.fallback_reason.as_ref()
+        self.inner.fallback_reason.as_ref()
     }
 
     /// The name, tier and size of the device.
@@ -182,11 +206,16 @@ impl Device {
     }
 
     pub(crate) fn new(backend: Backend) -> Self {
-        Self(Arc::new(Inner { backend, fallback_reason: None }))
+        Self { inner: Arc::new(Inner { backend, fallback_reason: None }), copies_on_write: true }
+    }
+
+    /// Whether a write to a tensor that shares its storage gives it a copy, and is no error.
+    pub(crate) fn copies_on_write(&self) -> bool {
+        self.copies_on_write
     }
 
     pub(crate) fn backend(&self) -> &Backend {
-        &self.0.backend
+        &self.inner.backend
     }
 
     /// What plans may assume of a real or simulated GPU; `None` on the CPU.

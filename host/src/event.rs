@@ -31,6 +31,7 @@ enum Mark {
 impl Device {
     /// Marks the end of the work queued so far.
     pub fn record(&self) -> Result<Event> {
+        self.backend().forbid_in_capture("record")?;
         let mark = match self.stream() {
             Some(stream) => Mark::Queued(stream.record()?),
             None => Mark::Passed(Instant::now()),
@@ -41,6 +42,7 @@ impl Device {
     /// Holds back this stream's later work until `event` has happened, on whatever device.
     /// Tensors need no such call: the library orders their accesses itself.
     pub fn wait(&self, event: &Event) -> Result<()> {
+        self.backend().forbid_in_capture("wait")?;
         match (self.stream(), &event.mark) {
             (Some(stream), Mark::Queued(mark)) => stream.wait(mark),
             _ => event.synchronize(),

@@ -101,8 +101,10 @@ impl Launch<'_> {
         params: &P,
     ) -> Result<()> {
         let kernel = kernel.info().map_err(|missing| Error::invalid(OP, missing))?;
+        let params =
+            std::ptr::slice_from_raw_parts(std::ptr::from_ref(params).cast(), size_of::<P>());
         // SAFETY: the caller's promise; the handle's type says that the kernel takes a `P`.
-        unsafe { self.dispatch(modules, kernel, grid, std::ptr::from_ref(params).cast()) }
+        unsafe { self.dispatch(modules, kernel, grid, params) }
     }
 
     /// Queues another library's work, such as a cuBLAS call, as if it were a kernel. `work` gets
@@ -136,7 +138,7 @@ impl Launch<'_> {
         modules: &[Ptx],
         kernel: &'static KernelInfo,
         grid: Grid,
-        params: *const u8,
+        params: *const [u8],
     ) -> Result<()> {
         let gpu = self.device.gpu().ok_or_else(runs_no_kernels)?;
         if grid.is_empty() {
@@ -150,7 +152,7 @@ impl Launch<'_> {
                     stream.context().function(modules, kernel, geometry.tier, gpu.arch)?;
                 // SAFETY: the caller's promise.
                 stream.submit(&self.operands, |raw| unsafe {
-                    function.launch(raw, &geometry, params)
+                    function.launch(raw, &geometry, params.cast())
                 })
             }
             #[cfg(feature = "sim")]

@@ -3,6 +3,7 @@
 use std::alloc;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytemuck::Zeroable;
 
@@ -17,6 +18,8 @@ pub(crate) struct HostBuffer {
     address: u64,
     bytes: usize,
     meter: Arc<Meter>,
+    /// Written by a simulated capture that has not run yet, so there is nothing to read.
+    pub(super) awaits_capture: AtomicBool,
     _allocation: Vec<u8>,
 }
 
@@ -41,11 +44,16 @@ impl HostBuffer {
         let address = start.expose_provenance().next_multiple_of(ALIGNMENT) as u64;
         meter.reserve(bytes);
         meter.start_using(bytes);
-        Arc::new(Self { address, bytes, meter: meter.clone(), _allocation: allocation })
+        let (meter, awaits_capture) = (meter.clone(), AtomicBool::new(false));
+        Arc::new(Self { address, bytes, meter, awaits_capture, _allocation: allocation })
     }
 
     pub(super) fn address(&self) -> u64 {
         self.address
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.bytes
     }
 }
 

@@ -16,6 +16,11 @@ pub struct MemoryStats {
     /// How many times the system has been asked for memory. On a GPU it stops growing once a
     /// program's sizes repeat.
     pub system_allocations: usize,
+    /// How many writes have first given their tensor new storage, because it shared the old or
+    /// repeated its elements. See [`without_copy_on_write`](crate::Device::without_copy_on_write).
+    pub copies_on_write: usize,
+    /// The size of all those copies.
+    pub bytes_copied_on_write: usize,
 }
 
 #[derive(Default)]
@@ -24,6 +29,8 @@ pub(crate) struct Meter {
     peak_used: AtomicUsize,
     reserved: AtomicUsize,
     system_allocations: AtomicUsize,
+    copies_on_write: AtomicUsize,
+    bytes_copied_on_write: AtomicUsize,
 }
 
 impl Meter {
@@ -47,12 +54,19 @@ impl Meter {
         self.used.fetch_sub(bytes, Relaxed);
     }
 
+    pub fn count_copy_on_write(&self, bytes: usize) {
+        self.copies_on_write.fetch_add(1, Relaxed);
+        self.bytes_copied_on_write.fetch_add(bytes, Relaxed);
+    }
+
     pub fn read(&self) -> MemoryStats {
         MemoryStats {
             used_bytes: self.used.load(Relaxed),
             peak_used_bytes: self.peak_used.load(Relaxed),
             reserved_bytes: self.reserved.load(Relaxed),
             system_allocations: self.system_allocations.load(Relaxed),
+            copies_on_write: self.copies_on_write.load(Relaxed),
+            bytes_copied_on_write: self.bytes_copied_on_write.load(Relaxed),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What differs between a real GPU, the simulator and the CPU: memory, copies and launches.
 
+mod capture;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
 pub(crate) mod gpu;
@@ -7,13 +8,16 @@ mod host_memory;
 mod meter;
 #[cfg(feature = "sim")]
 pub(crate) mod sim;
+mod transfer;
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use warpsmith_device::Arch;
 
 use crate::Result;
+pub(crate) use capture::Recording;
 use host_memory::HostBuffer;
 pub(crate) use host_memory::try_zeroed_vec;
 pub use meter::MemoryStats;
@@ -43,9 +47,9 @@ impl Backend {
     pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
         match self {
             Self::Cpu => self.allocate_zeroed(bytes),
-            Self::Cuda(stream) => stream.allocate(bytes).map(Buffer::Cuda),
+            Self::Cuda(stream) => stream.allocate(bytes),
             #[cfg(feature = "sim")]
-            Self::Sim(simulator) => simulator.allocate(bytes).map(Buffer::Host),
+            Self::Sim(simulator) => simulator.allocate(bytes),
         }
     }
 
@@ -58,16 +62,12 @@ impl Backend {
     }
 
     pub fn allocate_zeroed(&self, bytes: usize) -> Result<Buffer> {
-        match self {
-            Self::Cpu => HostBuffer::zeroed(bytes, &CPU_METER).map(Buffer::Host),
-            Self::Cuda(stream) => {
-                let buffer = Buffer::Cuda(stream.allocate(bytes)?);
-                stream.fill(&buffer.clone().operand(0..bytes, Access::Write), &[0])?;
-                Ok(buffer)
-            }
-            #[cfg(feature = "sim")]
-            Self::Sim(simulator) => HostBuffer::zeroed(bytes, simulator.meter()).map(Buffer::Host),
+        if let Self::Cpu = self {
+            return HostBuffer::zeroed(bytes, &CPU_METER).map(Buffer::Host);
         }
+        let buffer = self.allocate(bytes)?;
+        self.fill(&buffer.clone().operand(0..bytes, Access::Write), &[0])?;
+        Ok(buffer)
     }
 
     /// There is one meter to each address space, so it also serves as that space's identity.
@@ -93,6 +93,36 @@ impl Buffer {
         match self {
             Self::Host(buffer) => buffer.address(),
             Self::Cuda(buffer) => buffer.address(),
+        }
+    }
+
+    /// Tells the buffer from all others that are alive. Buffers are locked in this order.
+    fn id(&self) -> usize {
+        match self {
+            Self::Host(buffer) => Arc::as_ptr(buffer).addr(),
+            Self::Cuda(buffer) => Arc::as_ptr(buffer).addr(),
+        }
+    }
+
+    fn handles(&self) -> usize {
+        match self {
+            Self::Host(buffer) => Arc::strong_count(buffer),
+            Self::Cuda(buffer) => Arc::strong_count(buffer),
+        }
+    }
+
+    fn capacity(&self) -> usize {
+        match self {
+            Self::Host(buffer) => buffer.capacity(),
+            Self::Cuda(buffer) => buffer.capacity(),
+        }
+    }
+
+    /// Keeps other threads from the buffer until the capture that writes it has run.
+    fn await_capture(&self) {
+        match self {
+            Self::Host(buffer) => buffer.awaits_capture.store(true, Relaxed),
+            Self::Cuda(buffer) => buffer.await_capture(),
         }
     }
 

@@ -35,6 +35,7 @@ pub fn all_reduce<T: Float>(ranks: &mut [Tensor<T>]) -> Result<()> {
         );
         return Err(Error::invalid("all_reduce", cause));
     }
+    ranks.iter().try_for_each(Tensor::ensure_may_detach)?;
     let root =
         ranks.iter().find(|tensor| tensor.device().stream().is_some()).unwrap_or(first).device();
 
@@ -52,7 +53,7 @@ pub fn all_reduce<T: Float>(ranks: &mut [Tensor<T>]) -> Result<()> {
         if tensor.is_writable() {
             tensor.copy_from(&sum)?;
         } else {
-            *tensor = sum;
+            tensor.detach(sum);
         }
     }
     Ok(())

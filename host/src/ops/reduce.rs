@@ -183,7 +183,7 @@ impl<'a, T: Float> Reduction<'a, T> {
     /// Puts the results, which come in the input's memory order, in row-major order.
     fn arrange<U: Element>(&self, results: Tensor<U>) -> Result<Tensor<U>> {
         if self.x.is_contiguous() {
-            return Ok(results.into_layout(Layout::contiguous(self.op, &self.shape)?));
+            return Ok(results.with_layout(Layout::contiguous(self.op, &self.shape)?));
         }
         let mut shape = Dims::from_slice(self.x.shape());
         let mut strides = Dims::from_elem(0, shape.len());

@@ -1,6 +1,5 @@
 //! Constructors.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use warpsmith_device::{Element, Float};
@@ -30,16 +29,14 @@ impl<T: Element> Tensor<T> {
     /// A tensor whose every element is `value`.
     pub fn full(device: &Device, shape: impl AsRef<[usize]>, value: T) -> Result<Self> {
         let layout = Layout::contiguous("full", shape.as_ref())?;
-        match device.stream() {
-            // The driver repeats patterns of up to four bytes.
-            Some(stream) if size_of::<T>() <= 4 => {
-                // SAFETY: the fill writes every element.
-                let tensor = unsafe { Self::uninit(device, shape) }?;
-                stream.fill(&tensor.operand(Access::Write), bytemuck::bytes_of(&value))?;
-                Ok(tensor)
-            }
-            _ => Self::generate(device, &layout, |elements| elements.fill(value)),
+        // The driver repeats patterns of up to four bytes.
+        if size_of::<T>() > 4 {
+            return Self::generate(device, &layout, |elements| elements.fill(value));
         }
+        // SAFETY: the fill writes every element.
+        let tensor = unsafe { Self::uninit(device, shape) }?;
+        device.backend().fill(&tensor.operand(Access::Write), bytemuck::bytes_of(&value))?;
+        Ok(tensor)
     }
 
     /// A contiguous tensor whose elements are unwritten.
@@ -55,14 +52,14 @@ impl<T: Element> Tensor<T> {
     /// `buffer` holds the elements of `layout`, which is contiguous and starts at 0.
     pub(crate) fn from_buffer(device: &Device, buffer: Buffer, layout: Layout) -> Self {
         let storage = Arc::new(Storage { buffer, bytes: layout.len() * size_of::<T>() });
-        Self { device: device.clone(), storage, layout, element: PhantomData }
+        Self::new_handle(device.clone(), storage, layout)
     }
 
     /// A contiguous tensor whose elements `write` sets, all of them, on the host.
     fn generate(device: &Device, layout: &Layout, write: impl FnOnce(&mut [T])) -> Result<Self> {
         // SAFETY: either branch writes every element.
         let mut tensor = unsafe { Self::uninit(device, layout.shape()) }?;
-        if device.stream().is_some() {
+        if device.gpu().is_some() {
             let mut elements = try_zeroed_vec(layout.len())?;
             write(&mut elements);
             tensor.upload(&elements)?;

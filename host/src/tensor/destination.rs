@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use warpsmith_device::Element;
 
-use super::{Layout, Storage, Tensor, views};
+use super::{Layout, Storage, Tensor, views, watch};
 use crate::backend::{Access, Operand};
 use crate::{Device, Error, Result};
 
@@ -24,7 +24,7 @@ use crate::{Device, Error, Result};
 /// ```
 pub struct TensorMut<'a, T> {
     device: &'a Device,
-    storage: &'a Storage,
+    storage: &'a Arc<Storage>,
     layout: Layout,
     element: PhantomData<&'a mut T>,
 }
@@ -49,13 +49,22 @@ mod sealed {
 
 impl<T: Element> Tensor<T> {
     /// All the elements, for writing. If another tensor shares the storage, or elements repeat as
-    /// after a broadcast, this tensor first becomes a contiguous copy of itself.
+    /// after a broadcast, this tensor first becomes a contiguous copy of itself. That is counted in
+    /// [`Device::memory_stats`], and refused on a device [`without_copy_on_write`].
+    ///
+    /// [`without_copy_on_write`]: Device::without_copy_on_write
     pub fn view_mut(&mut self) -> Result<TensorMut<'_, T>> {
         if !self.is_writable() {
-            *self = self.copy_to(&self.device)?;
+            self.ensure_may_detach()?;
+            self.detach(self.copy_to(&self.device)?);
         }
-        // SAFETY: the storage is unshared and borrowed mutably, and the elements are distinct.
-        Ok(unsafe { self.view_mut_unchecked() })
+        match self.device.gpu() {
+            Some(_) => watch::note_use(self),
+            // A GPU's graph holds what it got from the CPU as a constant, which is now out of date.
+            None => self.stop_watching(),
+        }
+        let Self { device, storage, layout, .. } = self;
+        Ok(TensorMut { device, storage, layout: *layout, element: PhantomData })
     }
 
     /// As [`narrow`](Self::narrow), for writing.
@@ -74,19 +83,33 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Whether [`view_mut`](Self::view_mut) needs no copy.
-    pub(crate) fn is_writable(&mut self) -> bool {
-        Arc::get_mut(&mut self.storage).is_some() && !self.layout.may_overlap_itself()
+    pub(crate) fn is_writable(&self) -> bool {
+        !self.is_shared() && !self.layout.may_overlap_itself()
     }
 
-    /// # Safety
-    /// No two elements share an address, and nothing that could race uses the storage meanwhile.
-    pub(super) unsafe fn view_mut_unchecked(&self) -> TensorMut<'_, T> {
-        TensorMut {
-            device: &self.device,
-            storage: &self.storage,
-            layout: self.layout,
-            element: PhantomData,
+    /// Refuses a write that needs new storage, if the device says so.
+    pub(crate) fn ensure_may_detach(&self) -> Result<()> {
+        if self.is_writable() || self.device.copies_on_write() {
+            return Ok(());
         }
+        let cause = match self.is_shared() {
+            true => {
+                "shares its storage with a clone or a view; drop that first, and write to a \
+                part of a tensor through narrow_mut or select_mut"
+            }
+            false => "repeats its elements; make it contiguous first",
+        };
+        let tensor = format!("the {} tensor of shape {:?}", T::DTYPE, self.shape());
+        Err(Error::invalid("copy on write", format!("{tensor} {cause}")))
+    }
+
+    /// Leaves storage that cannot be written for that of `copy`.
+    pub(crate) fn detach(&mut self, copy: Self) {
+        let bytes = copy.len() * size_of::<T>();
+        self.device.backend().meter().count_copy_on_write(bytes);
+        watch::note_use(self);
+        watch::note_copy_on_write(bytes);
+        *self = copy;
     }
 }
 
@@ -174,13 +197,24 @@ impl<T: Element> TensorMut<'_, T> {
     /// # Panics
     /// On a real GPU.
     pub(crate) fn host_mut(&mut self) -> &mut [T] {
+        watch::note_write(self.device, self.storage, &self.layout);
         // SAFETY: this view is the only way to the storage, and it is borrowed mutably.
         unsafe { &mut *self.storage.host() }
     }
 
     /// The storage from the first element to the last.
     pub(crate) fn operand(&mut self) -> Operand {
+        watch::note_write(self.device, self.storage, &self.layout);
         self.storage.operand::<T>(&self.layout, Access::Write)
+    }
+
+    /// A tensor of these elements, which breaks the view's exclusive hold on them.
+    ///
+    /// # Safety
+    /// While the result lives, no element is both read through it and written through the view.
+    pub(crate) unsafe fn alias(&self) -> Tensor<T> {
+        watch::note_write(self.device, self.storage, &self.layout);
+        Tensor::new_handle(self.device.clone(), self.storage.clone(), self.layout)
     }
 }
 

@@ -9,9 +9,11 @@ mod random;
 mod storage;
 mod transfer;
 mod views;
+pub(crate) mod watch;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::{self, Ordering};
 
 use warpsmith_device::{DType, Element};
 
@@ -39,13 +41,35 @@ use storage::Storage;
 /// assert_eq!(column.to_vec()?, [3, 6]);
 /// # Ok::<(), warpsmith::Error>(())
 /// ```
-#[derive(Clone)]
 pub struct Tensor<T> {
     device: Device,
     storage: Arc<Storage>,
     /// Always inside the storage.
     layout: Layout,
+    token: watch::Token,
     element: PhantomData<T>,
+}
+
+impl<T> Tensor<T> {
+    /// Every handle is made here, so that a graph can see it.
+    fn new_handle(device: Device, storage: Arc<Storage>, layout: Layout) -> Self {
+        let tensor =
+            Self { device, storage, layout, token: watch::Token::new(), element: PhantomData };
+        watch::note_new(&tensor);
+        tensor
+    }
+
+    /// Another handle on the storage.
+    fn share(&self, device: &Device, layout: Layout) -> Self {
+        watch::note_use(self);
+        Self::new_handle(device.clone(), self.storage.clone(), layout)
+    }
+}
+
+impl<T> Clone for Tensor<T> {
+    fn clone(&self) -> Self {
+        self.share(&self.device, self.layout)
+    }
 }
 
 impl<T: Element> Tensor<T> {
@@ -103,13 +127,23 @@ impl<T: Element> Tensor<T> {
     /// # Panics
     /// If it reaches outside the storage, which no layout derived from this tensor's does.
     pub(crate) fn with_layout(&self, layout: Layout) -> Self {
-        self.clone().into_layout(layout)
+        assert!(layout.offset() + layout.span() <= self.storage.len::<T>(), "{layout:?}");
+        self.share(&self.device, layout)
     }
 
-    /// As [`with_layout`](Self::with_layout), without a new handle.
-    pub(crate) fn into_layout(self, layout: Layout) -> Self {
-        assert!(layout.offset() + layout.span() <= self.storage.len::<T>(), "{layout:?}");
-        Self { layout, ..self }
+    /// Whether another tensor has the same storage.
+    pub(crate) fn is_shared(&self) -> bool {
+        // Not `Arc::get_mut`, which the `Weak` of a watching graph would fail.
+        let is_shared = Arc::strong_count(&self.storage) > 1;
+        // As there, what other threads did before they dropped their handles is done.
+        atomic::fence(Ordering::Acquire);
+        is_shared
+    }
+
+    /// To the graphs that watch this handle, it is as good as dropped.
+    pub(crate) fn stop_watching(&mut self) {
+        watch::note_use(self);
+        self.token.take();
     }
 
     /// The address of the first element, for rules on alignment.
@@ -122,6 +156,7 @@ impl<T: Element> Tensor<T> {
     /// # Panics
     /// On a real GPU.
     pub(crate) fn host(&self) -> &[T] {
+        watch::note_use(self);
         // SAFETY: a writer needs the only handle on the storage, and this one is borrowed.
         unsafe { &*self.storage.host() }
     }
@@ -134,6 +169,7 @@ impl<T: Element> Tensor<T> {
 
     /// The storage from the first element to the last.
     pub(crate) fn operand(&self, access: Access) -> Operand {
+        watch::note_use(self);
         self.storage.operand::<T>(&self.layout, access)
     }
 }

@@ -89,6 +89,7 @@ impl<T: Element> Tensor<T> {
         ensure_fills("upload_pinned", data.len, &self.layout)?;
         let device = self.device.clone();
         let (Some(stream), Memory::Pinned(pinned)) = (device.stream(), &mut data.memory) else {
+            forbid_in_simulated_capture(&device)?;
             return self.upload(data.as_slice()?);
         };
         self.view_mut()?.write_in_order(|to| pinned.transfer(stream, &to.operand()))
@@ -101,7 +102,18 @@ impl<T: Element> Tensor<T> {
             (Some(stream), Memory::Pinned(pinned)) => {
                 pinned.transfer(stream, &self.contiguous()?.operand(Access::Read))
             }
-            _ => self.download(elements.as_mut_slice()?),
+            _ => {
+                forbid_in_simulated_capture(&self.device)?;
+                self.download(elements.as_mut_slice()?)
+            }
         }
+    }
+}
+
+/// The simulator has no pinned memory, but refuses what a GPU would.
+fn forbid_in_simulated_capture(device: &Device) -> Result<()> {
+    match device.stream() {
+        Some(_) => Ok(()),
+        None => device.backend().forbid_in_capture("a pinned transfer"),
     }
 }

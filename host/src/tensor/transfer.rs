@@ -31,8 +31,8 @@ impl<T: Element> Tensor<T> {
     pub fn download(&self, elements: &mut [T]) -> Result<()> {
         ensure_fills("download", elements.len(), &self.layout)?;
         let Some(stream) = self.device.stream() else {
-            gather(elements, self.host(), &self.layout);
-            return Ok(());
+            let read = || gather(elements, self.host(), &self.layout);
+            return self.device.backend().read_on_host(&self.operand(Access::Read), read);
         };
         stream.download(cast_slice_mut(elements), &self.contiguous()?.operand(Access::Read))
     }
@@ -41,7 +41,8 @@ impl<T: Element> Tensor<T> {
     pub fn upload(&mut self, data: &[T]) -> Result<()> {
         ensure_fills("upload", data.len(), &self.layout)?;
         if !self.is_writable() {
-            return Self::from_slice(&self.device, data, self.shape()).map(|new| *self = new);
+            self.ensure_may_detach()?;
+            return Self::from_slice(&self.device, data, self.shape()).map(|new| self.detach(new));
         }
         self.view_mut()?.upload(data)
     }
@@ -50,47 +51,17 @@ impl<T: Element> Tensor<T> {
     /// the result is a handle whose operations run on that stream.
     pub fn to_device(&self, device: &Device) -> Result<Self> {
         if device.shares_memory_with(&self.device) {
-            return Ok(Self { device: device.clone(), ..self.clone() });
+            return Ok(self.share(device, self.layout));
         }
         self.copy_to(device)
     }
 
     /// A contiguous copy in new storage.
     pub(crate) fn copy_to(&self, device: &Device) -> Result<Self> {
-        // SAFETY: every element is overwritten, and nobody else has the new storage.
-        unsafe {
-            let copy = Self::uninit(device, self.shape())?;
-            copy.overwrite(self)?;
-            Ok(copy)
-        }
-    }
-
-    /// Copies `source`, of the same shape and from any device, into this contiguous tensor, even
-    /// if its storage is shared.
-    ///
-    /// # Safety
-    /// In host memory, nothing else uses the storage meanwhile.
-    pub(crate) unsafe fn overwrite(&self, source: &Self) -> Result<()> {
-        // SAFETY: the caller's promise; a GPU orders the accesses to a buffer.
-        let mut to = unsafe { self.view_mut_unchecked() };
-        let is_local = self.device.shares_memory_with(&source.device);
-        if is_local && !source.is_contiguous() {
-            return to.copy_from(source);
-        }
-        match (self.device.stream(), source.device.stream()) {
-            (None, _) => source.download(&mut to.host_mut()[self.offset()..][..self.len()]),
-            (Some(_), None) if source.is_contiguous() => {
-                to.upload(&source.host()[source.offset()..][..source.len()])
-            }
-            (Some(_), None) => to.upload(&source.to_vec()?),
-            (Some(ours), Some(theirs)) => {
-                let from = source.contiguous()?.operand(Access::Read);
-                match is_local {
-                    true => ours.copy(&to.operand(), &from),
-                    false => ours.copy_from_peer(&to.operand(), &from, theirs),
-                }
-            }
-        }
+        // SAFETY: every element is overwritten.
+        let mut copy = unsafe { Self::uninit(device, self.shape()) }?;
+        copy.view_mut()?.overwrite(self)?;
+        Ok(copy)
     }
 }
 
@@ -99,14 +70,41 @@ impl<T: Element> TensorMut<'_, T> {
     pub fn upload(&mut self, data: &[T]) -> Result<()> {
         ensure_fills("upload", data.len(), self.layout())?;
         let device = self.device().clone();
-        self.write_in_order(|to| match device.stream() {
-            Some(stream) => stream.upload(&to.operand(), cast_slice(data)),
-            None => {
-                let offset = to.layout().offset();
-                to.host_mut()[offset..][..data.len()].copy_from_slice(data);
-                Ok(())
+        self.write_in_order(|to| device.backend().upload(&to.operand(), cast_slice(data)))
+    }
+
+    /// Copies `source`, of the same shape and from any device, into this contiguous view.
+    pub(crate) fn overwrite(&mut self, source: &Tensor<T>) -> Result<()> {
+        let (ours, theirs) = (&self.device().clone(), source.device());
+        if ours.shares_memory_with(theirs) {
+            return match source.is_contiguous() {
+                true => ours.backend().copy(&self.operand(), &source.operand(Access::Read)),
+                false => self.copy_from(source),
+            };
+        }
+        match (ours.gpu(), theirs.gpu()) {
+            (None, _) => {
+                let offset = self.layout().offset();
+                source.download(&mut self.host_mut()[offset..][..source.len()])
             }
-        })
+            (Some(_), None) if source.is_contiguous() => {
+                self.upload(&source.host()[source.offset()..][..source.len()])
+            }
+            (Some(_), None) => self.upload(&source.to_vec()?),
+            (Some(_), Some(_)) => self.copy_between_gpus(source),
+        }
+    }
+
+    fn copy_between_gpus(&mut self, source: &Tensor<T>) -> Result<()> {
+        let devices = [self.device().clone(), source.device().clone()];
+        if let [Some(ours), Some(theirs)] = devices.each_ref().map(Device::stream) {
+            let from = source.contiguous()?.operand(Access::Read);
+            return ours.copy_from_peer(&self.operand(), &from, theirs);
+        }
+        devices
+            .iter()
+            .try_for_each(|gpu| gpu.backend().forbid_in_capture("copying between GPUs"))?;
+        self.upload(&source.to_vec()?)
     }
 
     /// Lets `write` set all the elements through a contiguous view: this one, or a stand-in.

@@ -34,8 +34,12 @@ impl Buffer {
         self.address
     }
 
-    pub(super) fn capacity(&self) -> usize {
+    pub fn capacity(&self) -> usize {
         self.capacity
+    }
+
+    pub fn await_capture(&self) {
+        self.usage().awaits_capture = true;
     }
 
     pub(super) fn usage(&self) -> MutexGuard<'_, Usage> {

@@ -5,21 +5,19 @@ use std::time::Duration;
 use cudarc::driver::CudaEvent;
 use cudarc::driver::sys::{self, CUevent_flags};
 
+use super::Stream;
 use super::driver::During;
-use super::{Stream, capture};
 use crate::Result;
 
 pub(crate) struct Event(CudaEvent);
 
 impl Stream {
     pub fn record(&self) -> Result<Event> {
-        capture::forbid(self, "record")?;
         let timed = Some(CUevent_flags::CU_EVENT_DEFAULT);
         self.queue().stream().record_event(timed).during("recording an event").map(Event)
     }
 
     pub fn wait(&self, event: &Event) -> Result<()> {
-        capture::forbid(self, "wait")?;
         self.context().bind()?;
         // SAFETY: both handles are alive. The driver lets them belong to different contexts.
         unsafe { sys::cuStreamWaitEvent(self.queue().raw(), event.0.cu_event(), 0) }

@@ -20,7 +20,7 @@ mod stream;
 mod tensor_map;
 
 pub(crate) use buffer::Buffer;
-pub(crate) use capture::Recording;
+pub(super) use capture::{Executable, Recorder};
 use context::Context;
 pub(crate) use event::Event;
 pub(crate) use pinned::Pinned;

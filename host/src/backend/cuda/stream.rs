@@ -6,9 +6,10 @@ use cudarc::driver::sys::CUstream;
 use smallvec::SmallVec;
 use warpsmith_device::Arch;
 
-use super::pool::Pool;
+use super::pool::{Pool, block_size};
 use super::queue::Queue;
 use super::{Buffer, Context, capture};
+use crate::backend::capture::{Recorder, not_run_yet};
 use crate::backend::{self, Access, GpuLimits, Operand};
 use crate::{DeviceInfo, Error, Result};
 
@@ -65,14 +66,14 @@ impl Stream {
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        capture::forbid(self, "synchronize")?;
         self.queue.synchronize()
     }
 
-    pub fn allocate(&self, bytes: usize) -> Result<Arc<Buffer>> {
+    pub fn allocate(&self, bytes: usize) -> Result<backend::Buffer> {
+        let new = || self.pool.allocate(bytes).map(backend::Buffer::Cuda);
         match capture::current(self) {
-            Some(capture) => capture.allocate(&self.pool, bytes),
-            None => self.pool.allocate(bytes),
+            Some(capture) => capture.allocate(bytes, block_size(bytes), new),
+            None => new(),
         }
     }
 
@@ -83,12 +84,16 @@ impl Stream {
         operands: &[Operand],
         work: impl FnOnce(CUstream) -> Result<R>,
     ) -> Result<R> {
+        if let Some(capture) = capture::current(self)
+            && let Recorder::Cuda(recorder) = &capture.recorder
+        {
+            capture.touch(operands);
+            self.context.bind()?;
+            return work(recorder.raw());
+        }
         let mut accesses = Accesses::new();
         collect_distinct(operands, &mut accesses);
-        match capture::current(self) {
-            Some(capture) => capture.submit(&accesses, work),
-            None => self.submit_now(&accesses, work),
-        }
+        self.submit_now(&accesses, work)
     }
 
     /// As [`submit`](Self::submit), passing any capture by. The buffers are distinct and in the
@@ -105,7 +110,7 @@ impl Stream {
         for &(buffer, access) in accesses {
             let mut usage = buffer.usage();
             if usage.awaits_capture {
-                return Err(capture::not_run_yet());
+                return Err(not_run_yet());
             }
             usage.admit(&self.queue, access)?;
             locks.push(usage);

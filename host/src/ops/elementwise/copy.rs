@@ -1,10 +1,13 @@
 //! Copies, fills and casts.
 
+use std::ops::Range;
+
 use warpsmith_device::{Element, Float};
 
 use super::Call;
 use crate::plan::elementwise::Operation;
-use crate::{Destination, Result, Tensor, TensorMut};
+use crate::tensor::Layout;
+use crate::{Destination, Error, Result, Tensor, TensorMut};
 
 impl<T: Element> Tensor<T> {
     /// The same elements in row-major order without gaps: this tensor if it is so, else a copy.
@@ -32,6 +35,21 @@ impl<T: Element> Tensor<T> {
         copy(self, source)
     }
 
+    /// Copies the positions `from` along `axis` to as many from `to` on. They may overlap, as in
+    /// [`slice::copy_within`], and then go through a temporary of their size.
+    ///
+    /// ```
+    /// # use warpsmith::{Device, Tensor};
+    /// let mut window = Tensor::from_slice(&Device::best()?, &[1, 2, 3, 4, 5, 6], [2, 3])?;
+    /// window.copy_within(1, 1..3, 0)?;
+    /// assert_eq!(window.to_vec()?, [2, 3, 3, 5, 6, 6]);
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    pub fn copy_within(&mut self, axis: isize, from: Range<usize>, to: usize) -> Result<()> {
+        ensure_within(self.layout(), axis, &from, to)?;
+        self.view_mut()?.copy_within(axis, from, to)
+    }
+
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
         fill(self, value)
@@ -42,6 +60,20 @@ impl<T: Element> TensorMut<'_, T> {
     /// As [`Tensor::copy_from`].
     pub fn copy_from(&mut self, source: &Tensor<T>) -> Result<()> {
         copy(self, source)
+    }
+
+    /// As [`Tensor::copy_within`].
+    pub fn copy_within(&mut self, axis: isize, from: Range<usize>, to: usize) -> Result<()> {
+        ensure_within(self.layout(), axis, &from, to)?;
+        // SAFETY: the source is only read where the target is apart from it, or else copied first.
+        let mut source = unsafe { self.alias() }.narrow(axis, from.start, from.len())?;
+        if from.start.abs_diff(to) < from.len() {
+            source = source.copy_to(self.device())?;
+        }
+        let mut target = self.reborrow().narrow(axis, to, from.len())?;
+        // Not `copy`: the CPU transposes through slices of the whole storage, which would alias.
+        Call { name: "copy_within", operation: Operation::Copy, inputs: &[&source] }
+            .overwrite(&mut target)
     }
 
     /// Sets every element to `value`.
@@ -79,6 +111,17 @@ fn copy<T: Element>(target: &mut impl Destination<T>, source: &Tensor<T>) -> Res
         return Ok(());
     }
     Call { name: OP, operation: Operation::Copy, inputs: &[&source] }.overwrite(&mut target)
+}
+
+fn ensure_within(layout: &Layout, axis: isize, from: &Range<usize>, to: usize) -> Result<()> {
+    const OP: &str = "copy_within";
+    let size = layout.shape()[layout.axis(OP, axis)?];
+    if from.start <= from.end && from.end <= size && to <= size - from.len() {
+        return Ok(());
+    }
+    let shape = layout.shape();
+    let cause = format!("a copy of {from:?} to {to} does not fit axis {axis} of shape {shape:?}");
+    Err(Error::invalid(OP, cause))
 }
 
 fn fill<T: Element>(target: &mut impl Destination<T>, value: T) -> Result<()> {
