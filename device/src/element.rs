@@ -4,6 +4,8 @@ use bytemuck::Pod;
 use core::fmt;
 use half::{bf16, f16};
 
+use crate::dispatch::FloatType;
+
 /// An element type as a value, for choices made at run time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -75,6 +77,10 @@ elements!(f32 => F32, f16 => F16, bf16 => BF16, i32 => I32, i64 => I64);
 ///
 /// The conversions are the hardware's in a kernel, and give the same bits on the host.
 pub trait Float: Element {
+    /// This type among the floats.
+    #[doc(hidden)]
+    const FLOAT_TYPE: FloatType;
+
     /// Converts exactly.
     fn to_f32(self) -> f32;
 
@@ -125,6 +131,8 @@ fn in_pairs<A: Pod, B: Pod, const N: usize>(
 }
 
 impl Float for f32 {
+    const FLOAT_TYPE: FloatType = FloatType::F32;
+
     #[inline(always)]
     fn to_f32(self) -> f32 {
         self
@@ -137,6 +145,8 @@ impl Float for f32 {
 }
 
 impl Float for f16 {
+    const FLOAT_TYPE: FloatType = FloatType::F16;
+
     #[inline(always)]
     fn to_f32(self) -> f32 {
         portable!(
@@ -164,6 +174,8 @@ impl Float for f16 {
 }
 
 impl Float for bf16 {
+    const FLOAT_TYPE: FloatType = FloatType::BF16;
+
     #[inline(always)]
     fn to_f32(self) -> f32 {
         f32::from_bits(u32::from(self.to_bits()) << 16)

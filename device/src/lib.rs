@@ -67,6 +67,8 @@ mod arch;
 pub mod atomic;
 pub mod cluster;
 pub mod cp_async;
+#[doc(hidden)]
+pub mod dispatch;
 mod element;
 mod global;
 pub mod grid;

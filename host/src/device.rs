@@ -7,7 +7,8 @@ use warpsmith_device::Arch;
 
 #[cfg(feature = "sim")]
 use crate::backend::sim::{SimOptions, Simulator};
-use crate::backend::{Backend, GpuLimits, MemoryStats, cuda};
+use crate::backend::{Backend, MemoryStats, cuda};
+use crate::limits::GpuLimits;
 use crate::{Error, Result};
 
 /// A GPU with one stream, the CPU, or a simulated GPU.

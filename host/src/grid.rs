@@ -2,7 +2,7 @@
 
 use warpsmith_device::{Arch, KernelInfo};
 
-use crate::backend::GpuLimits;
+use crate::limits::GpuLimits;
 use crate::{Error, Result};
 
 /// How many blocks a kernel runs, and with what launch options. The size of a block comes from the

@@ -23,8 +23,10 @@ mod grid;
 mod interop;
 mod io;
 mod launch;
+mod limits;
 mod ops;
 mod plan;
+mod problem;
 mod tensor;
 
 pub use cudarc;
@@ -53,7 +55,9 @@ pub use ops::conv::{Conv1d, ConvTranspose, ConvWeight, PackedWeight, PerAxis, We
 pub use ops::fused::{Expr, ExprOperand, Fused, FusedInput};
 pub use ops::matmul::Matmul;
 pub use ops::normalize::Norm;
-pub use ops::precision::Precision;
+pub use problem::Precision;
+#[doc(hidden)]
+pub use tensor::AnyTensor;
 pub use tensor::{Destination, PinnedBuffer, Tensor, TensorMut};
 
 /// Runs the README's example with the doctests.

@@ -9,12 +9,11 @@ mod meter;
 #[cfg(feature = "sim")]
 pub(crate) mod sim;
 mod transfer;
+pub(crate) mod view;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
-
-use warpsmith_device::Arch;
 
 use crate::Result;
 pub(crate) use capture::Recording;
@@ -22,16 +21,6 @@ use host_memory::HostBuffer;
 pub(crate) use host_memory::try_zeroed_vec;
 pub use meter::MemoryStats;
 use meter::Meter;
-
-/// What a plan may assume of a real or simulated GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct GpuLimits {
-    pub arch: Arch,
-    pub multiprocessors: u32,
-    /// The most shared memory that one block can have.
-    pub shared_bytes: u32,
-    pub l2_bytes: usize,
-}
 
 pub(crate) enum Backend {
     Cpu,

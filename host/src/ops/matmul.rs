@@ -1,17 +1,14 @@
 //! Matrix products.
 
-use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 
 use crate::backend::{cpu, gpu};
+use crate::problem::matmul::{Call, MAX_SIZE, OP, split_matrix};
 use crate::tensor::{Dims, Layout};
-use crate::{Activation, DType, Destination, Error, Float, Precision, Result, Tensor, TensorMut};
-
-pub(crate) const OP: &str = "matmul";
-
-/// The largest M, N or K: tile coordinates are 32-bit and signed, and reach a little past the end.
-pub(crate) const MAX_SIZE: usize = (1 << 31) - 1024;
+use crate::{
+    Activation, AnyTensor, DType, Destination, Error, Float, Precision, Result, Tensor, TensorMut,
+};
 
 impl<T: Float> Tensor<T> {
     /// The matrix product, under NumPy's rules. [`Matmul`] has the details and the options.
@@ -52,34 +49,13 @@ pub struct Matmul<T, U = T> {
     lhs: Tensor<T>,
     rhs: Tensor<T>,
     scale: f32,
-    bias: Option<Result<Addend<T>, DType>>,
+    bias: Option<AnyTensor>,
     activation: Activation,
-    residual: Option<Result<Addend<T>, DType>>,
+    residual: Option<AnyTensor>,
     /// Whether another residual came before it.
     extra_residual: bool,
     precision: Precision,
     output: PhantomData<U>,
-}
-
-/// A bias or a residual.
-#[derive(Clone)]
-pub(crate) enum Addend<T> {
-    Same(Tensor<T>),
-    F32(Tensor<f32>),
-}
-
-/// A checked call, with everything broadcast to the batch axes of the output.
-pub(crate) struct Call<'a, T> {
-    /// The lhs and the rhs, as the caller gave them.
-    pub operands: [&'a Tensor<T>; 2],
-    /// Their elements, by batch, M and K, and by batch, N and K.
-    pub layouts: [Layout; 2],
-    pub scale: f32,
-    /// The batch, M and N, as is the residual.
-    pub bias: Option<Addend<T>>,
-    pub activation: Activation,
-    pub residual: Option<Addend<T>>,
-    pub precision: Precision,
 }
 
 impl<T: Float> Matmul<T> {
@@ -107,7 +83,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
 
     /// Adds `bias` before the activation. It broadcasts to the result, and is `T` or `U`.
     pub fn bias<B: Float>(self, bias: &Tensor<B>) -> Self {
-        Self { bias: Some(Addend::new(bias)), ..self }
+        Self { bias: Some(bias.clone().into()), ..self }
     }
 
     /// Applies a function to each element, after the bias.
@@ -119,7 +95,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
     /// One is the limit.
     pub fn residual<R: Float>(self, residual: &Tensor<R>) -> Self {
         let extra_residual = self.residual.is_some();
-        Self { residual: Some(Addend::new(residual)), extra_residual, ..self }
+        Self { residual: Some(residual.clone().into()), extra_residual, ..self }
     }
 
     /// How f32 operands are multiplied. Halves are always multiplied exactly.
@@ -218,40 +194,20 @@ impl<T: Float, U: Float> Matmul<T, U> {
         Ok((call, shape))
     }
 
+    /// Broadcasts a bias or a residual to the result's `shape`, and gives it both matrix axes.
     fn spread(
         &self,
         name: &str,
-        addend: &Option<Result<Addend<T>, DType>>,
+        addend: &Option<AnyTensor>,
         shape: &[usize],
-    ) -> Result<Option<Addend<T>>> {
-        let wrong_type = |found: DType| {
-            let (operands, result) = (T::DTYPE, U::DTYPE);
-            self.refuse(format!(
+    ) -> Result<Option<AnyTensor>> {
+        let Some(tensor) = addend else { return Ok(None) };
+        let (found, operands, result) = (tensor.dtype(), T::DTYPE, U::DTYPE);
+        if found != operands && found != result {
+            return Err(self.refuse(format!(
                 "the {name} is {found}, but the operands are {operands} and the result is {result}"
-            ))
-        };
-        Ok(match addend {
-            None => None,
-            Some(Err(dtype)) => return Err(wrong_type(*dtype)),
-            Some(Ok(Addend::F32(_))) if U::DTYPE != DType::F32 => {
-                return Err(wrong_type(DType::F32));
-            }
-            Some(Ok(Addend::Same(tensor))) => {
-                Some(Addend::Same(self.spread_tensor(name, tensor, shape)?))
-            }
-            Some(Ok(Addend::F32(tensor))) => {
-                Some(Addend::F32(self.spread_tensor(name, tensor, shape)?))
-            }
-        })
-    }
-
-    /// Broadcasts `tensor` to the result's `shape`, and gives it both matrix axes.
-    fn spread_tensor<A: Float>(
-        &self,
-        name: &str,
-        tensor: &Tensor<A>,
-        shape: &[usize],
-    ) -> Result<Tensor<A>> {
+            )));
+        }
         self.lhs.device().ensure_same(OP, tensor.device())?;
         let mut layout = tensor.layout().broadcast_to(OP, shape).map_err(|_| {
             self.refuse(format!(
@@ -262,7 +218,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
         for axis in self.missing_axes() {
             layout = layout.unsqueeze(axis)?;
         }
-        Ok(tensor.with_layout(layout))
+        Ok(Some(tensor.with_layout(layout)))
     }
 
     /// The axes to insert, in order, for those that vector operands take from the result.
@@ -285,28 +241,6 @@ impl<T: Float, U: Float> Matmul<T, U> {
     fn refuse(&self, cause: String) -> Error {
         Error::invalid(OP, format!("{:?} by {:?}: {cause}", self.lhs.shape(), self.rhs.shape()))
     }
-}
-
-impl<T: Float> Addend<T> {
-    /// The tensor, or its type if that is not allowed.
-    fn new<A: Float>(tensor: &Tensor<A>) -> Result<Self, DType> {
-        let tensor: &dyn Any = tensor;
-        let wide = || tensor.downcast_ref().cloned().map(Addend::F32);
-        wide().or_else(|| tensor.downcast_ref().cloned().map(Addend::Same)).ok_or(A::DTYPE)
-    }
-
-    pub fn layout(&self) -> &Layout {
-        match self {
-            Addend::Same(tensor) => tensor.layout(),
-            Addend::F32(tensor) => tensor.layout(),
-        }
-    }
-}
-
-/// The batch axes and the last two of a layout of at least two axes.
-pub(crate) fn split_matrix(layout: &Layout) -> (&[usize], [usize; 2]) {
-    let (batch, matrix) = layout.shape().split_at(layout.rank() - 2);
-    (batch, [matrix[0], matrix[1]])
 }
 
 impl<T: Float, U: Float> fmt::Debug for Matmul<T, U> {

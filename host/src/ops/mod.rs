@@ -6,6 +6,5 @@ mod elementwise;
 pub(crate) mod fused;
 pub(crate) mod matmul;
 pub(crate) mod normalize;
-pub(crate) mod precision;
 pub(crate) mod reduce;
 pub(crate) mod transpose;

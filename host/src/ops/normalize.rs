@@ -4,7 +4,8 @@ use warpsmith_kernels::normalize::Options;
 
 use super::reduce::with_an_axis;
 use crate::backend::{cpu, gpu};
-use crate::plan::axes::Lines;
+use crate::problem::axes::Lines;
+use crate::problem::normalize::Normalization;
 use crate::{Error, Float, Result, Tensor};
 
 impl<T: Float> Tensor<T> {
@@ -124,15 +125,6 @@ impl<T: Float> Norm<T> {
         let (weight, bias) = (table("weight", &self.weight)?, table("bias", &self.bias)?);
         normalize(x, axis, &Normalization { norm: Some(*options), weight, bias })
     }
-}
-
-/// What is done to each line.
-pub(crate) struct Normalization<T> {
-    /// None for softmax.
-    pub norm: Option<Options>,
-    /// Contiguous, as is the bias.
-    pub weight: Option<Tensor<T>>,
-    pub bias: Option<Tensor<T>>,
 }
 
 fn normalize<T: Float>(x: &Tensor<T>, axis: usize, how: &Normalization<T>) -> Result<Tensor<T>> {

@@ -4,7 +4,8 @@ use smallvec::SmallVec;
 
 use crate::backend::{cpu, gpu};
 use crate::plan::patch::Placement;
-use crate::plan::reduce::{Fold, Pass, memory_order, plan};
+use crate::plan::reduce::{Pass, memory_order, plan};
+use crate::problem::reduce::{Fold, Goal, Partial};
 use crate::tensor::{Dims, Layout, MAX_RANK};
 use crate::{Element, Error, Float, Result, Tensor};
 
@@ -154,7 +155,7 @@ impl<'a, T: Float> Reduction<'a, T> {
 
     fn run(&self, goal: Goal) -> Result<Partial<T>> {
         let input = Partial { values: self.x.clone(), indices: None };
-        let (placement, gpu) = (Placement::of(self.x), self.x.device().gpu());
+        let (placement, gpu) = (Placement::at::<T>(self.x.address()), self.x.device().gpu());
         finish(&input, &plan(self.x.layout(), &self.reduced, placement, gpu), goal)
     }
 
@@ -197,22 +198,6 @@ impl<'a, T: Float> Reduction<'a, T> {
         }
         results.as_strided(shape, strides, 0)?.contiguous()?.reshape(&self.shape)
     }
-}
-
-/// What the passes compute.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Goal {
-    pub fold: Fold,
-    /// Divides each result.
-    pub divisor: f32,
-    /// Whether the position of each result is wanted too.
-    pub indexed: bool,
-}
-
-/// The input or output of a pass: values, and where in the original line each came from.
-pub(crate) struct Partial<T> {
-    pub values: Tensor<T>,
-    pub indices: Option<Tensor<i64>>,
 }
 
 /// Runs the `passes` that are left, of which there is at least one.

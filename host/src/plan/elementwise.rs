@@ -1,57 +1,10 @@
 //! How an elementwise operation walks its tensors.
 
-use std::cmp::Reverse;
-
-use smallvec::SmallVec;
-use warpsmith_device::DType;
-use warpsmith_kernels::elementwise::{Binary, Operand, Program, THREADS, Unary, Walk};
+use warpsmith_kernels::elementwise::{Operand, THREADS, Walk};
 
 use crate::Result;
-use crate::backend;
-use crate::tensor::{Layout, MAX_RANK};
-
-/// What to compute from each position's inputs.
-#[derive(Clone, Copy)]
-pub(crate) enum Operation<'a> {
-    /// No inputs: these bits, from the lowest.
-    Fill(u64),
-    /// The bits of an input of the output's type.
-    Copy,
-    /// Between equal types, the same as a copy.
-    Cast,
-    Unary(Unary),
-    Binary(Binary),
-    /// Of `x`, `alpha` and `inv_beta`, in any float types.
-    Snake,
-    Fused(&'a Program),
-}
-
-/// A tensor of any type, so that the backends are compiled once and not for each caller.
-#[derive(Clone)]
-pub(crate) struct View {
-    pub dtype: DType,
-    pub layout: Layout,
-    /// From the first element to the last.
-    pub memory: backend::Operand,
-}
-
-/// The output first, then the inputs.
-pub(crate) type PerTensor<T> = SmallVec<[T; 4]>;
-
-/// Permutes the axes of all the views so that row-major order walks the output, which is the first,
-/// through ascending addresses.
-pub(crate) fn follow_output(views: &mut [View]) -> Result<()> {
-    let output = views[0].layout;
-    if output.is_contiguous() {
-        return Ok(());
-    }
-    let mut order: SmallVec<[isize; MAX_RANK]> = (0..output.rank() as isize).collect();
-    order.sort_by_key(|&axis| Reverse(output.strides()[axis as usize]));
-    for view in views {
-        view.layout = view.layout.permute(&order)?;
-    }
-    Ok(())
-}
+use crate::problem::elementwise::PerTensor;
+use crate::tensor::Layout;
 
 /// Whether a GPU should transpose `input` in a pass of its own. Read in place, each element would
 /// cost a whole sector of memory.

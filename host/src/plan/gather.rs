@@ -1,8 +1,8 @@
 //! `index_select` as a walk over its output.
 
-use warpsmith_kernels::index::Strided;
+use warpsmith_kernels::index::{Strided, merged_axes};
 
-use super::axes::Axis;
+use crate::problem::axes::Axis;
 use crate::tensor::{Dims, Layout};
 
 /// For each position of the output, where to find its index and its element.
@@ -31,13 +31,14 @@ impl Selection {
         let mut index_strides = Dims::from_elem(0, shape.len());
         index_strides[axis] = indices.strides()[0];
 
-        let mut run = 1;
-        while shape.len() > axis + 1 {
-            let last = shape.len() - 1;
-            if shape[last] != 1 && input_strides[last] != run {
-                break;
-            }
-            run *= shape[last];
+        // The innermost axes behind the chosen one are a run, if they have no gaps.
+        let run = match merged_axes(&shape[axis + 1..], [&input_strides[axis + 1..]]).next() {
+            Some((len, [1])) => len,
+            _ => 1,
+        };
+        let mut left = run;
+        while left > 1 {
+            left /= shape[shape.len() - 1];
             for dims in [&mut shape, &mut input_strides, &mut index_strides] {
                 dims.pop();
             }

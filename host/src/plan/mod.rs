@@ -1,7 +1,7 @@
 //! Pure functions from a problem and the limits of a GPU to a kernel, a grid and scratch sizes.
 
-pub(crate) mod axes;
 pub(crate) mod conv;
+pub(crate) mod cpu_pieces;
 pub(crate) mod elementwise;
 pub(crate) mod gather;
 pub(crate) mod matmul;

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use warpsmith_device::Arch;
 use warpsmith_kernels::staged::{THREADS, Teams};
 
-use super::axes::{Axes, Lines};
 use super::memo::Memo;
 use super::patch::Placement;
 use super::tiles::{Budget, Tiles};
-use crate::backend::GpuLimits;
+use crate::limits::GpuLimits;
+use crate::problem::axes::{Axes, Lines};
 
 /// The most blocks that a cluster can have on every GPU that has clusters.
 const CLUSTER_BLOCKS: usize = 8;

@@ -4,9 +4,7 @@ use warpsmith_device::warp;
 use warpsmith_kernels::index::Divisor;
 use warpsmith_kernels::staged::{Cut, Patch, Strands, THREADS, VECTOR_BYTES};
 
-use super::axes::Axis;
-use crate::backend::GpuLimits;
-use crate::{Arch, Element, Tensor};
+use crate::problem::axes::Axis;
 
 /// Where a tensor's elements are, as far as alignment goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,10 +16,6 @@ pub(crate) struct Placement {
 }
 
 impl Placement {
-    pub fn of<T: Element>(tensor: &Tensor<T>) -> Self {
-        Self::at::<T>(tensor.address())
-    }
-
     pub fn at<T>(address: u64) -> Self {
         Self { aligned: address.is_multiple_of(VECTOR_BYTES.into()), element_bytes: size_of::<T>() }
     }
@@ -69,15 +63,6 @@ impl Placement {
         .map(|n| n as u32);
         Strands { across: Divisor::new(across), down, run_step, index_step }
     }
-}
-
-/// The shared memory of each of `blocks` blocks on a multiprocessor, less the driver's 1 KB.
-///
-/// Turing has one load in flight per thread, so it needs all those blocks. Later GPUs have whole
-/// tiles in flight, and take Hopper's even where fewer of them fit.
-pub(crate) fn block_share(blocks: usize, gpu: &GpuLimits) -> usize {
-    let kilobytes = if gpu.arch == Arch::Sm75 { 64 } else { 228 };
-    ((kilobytes / blocks - 1) * 1024).min(gpu.shared_bytes as usize)
 }
 
 /// An axis of `len` in tiles of `tile`. So many tiles that their number is clamped need more blocks

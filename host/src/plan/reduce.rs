@@ -9,20 +9,13 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::axes::{Axis, Lines, merge};
+use super::cpu_pieces;
 use super::memo::Memo;
 use super::patch::Placement;
 use super::tiles::{Budget, Tiles};
-use crate::backend::{GpuLimits, cpu};
+use crate::limits::GpuLimits;
+use crate::problem::axes::{Axis, Lines, merge};
 use crate::tensor::{Dims, Layout, MAX_RANK};
-
-/// What a reduction computes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fold {
-    Sum,
-    Max,
-    Min,
-}
 
 /// One pass, which writes a value for each piece of each line.
 pub(crate) struct Pass {
@@ -53,7 +46,7 @@ fn passes(&(layout, reduced, mut placement, gpu): &Problem) -> Vec<Pass> {
         let lines = remainder.lines();
         let tiles = gpu.map(|gpu| tiles(&lines, placement, &gpu));
         let pieces =
-            tiles.as_ref().map_or_else(|| cpu::reduce::pieces(&lines), |tiles| tiles.pieces);
+            tiles.as_ref().map_or_else(|| cpu_pieces::pieces(&lines), |tiles| tiles.pieces);
         passes.push(Pass { lines, tiles, pieces });
         (left, placement) = (remainder.after(pieces), Placement::at::<f32>(0));
     }
@@ -83,16 +76,15 @@ impl Remainder {
         )
     }
 
+    /// Merges neighbours that are both reduced or both kept.
     fn merged(axes: impl IntoIterator<Item = Marked>) -> Self {
-        let mut merged = SmallVec::<[Marked; MAX_RANK]>::new();
-        for next in axes.into_iter().filter(|marked| marked.axis.len != 1) {
-            let last = merged.last_mut().filter(|last| last.reduced == next.reduced);
-            match last.and_then(|last| Some((last.axis.join(next.axis)?, last))) {
-                Some((joined, last)) => last.axis = joined,
-                None => merged.push(next),
-            }
-        }
-        Self { axes: merged }
+        let axes: SmallVec<[_; MAX_RANK]> =
+            axes.into_iter().filter(|marked| marked.axis.len != 1).collect();
+        let merged = axes.chunk_by(|a, b| a.reduced == b.reduced).flat_map(|alike| {
+            let axes = merge(alike.iter().map(|marked| marked.axis));
+            axes.into_iter().map(|axis| Marked { axis, ..alike[0] })
+        });
+        Self { axes: merged.collect() }
     }
 
     /// The longest reduced axis goes first, as it leaves the least for the later passes.

@@ -4,10 +4,10 @@ use warpsmith_device::{Global, warp};
 use warpsmith_kernels::index::{Divisor, Strided};
 use warpsmith_kernels::staged::{EXCHANGE_BYTES, Patch, Run, Source, Span, THREADS, Teams, Tiling};
 
-use super::axes::{Axis, Lines};
-use super::patch::{Placement, block_share, cut, even_cut, even_factor};
+use super::patch::{Placement, cut, even_cut, even_factor};
 use crate::Grid;
-use crate::backend::GpuLimits;
+use crate::limits::GpuLimits;
+use crate::problem::axes::{Axis, Lines};
 use crate::tensor::Dims;
 
 /// The bytes that the banks of shared memory serve at once.
@@ -26,18 +26,18 @@ const LONG_LINE_VECTORS: usize = 12;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
     /// This many must fit in a multiprocessor's shared memory.
-    blocks: usize,
+    blocks: u32,
     /// Lines that lie across memory are cut rather than read in runs shorter than this.
     run_bytes: usize,
 }
 
 impl Budget {
-    pub const fn sharing(blocks: usize, run_bytes: usize) -> Self {
+    pub const fn sharing(blocks: u32, run_bytes: usize) -> Self {
         Self { blocks, run_bytes }
     }
 
     fn bytes(self, gpu: &GpuLimits) -> usize {
-        block_share(self.blocks, gpu) - EXCHANGE_BYTES as usize
+        (gpu.block_share(self.blocks) - EXCHANGE_BYTES) as usize
     }
 }
 

@@ -6,9 +6,9 @@ use warpsmith_kernels::index::{Divisor, Strided, merged_axes};
 use warpsmith_kernels::staged::{BLOCKS, Span, VECTOR_BYTES};
 use warpsmith_kernels::transpose::{Params, Side};
 
-use super::axes::{Axes, Axis};
-use super::patch::{Placement, block_share, cut, even_cut, even_factor, period};
-use crate::backend::GpuLimits;
+use super::patch::{Placement, cut, even_cut, even_factor, period};
+use crate::limits::GpuLimits;
+use crate::problem::axes::{Axes, Axis};
 use crate::tensor::{Dims, Layout, MAX_RANK};
 
 /// A smaller tile leaves its block idle, and the cache serves an element-by-element copy well.
@@ -93,7 +93,7 @@ impl Transposition {
         gpu: &GpuLimits,
     ) -> (Params<W>, usize, u32) {
         let size = size_of::<W>();
-        let tile_bytes = 1 << block_share(BLOCKS as usize, gpu).ilog2();
+        let tile_bytes = 1 << gpu.block_share(BLOCKS).ilog2();
         let (vector, capacity) = (VECTOR_BYTES as usize / size, tile_bytes / size);
         let sector = SECTOR_BYTES / size;
         let (rows, columns) = (self.rows, self.columns);

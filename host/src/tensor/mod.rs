@@ -1,5 +1,6 @@
 //! Tensors: typed, strided views of shared storage.
 
+mod any;
 mod create;
 mod destination;
 mod display;
@@ -19,6 +20,7 @@ use warpsmith_device::{DType, Element};
 
 use crate::Device;
 use crate::backend::{Access, Buffer, Operand};
+pub use any::AnyTensor;
 pub use destination::{Destination, TensorMut};
 pub(crate) use layout::{Dims, Layout, MAX_RANK};
 pub use pinned::PinnedBuffer;

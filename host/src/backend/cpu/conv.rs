@@ -1,12 +1,14 @@
 //! Convolutions on the CPU: one GEMM for each stride phase, over cache-sized tiles of the output.
 
 use rayon::prelude::*;
+use warpsmith_device::dispatch::FloatType;
+use warpsmith_device::with_float;
 use warpsmith_kernels::math::{Activation, each, leaky_relu, snake};
 
 use super::product::{Matrix, Product};
 use crate::backend::try_zeroed_vec;
-use crate::ops::conv::{Call, Direction, Mixed, Problem};
-use crate::{DType, Error, Float, Result, Tensor, TensorMut, bf16, f16};
+use crate::problem::conv::{Call, Direction, Problem};
+use crate::{AnyTensor, Error, Float, Result, Tensor, TensorMut, bf16, f16};
 
 /// Rows of the unfolded input that one GEMM call takes.
 const DEPTH: usize = 256;
@@ -28,7 +30,7 @@ pub(crate) fn run<T: Float>(
         values.inspect(|values| values.read(0, stride, &mut widened));
         Ok::<_, Error>(widened)
     };
-    let parameter = |p: &Mixed| per_channel(Some(Source::mixed(p)), p.layout().strides()[0]);
+    let parameter = |p: &AnyTensor| per_channel(Some(Source::any(p)), p.layout().strides()[0]);
     let snake = match &call.snake {
         Some([alpha, inv_beta]) => Some([parameter(alpha)?, parameter(inv_beta)?]),
         None => None,
@@ -38,13 +40,16 @@ pub(crate) fn run<T: Float>(
         problem,
         x: image(&call.x),
         input_slope: call.input_slope,
-        weight: (Source::mixed(&call.weight), filter.weight_strides(call.weight.layout())),
+        weight: (Source::any(&call.weight), filter.weight_strides(call.weight.layout())),
         bias: per_channel(call.bias.as_ref().map(Source::new), bias_stride)?,
         activation: call.activation,
         snake,
         residuals: call.residuals.iter().map(image).collect(),
         scale: call.output_scale,
-        y: (Sink { first: out.host_mut()[offset..].as_mut_ptr().cast(), dtype: T::DTYPE }, strides),
+        y: (
+            Sink { first: out.host_mut()[offset..].as_mut_ptr().cast(), float: T::FLOAT_TYPE },
+            strides,
+        ),
     };
     job.run()
 }
@@ -60,18 +65,19 @@ enum Source<'a> {
 impl<'a> Source<'a> {
     fn new<T: Float>(tensor: &'a Tensor<T>) -> Self {
         let data = tensor.host().get(tensor.offset()..).unwrap_or_default();
-        match T::DTYPE {
-            DType::F16 => Self::F16(bytemuck::cast_slice(data)),
-            DType::BF16 => Self::BF16(bytemuck::cast_slice(data)),
-            _ => Self::F32(bytemuck::cast_slice(data)),
+        match T::FLOAT_TYPE {
+            FloatType::F32 => Self::F32(bytemuck::cast_slice(data)),
+            FloatType::F16 => Self::F16(bytemuck::cast_slice(data)),
+            FloatType::BF16 => Self::BF16(bytemuck::cast_slice(data)),
         }
     }
 
-    fn mixed(tensor: &'a Mixed) -> Self {
+    fn any(tensor: &'a AnyTensor) -> Self {
         match tensor {
-            Mixed::F32(tensor) => Self::new(tensor),
-            Mixed::F16(tensor) => Self::new(tensor),
-            Mixed::BF16(tensor) => Self::new(tensor),
+            AnyTensor::F32(tensor) => Self::new(tensor),
+            AnyTensor::F16(tensor) => Self::new(tensor),
+            AnyTensor::BF16(tensor) => Self::new(tensor),
+            AnyTensor::I32(_) | AnyTensor::I64(_) => unreachable!("convolutions take only floats"),
         }
     }
 
@@ -100,7 +106,7 @@ impl<'a> Source<'a> {
 /// The output, which tasks write at once, each its own elements.
 struct Sink {
     first: *mut u8,
-    dtype: DType,
+    float: FloatType,
 }
 
 // SAFETY: the only access is `write`, whose callers keep to disjoint elements.
@@ -118,12 +124,8 @@ impl Sink {
                 unsafe { first.cast::<T>().add(start + i * step).write(T::from_f32(value)) };
             }
         }
-        let write = match self.dtype {
-            DType::F16 => write::<f16>,
-            DType::BF16 => write::<bf16>,
-            _ => write::<f32>,
-        };
-        // SAFETY: the caller's contract, and `dtype` is the type behind `first`.
+        let write = with_float!(self.float, T => write::<T> as unsafe fn(_, _, _, _));
+        // SAFETY: the caller's contract, and `float` is the type behind `first`.
         unsafe { write(self.first, start, step, values) }
     }
 }

@@ -3,12 +3,11 @@
 use rayon::prelude::*;
 
 use super::line::TASK;
-use crate::ops::assemble::IndexElement;
 use crate::plan::gather::Selection;
 use crate::{Element, Result, Tensor};
 
 /// Writes the selection to the contiguous `y`. Every index is in range.
-pub(crate) fn run<T: Element, I: IndexElement>(
+pub(crate) fn run<T: Element, I: Element + Into<i64>>(
     x: &Tensor<T>,
     selection: &Selection,
     indices: &Tensor<I>,

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use half::slice::HalfFloatSliceExt;
+use warpsmith_device::dispatch::FloatType;
 
-use crate::{DType, Float, Tensor, bf16, f16};
+use crate::{Float, Tensor, bf16, f16};
 
 /// The elements that are widened at a time.
 pub(super) const BLOCK: usize = 512;
@@ -18,7 +19,7 @@ const LANES: usize = 32;
 /// Evenly spaced floats, of a type known only at run time so that the loops compile once.
 #[derive(Clone, Copy)]
 pub(super) struct Line<'a> {
-    dtype: DType,
+    float: FloatType,
     /// From the first element to the end of the storage.
     bytes: &'a [u8],
     stride: usize,
@@ -29,13 +30,13 @@ impl<'a> Line<'a> {
     /// The elements of `tensor` if it is contiguous, and in any case the origin for [`at`](Self::at).
     pub fn of<T: Float>(tensor: &'a Tensor<T>) -> Self {
         let bytes = bytemuck::cast_slice(&tensor.host()[tensor.offset()..]);
-        Self { dtype: T::DTYPE, bytes, stride: 1, len: tensor.len() }
+        Self { float: T::FLOAT_TYPE, bytes, stride: 1, len: tensor.len() }
     }
 
     /// Another line of the storage, `offset` elements on.
     #[inline(always)]
     pub fn at(self, offset: usize, stride: usize, len: usize) -> Self {
-        Self { bytes: &self.bytes[offset * self.dtype.size()..], stride, len, ..self }
+        Self { bytes: &self.bytes[offset * self.float.size()..], stride, len, ..self }
     }
 
     #[inline(always)]
@@ -58,12 +59,12 @@ impl<'a> Line<'a> {
         'a: 'b,
     {
         let buffer = &mut buffer[..self.len];
-        match (self.dtype, self.stride) {
-            (DType::F16, 1) => self.elements::<f16>()[..self.len].convert_to_f32_slice(buffer),
-            (DType::F16, _) => self.convert::<f16>(buffer),
-            (DType::BF16, _) => self.convert::<bf16>(buffer),
-            (_, 1) => return &self.elements()[..self.len],
-            _ => self.convert::<f32>(buffer),
+        match (self.float, self.stride) {
+            (FloatType::F32, 1) => return &self.elements()[..self.len],
+            (FloatType::F16, 1) => self.elements::<f16>()[..self.len].convert_to_f32_slice(buffer),
+            (FloatType::F32, _) => self.convert::<f32>(buffer),
+            (FloatType::F16, _) => self.convert::<f16>(buffer),
+            (FloatType::BF16, _) => self.convert::<bf16>(buffer),
         }
         buffer
     }
@@ -150,16 +151,16 @@ fn fold_block<A: Copy>(
     combine(total, rest.chunks(8).map(short).fold(identity, &combine))
 }
 
-/// Rounds `values` to `dtype`, into `bytes`.
+/// Rounds `values` to `float`, into `bytes`.
 #[inline(always)]
-pub(super) fn narrow(values: &[f32], dtype: DType, bytes: &mut [u8]) {
-    match dtype {
-        DType::F16 => bytemuck::cast_slice_mut::<_, f16>(bytes).convert_from_f32_slice(values),
-        DType::BF16 => {
+pub(super) fn narrow(values: &[f32], float: FloatType, bytes: &mut [u8]) {
+    match float {
+        FloatType::F16 => bytemuck::cast_slice_mut::<_, f16>(bytes).convert_from_f32_slice(values),
+        FloatType::BF16 => {
             let elements = bytemuck::cast_slice_mut::<_, bf16>(bytes).iter_mut();
             elements.zip(values).for_each(|(to, &value)| *to = <bf16 as Float>::from_f32(value));
         }
-        _ => bytes.copy_from_slice(bytemuck::cast_slice(values)),
+        FloatType::F32 => bytes.copy_from_slice(bytemuck::cast_slice(values)),
     }
 }
 

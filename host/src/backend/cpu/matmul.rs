@@ -1,11 +1,15 @@
 //! Matmul through the `gemm` crate, always in f32: its f16 would not keep f32 across K.
 
 use rayon::prelude::*;
+use warpsmith_kernels::elementwise::{Binary, Unary};
 
+use super::elementwise;
 use super::product::{Matrix, Product};
-use crate::ops::matmul::{Addend, Call, split_matrix};
+use crate::backend::view::{View, follow_output};
+use crate::problem::elementwise::{Operation, PerTensor};
+use crate::problem::matmul::{Call, split_matrix};
 use crate::tensor::{Dims, Layout};
-use crate::{Activation, DType, Float, Result, Tensor, TensorMut};
+use crate::{Activation, AnyTensor, DType, Float, Result, Tensor, TensorMut};
 
 /// Multiply-adds in one matrix product that are worth every core, however long the batch.
 const PARALLEL_WORK: usize = 1 << 24;
@@ -29,12 +33,12 @@ pub(crate) fn run<T: Float, U: Float>(
     multiply(&lhs, &rhs, sums.view_mut()?.host_mut(), &layout);
     // Given the scale, `gemm` would apply it to an operand for some shapes, which can overflow.
     if call.scale != 1.0 {
-        sums.scale_in_place(call.scale)?;
+        update(&mut sums, Operation::Unary(Unary::Scale { factor: call.scale }), None)?;
     }
     add(&mut sums, &call.bias)?;
     activate(sums.view_mut()?.host_mut(), call.activation);
     add(&mut sums, &call.residual)?;
-    sums.cast_into(out)
+    convert(&sums, out.reborrow())
 }
 
 /// The tensor as f32, converting each element once however often it is broadcast.
@@ -48,15 +52,36 @@ fn widen<T: Float>(tensor: &Tensor<T>) -> Result<Tensor<f32>> {
             distinct = distinct.narrow(axis, 0, 1)?;
         }
     }
-    tensor.with_layout(distinct).cast::<f32>()?.broadcast_to(tensor.shape())
+    let mut wide = Tensor::zeros(tensor.device(), distinct.shape())?;
+    convert(&tensor.with_layout(distinct), wide.view_mut()?)?;
+    wide.broadcast_to(tensor.shape())
 }
 
-fn add<T: Float>(sums: &mut Tensor<f32>, addend: &Option<Addend<T>>) -> Result<()> {
-    match addend {
-        None => Ok(()),
-        Some(Addend::Same(tensor)) => sums.add_in_place(&widen(tensor)?),
-        Some(Addend::F32(tensor)) => sums.add_in_place(tensor),
+/// `to` has the shape of `from`.
+fn convert<T: Float, U: Float>(from: &Tensor<T>, to: TensorMut<'_, U>) -> Result<()> {
+    let mut views = [View::to_write(to), View::to_read(from)];
+    follow_output(&mut views)?;
+    if !from.is_empty() {
+        // SAFETY: the views have one shape, and nothing shares the storage of a mutable one.
+        unsafe { elementwise::run(Operation::Cast, &views) };
     }
+    Ok(())
+}
+
+fn add(sums: &mut Tensor<f32>, addend: &Option<AnyTensor>) -> Result<()> {
+    let Some(addend) = addend else { return Ok(()) };
+    let addend = crate::with_tensor!(addend, tensor => View::to_read(tensor));
+    update(sums, Operation::Binary(Binary::Add), Some(addend))
+}
+
+/// Applies an operation of one input, or of two with `rhs`, in place.
+fn update(sums: &mut Tensor<f32>, operation: Operation, rhs: Option<View>) -> Result<()> {
+    let sums = View::to_write(sums.view_mut()?);
+    let views: PerTensor<_> = [sums.clone(), sums].into_iter().chain(rhs).collect();
+    // SAFETY: an addend has the shape of the sums, which are not empty, and which only the very same
+    // view reads.
+    unsafe { elementwise::run(operation, &views) };
+    Ok(())
 }
 
 fn activate(sums: &mut [f32], activation: Activation) {

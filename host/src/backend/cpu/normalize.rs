@@ -1,13 +1,14 @@
 //! Softmax and the norms on the CPU, along the last axis.
 
 use rayon::prelude::*;
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_kernels::math::exp;
 use warpsmith_kernels::normalize::Options;
 
 use super::line::{BLOCK, Line, TASK, narrow, vectorized};
-use crate::ops::normalize::Normalization;
-use crate::plan::axes::{Lines, offset};
-use crate::{DType, Float, Result, Tensor};
+use crate::problem::axes::{Lines, offset};
+use crate::problem::normalize::Normalization;
+use crate::{Float, Result, Tensor};
 
 /// Normalises the `lines` of `x`, which have no inner axis, into the contiguous `y`.
 pub(crate) fn run<T: Float>(
@@ -17,13 +18,13 @@ pub(crate) fn run<T: Float>(
     y: &mut Tensor<T>,
 ) -> Result<()> {
     let (weight, bias) = (how.weight.as_ref().map(Line::of), how.bias.as_ref().map(Line::of));
-    let rows = Rows { dtype: T::DTYPE, norm: how.norm, weight, bias };
+    let rows = Rows { float: T::FLOAT_TYPE, norm: how.norm, weight, bias };
     rows.run(Line::of(x), lines, bytemuck::cast_slice_mut(y.view_mut()?.host_mut()));
     Ok(())
 }
 
 struct Rows<'a> {
-    dtype: DType,
+    float: FloatType,
     norm: Option<Options>,
     weight: Option<Line<'a>>,
     bias: Option<Line<'a>>,
@@ -35,7 +36,7 @@ type Buffers = [[f32; BLOCK]; 2];
 impl Rows<'_> {
     fn run(&self, x: Line<'_>, lines: &Lines, y: &mut [u8]) {
         let len = lines.along.len;
-        let rows = y.par_chunks_mut(len * self.dtype.size()).with_min_len(TASK.div_ceil(len));
+        let rows = y.par_chunks_mut(len * self.float.size()).with_min_len(TASK.div_ceil(len));
         rows.enumerate().for_each_init(
             || [[0.0; BLOCK]; 2],
             |buffers, (row, y)| {
@@ -80,7 +81,7 @@ impl Rows<'_> {
         buffers: &mut Buffers,
         map: impl Fn(f32) -> f32 + Copy + Send + Sync,
     ) {
-        let size = self.dtype.size();
+        let size = self.float.size();
         if x.len > TASK {
             return y.par_chunks_mut(TASK * size).enumerate().for_each(|(task, y)| {
                 let part = x.slice(task * TASK..task * TASK + y.len() / size);
@@ -103,7 +104,7 @@ impl Rows<'_> {
                         let bias = bias.slice(first..first + block.len).widen(buffer);
                         results.iter_mut().zip(bias).for_each(|(y, bias)| *y += bias);
                     }
-                    narrow(results, self.dtype, y);
+                    narrow(results, self.float, y);
                 }
             },
         );

@@ -1,34 +1,14 @@
 //! One pass of a reduction on the CPU.
 
 use rayon::prelude::*;
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_kernels::reduce::{Max, Min, Reducer, Sum};
 
 use super::line::{BLOCK, Line, TASK, narrow, vectorized};
-use crate::ops::reduce::{Goal, Partial};
-use crate::plan::axes::{Lines, offset};
-use crate::plan::reduce::Fold;
-use crate::{DType, Float, Result};
-
-/// Lines that lie across memory are folded side by side if there are this many.
-const FEWEST_COLUMNS: usize = 8;
-
-/// Such lines are cut into pieces of this many groups of this many rows, each with an accumulator
-/// of its own.
-const GROUP: usize = 12;
-
-/// The length of a piece. A line that is folded alone is not cut: it spreads over the cores itself.
-fn piece_len(lines: &Lines) -> usize {
-    if lines.inner.len < FEWEST_COLUMNS {
-        lines.along.len
-    } else {
-        lines.along.len.min(GROUP * GROUP)
-    }
-}
-
-/// The number of pieces that [`pass`] cuts each line into.
-pub(crate) fn pieces(lines: &Lines) -> usize {
-    lines.along.len.div_ceil(piece_len(lines))
-}
+use crate::plan::cpu_pieces::{FEWEST_COLUMNS, GROUP, piece_len, pieces};
+use crate::problem::axes::{Lines, offset};
+use crate::problem::reduce::{Fold, Goal, Partial};
+use crate::{Float, Result};
 
 /// `output` has an element for each piece of each of the `lines` of `input`.
 pub(crate) fn pass<T: Float, U: Float>(
@@ -46,7 +26,7 @@ pub(crate) fn pass<T: Float, U: Float>(
     };
     pass.write_values(
         goal,
-        U::DTYPE,
+        U::FLOAT_TYPE,
         bytemuck::cast_slice_mut(output.values.view_mut()?.host_mut()),
     );
     if let Some(indices) = &mut output.indices {
@@ -75,18 +55,18 @@ struct Piece {
 }
 
 impl Pass<'_> {
-    fn write_values(&self, goal: Goal, dtype: DType, bytes: &mut [u8]) {
+    fn write_values(&self, goal: Goal, float: FloatType, bytes: &mut [u8]) {
         let fold = match goal.fold {
             Fold::Sum => Self::fold::<Sum>,
             Fold::Max => Self::fold::<Max>,
             Fold::Min => Self::fold::<Min>,
         };
         let per_task = self.results_per_task();
-        bytes.par_chunks_mut(per_task * dtype.size()).enumerate().for_each(|(task, bytes)| {
-            let values = &mut [0.0; BLOCK][..bytes.len() / dtype.size()];
+        bytes.par_chunks_mut(per_task * float.size()).enumerate().for_each(|(task, bytes)| {
+            let values = &mut [0.0; BLOCK][..bytes.len() / float.size()];
             fold(self, task * per_task, values);
             values.iter_mut().for_each(|value| *value /= goal.divisor);
-            narrow(values, dtype, bytes);
+            narrow(values, float, bytes);
         });
     }
 

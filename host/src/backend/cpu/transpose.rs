@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use bytemuck::Pod;
 use rayon::prelude::*;
 
-use crate::plan::axes::offset;
 use crate::plan::transpose::Transposition;
+use crate::problem::axes::offset;
 use crate::{Element, Tensor, TensorMut};
 
 /// The elements along each side of a square tile.

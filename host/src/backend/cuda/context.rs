@@ -14,7 +14,8 @@ use super::function::{Function, Module};
 use super::overlap;
 use super::pool::Pool;
 use super::queue::Queue;
-use crate::backend::{GpuLimits, Meter};
+use crate::backend::Meter;
+use crate::limits::GpuLimits;
 use crate::{DeviceInfo, DeviceKind, Error, Result, Unavailable};
 
 /// A CUDA context, with the kernels that have been compiled for it.
@@ -81,8 +82,12 @@ impl Context {
         };
         let limits = GpuLimits {
             arch,
+            capability: (major, minor),
             multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            multiprocessor_shared_bytes: attribute(
+                CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+            )?,
             l2_bytes: attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
         };
         let info = DeviceInfo {
@@ -127,8 +132,7 @@ impl Context {
             let cause = format!("{} runs up to {}, not {arch}", self.info.name, self.limits.arch);
             return Err(Error::invalid("device", cause));
         }
-        let shared_bytes = self.limits.shared_bytes.min(arch.max_shared_bytes());
-        Ok(GpuLimits { arch, shared_bytes, ..self.limits })
+        Ok(self.limits.at_tier(arch))
     }
 
     /// The kernel's version of the given tier, compiled now if this is its first use.

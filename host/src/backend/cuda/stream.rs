@@ -10,7 +10,8 @@ use super::pool::{Pool, block_size};
 use super::queue::Queue;
 use super::{Buffer, Context, capture};
 use crate::backend::capture::{Recorder, not_run_yet};
-use crate::backend::{self, Access, GpuLimits, Operand};
+use crate::backend::{self, Access, Operand};
+use crate::limits::GpuLimits;
 use crate::{DeviceInfo, Error, Result};
 
 const ARCH_VARIABLE: &str = "WARPSMITH_ARCH";

@@ -5,19 +5,20 @@ use warpsmith_kernels::conv::{
     Chunk, Floats, Images, Output, Product, Weight, depthwise, direct, hopper, pack, tiled,
 };
 
-use crate::backend::GpuLimits;
-use crate::ops::conv::{Call, Filter, Mixed, Problem};
+use crate::backend::Access;
+use crate::limits::GpuLimits;
 use crate::plan::conv::{
     Blocking, Depthwise, Direct, Gemm, Layouts, Loop, Operands, Packing, Plan, Request, Tiling,
     Units,
 };
+use crate::problem::conv::{Call, Filter, Problem};
 use crate::tensor::Layout;
-use crate::{Arch, Float, Grid, Launch, Precision, Result, Tensor, TensorMut};
+use crate::{AnyTensor, Arch, Float, Grid, Launch, Precision, Result, Tensor, TensorMut};
 
 /// The packed form of a weight, if a kernel on its device would read one.
 pub(crate) fn pack<T: Float>(
     filter: &Filter,
-    tensor: &Mixed,
+    tensor: &AnyTensor,
     precision: Precision,
 ) -> Result<Option<Tensor<T>>> {
     let device = tensor.device();
@@ -29,7 +30,7 @@ pub(crate) fn pack<T: Float>(
     // SAFETY: the launches below write every chunk, or fail and drop the tensor.
     let mut image = unsafe { Tensor::<T>::uninit(device, [packing.bytes() / size_of::<T>()]) }?;
     let mut launch = device.launch();
-    let (from, to) = (weight(&mut launch, filter, tensor)?, launch.write(&mut image)?.cast());
+    let (from, to) = (weight(&mut launch, filter, tensor), launch.write(&mut image)?.cast());
     run_packs::<T>(&mut launch, &packing.launches(from, to), None)?;
     Ok(Some(image))
 }
@@ -56,7 +57,7 @@ fn run_within<T: Float>(
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
     // A handle on the same GPU at another tier packs in another order.
-    let image = call.packed.as_ref().and_then(|packed| packed.image.as_ref());
+    let image = call.packed_weight.as_ref();
     let image =
         image.filter(|image| image.device().gpu().map(|packer| packer.arch) == Some(gpu.arch));
     let request = Request {
@@ -109,7 +110,7 @@ fn run_depthwise<T: Float>(
         (plan, &problem.filter);
     let mut launch = call.x.device().launch();
     let (x, weight) =
-        (images(&mut launch, filter, &call.x)?, weight(&mut launch, filter, &call.weight)?);
+        (images(&mut launch, filter, &call.x)?, weight(&mut launch, filter, &call.weight));
     let (output, width) = (output(&mut launch, call, filter, out)?, problem.output[1] as u64);
     let params = depthwise::Params {
         x,
@@ -140,7 +141,7 @@ fn run_direct<T: Float>(
     let params = direct::Params {
         x: images(&mut launch, filter, &call.x)?,
         input_slope: call.input_slope,
-        weight: weight(&mut launch, filter, &call.weight)?,
+        weight: weight(&mut launch, filter, &call.weight),
         output: output(&mut launch, call, filter, out)?,
         axes: plan.axes,
         inputs: if call.x.is_empty() { 0 } else { filter.inputs as u32 },
@@ -192,7 +193,7 @@ fn run_gemm<T: Float>(
 
     let input = plan.input_packing(&operands);
     if image.is_none() || input.is_some() {
-        let from = weight(&mut launch, filter, &call.weight)?;
+        let from = weight(&mut launch, filter, &call.weight);
         let mut packs = plan.packing().launches(from, operands.packed_weights);
         if image.is_some() {
             packs.truncate(1);
@@ -262,18 +263,13 @@ fn images<T: Float>(
     })
 }
 
-fn floats(launch: &mut Launch<'_>, tensor: &Mixed) -> Result<Floats> {
-    let first = match tensor {
-        Mixed::F32(tensor) => launch.read(tensor)?.cast(),
-        Mixed::F16(tensor) => launch.read(tensor)?.cast(),
-        Mixed::BF16(tensor) => launch.read(tensor)?.cast(),
-    };
-    Ok(Floats { first, dtype: tensor.dtype() })
+fn floats(launch: &mut Launch<'_>, tensor: &AnyTensor) -> Floats {
+    Floats { first: launch.register(tensor.operand(Access::Read)), dtype: tensor.dtype() }
 }
 
-fn weight(launch: &mut Launch<'_>, filter: &Filter, tensor: &Mixed) -> Result<Weight> {
+fn weight(launch: &mut Launch<'_>, filter: &Filter, tensor: &AnyTensor) -> Weight {
     let strides = filter.weight_strides(tensor.layout()).map(|stride| stride as u64);
-    Ok(Weight { values: floats(launch, tensor)?, strides })
+    Weight { values: floats(launch, tensor), strides }
 }
 
 fn output<T: Float>(
@@ -299,7 +295,7 @@ fn output<T: Float>(
         (output.bias, output.bias_stride) = (launch.read(bias)?, bias.strides()[0] as u64);
     }
     for (i, parameter) in call.snake.iter().flatten().enumerate() {
-        output.snake[i] = floats(launch, parameter)?;
+        output.snake[i] = floats(launch, parameter);
         output.snake_strides[i] = parameter.layout().strides()[0] as u64;
     }
     for (slot, residual) in output.residuals.iter_mut().zip(&call.residuals) {

@@ -6,7 +6,9 @@ use warpsmith_kernels::elementwise::{
     self as kernels, FUSED_LANES, FUSED_WIDTH, Map, Operand, Program, SLOT_BYTES,
 };
 
-use crate::plan::elementwise::{Operation, PerTensor, TileShape, View, for_each_piece};
+use crate::backend::view::View;
+use crate::plan::elementwise::{TileShape, for_each_piece};
+use crate::problem::elementwise::{Operation, PerTensor};
 use crate::{Device, Grid, Result};
 
 /// An instance of a kernel, with the shape of its tile.

@@ -7,11 +7,14 @@ use warpsmith_kernels::normalize::{
 };
 use warpsmith_kernels::staged::EXCHANGE_BYTES;
 
-use crate::backend::GpuLimits;
-use crate::ops::normalize::Normalization;
-use crate::plan::axes::Lines;
+use super::elementwise;
+use crate::backend::view::View;
+use crate::limits::GpuLimits;
 use crate::plan::normalize::{Residence, merge_teams, plan, table_pitch};
 use crate::plan::patch::Placement;
+use crate::problem::axes::Lines;
+use crate::problem::elementwise::Operation;
+use crate::problem::normalize::Normalization;
 use crate::{Float, Grid, Result, Tensor};
 
 /// Normalises the `lines` of `x` into `y`, a contiguous tensor of the same shape.
@@ -26,8 +29,9 @@ pub(crate) fn run<T: Float>(
         Some(_) => kernels::<T, Norm>(),
         None => kernels::<T, Softmax>(),
     };
-    let (residence, tiles) = &*plan(lines, Placement::of(x), gpu);
-    let pitch = table_pitch(lines, Placement::of(x), tiles);
+    let placement = Placement::at::<T>(x.address());
+    let (residence, tiles) = &*plan(lines, placement, gpu);
+    let pitch = table_pitch(lines, placement, tiles);
     let copies =
         |table: &Option<Tensor<T>>| table.as_ref().map(|table| copies(table, pitch)).transpose();
     let (weight, bias) = (copies(&how.weight)?, copies(&how.bias)?);
@@ -89,7 +93,10 @@ fn copies<T: Float>(table: &Tensor<T>, pitch: usize) -> Result<Tensor<T>> {
     }
     // SAFETY: the kernels do not read the gaps between the copies.
     let mut copies =
-        unsafe { Tensor::uninit(table.device(), [Placement::of(table).vector(), pitch]) }?;
-    copies.narrow_mut(1, 0, table.len())?.copy_from(table)?;
+        unsafe { Tensor::uninit(table.device(), [Placement::at::<T>(0).vector(), pitch]) }?;
+    let to = copies.narrow_mut(1, 0, table.len())?;
+    let from = View::to_read(&table.broadcast_to(to.shape())?);
+    // SAFETY: the views have one shape and one type, and the output is new.
+    unsafe { elementwise::run(table.device(), Operation::Copy, &[View::to_write(to), from]) }?;
     Ok(copies)
 }

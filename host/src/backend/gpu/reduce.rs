@@ -3,9 +3,8 @@
 use warpsmith_device::Global;
 use warpsmith_kernels::reduce::{self, Max, Min, Params, Results, Sum};
 
-use crate::ops::reduce::{Goal, Partial};
-use crate::plan::reduce::Fold;
 use crate::plan::tiles::Tiles;
+use crate::problem::reduce::{Fold, Goal, Partial};
 use crate::{Float, Result};
 
 /// `tiles` is the plan for `input`, and `output` has an element for each piece of each line.

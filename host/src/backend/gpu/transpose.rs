@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use warpsmith_kernels::transpose;
 
-use crate::backend::GpuLimits;
+use crate::limits::GpuLimits;
 use crate::plan::transpose::Transposition;
 use crate::{Element, Grid, Result, Tensor, TensorMut};
 

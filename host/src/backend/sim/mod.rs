@@ -12,12 +12,10 @@ use warpsmith_device::{Arch, KernelInfo, sim};
 
 pub use self::options::SimOptions;
 pub(super) use self::script::{Recorder, Script};
-use super::{Access, Buffer, GpuLimits, HostBuffer, Meter, Operand, capture};
+use super::{Access, Buffer, HostBuffer, Meter, Operand, capture};
 use crate::grid::Geometry;
+use crate::limits::GpuLimits;
 use crate::{Error, Result};
-
-/// An H100 has about this much L2 cache for each multiprocessor.
-const L2_BYTES_PER_MULTIPROCESSOR: usize = 384 << 10;
 
 /// Fills unwritten memory: a NaN in every float type, so that reading it shows in the result.
 const POISON: u8 = 0xFF;
@@ -32,13 +30,7 @@ pub(crate) struct Simulator {
 
 impl Simulator {
     pub fn new(arch: Arch, options: SimOptions) -> Self {
-        let multiprocessors = options.multiprocessors;
-        let limits = GpuLimits {
-            arch,
-            multiprocessors,
-            shared_bytes: arch.max_shared_bytes(),
-            l2_bytes: multiprocessors as usize * L2_BYTES_PER_MULTIPROCESSOR,
-        };
+        let limits = GpuLimits::smallest(arch, options.multiprocessors);
         Self { limits, options, meter: Arc::default(), turn: Arc::default() }
     }
 

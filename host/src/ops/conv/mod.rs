@@ -1,18 +1,17 @@
 //! Transposed convolutions in one and two dimensions, and forward convolutions in one.
 
-mod call;
-mod problem;
+mod arguments;
+mod sizes;
 mod weight;
 
 use std::fmt;
 
 use warpsmith_kernels::math::Activation;
 
+use crate::problem::conv::Direction;
 use crate::{Destination, Float, Precision, Result, Tensor};
-pub(crate) use call::Call;
-pub use problem::PerAxis;
-pub(crate) use problem::{Direction, Filter, Problem, Taps};
-pub(crate) use weight::Mixed;
+use arguments::Arguments;
+pub use sizes::PerAxis;
 pub use weight::{ConvWeight, PackedWeight, WeightPacker};
 
 /// A transposed convolution in one or two dimensions, as PyTorch's `conv_transpose1d` and `2d`.
@@ -37,7 +36,7 @@ pub use weight::{ConvWeight, PackedWeight, WeightPacker};
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct ConvTranspose<T>(Call<T>);
+pub struct ConvTranspose<T>(Arguments<T>);
 
 /// A convolution in one dimension, as PyTorch's `conv1d`.
 ///
@@ -61,7 +60,7 @@ pub struct ConvTranspose<T>(Call<T>);
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct Conv1d<T>(Call<T>);
+pub struct Conv1d<T>(Arguments<T>);
 
 /// Writes the options that both builders have.
 macro_rules! convolution {
@@ -71,7 +70,7 @@ macro_rules! convolution {
             ///
             /// A [`PackedWeight`] brings its own stride, dilation, groups and precision.
             pub fn new(x: &Tensor<T>, weight: &impl ConvWeight<T>) -> Self {
-                Self(Call::new(Direction::$direction, x, weight.to_weight()))
+                Self(Arguments::new(Direction::$direction, x, weight.to_weight()))
             }
 
             /// The stride; 1 by default.
@@ -102,25 +101,25 @@ macro_rules! convolution {
             /// How f32 values are multiplied: [`Precision::Tf32`] allows tensor cores, and any
             /// other choice is true f32. It has no effect on f16 and bf16 input.
             pub fn precision(mut self, precision: Precision) -> Self {
-                self.0.precision = precision;
+                self.0.call.precision = precision;
                 self
             }
 
             /// Convolves `leaky_relu(x, slope)`, rounded to the input's type, in place of `x`.
             pub fn input_leaky_relu(mut self, slope: f32) -> Self {
-                self.0.input_slope = Some(slope);
+                self.0.call.input_slope = Some(slope);
                 self
             }
 
             /// Adds a bias of shape `[C_out]`.
             pub fn bias(mut self, bias: &Tensor<T>) -> Self {
-                self.0.bias = Some(bias.clone());
+                self.0.call.bias = Some(bias.clone());
                 self
             }
 
             /// Applies an activation after the bias.
             pub fn activation(mut self, activation: Activation) -> Self {
-                self.0.activation = activation;
+                self.0.call.activation = activation;
                 self
             }
 
@@ -129,20 +128,20 @@ macro_rules! convolution {
             /// The parameters are f32 or of the input's type. They hold one value, or one for each
             /// output channel: `[C_out]`, or a shape such as `[1, C_out, 1]` that broadcasts so.
             pub fn snake<P: Float>(mut self, alpha: &Tensor<P>, inv_beta: &Tensor<P>) -> Self {
-                self.0.snake = Some([Mixed::new(alpha), Mixed::new(inv_beta)]);
+                self.0.call.snake = Some([alpha.clone().into(), inv_beta.clone().into()]);
                 self
             }
 
             /// Adds a tensor that broadcasts to the output, after the activation. A second call
             /// adds a second one, which is the limit.
             pub fn residual(mut self, residual: &Tensor<T>) -> Self {
-                self.0.residuals.push(residual.clone());
+                self.0.call.residuals.push(residual.clone());
                 self
             }
 
             /// Multiplies the result, residuals included, by `scale`.
             pub fn output_scale(mut self, scale: f32) -> Self {
-                self.0.output_scale = scale;
+                self.0.call.output_scale = scale;
                 self
             }
 
@@ -173,7 +172,7 @@ macro_rules! convolution {
 
         impl<T: Float> fmt::Debug for $builder<T> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let (x, weight) = (self.0.x.shape(), self.0.weight.layout().shape());
+                let (x, weight) = (self.0.call.x.shape(), self.0.call.weight.shape());
                 write!(f, "{}<{}>({x:?} with {weight:?})", stringify!($builder), T::DTYPE)
             }
         }

@@ -1,65 +1,11 @@
 //! What a convolution takes as its weight: a tensor, or one packed ahead of time.
 
-use std::any::Any;
 use std::fmt;
-use std::ops::Range;
 
-use super::problem::{Direction, Filter, FilterOptions, PerAxis};
+use super::sizes::{self, FilterOptions, PerAxis};
 use crate::backend::gpu;
-use crate::tensor::Layout;
-use crate::{DType, Device, Error, Float, Precision, Result, Tensor, bf16, f16};
-
-/// A tensor whose float type is known at run time.
-#[derive(Clone)]
-pub(crate) enum Mixed {
-    F32(Tensor<f32>),
-    F16(Tensor<f16>),
-    BF16(Tensor<bf16>),
-}
-
-macro_rules! with_tensor {
-    ($mixed:expr, $tensor:ident => $body:expr) => {
-        match $mixed {
-            Mixed::F32($tensor) => $body,
-            Mixed::F16($tensor) => $body,
-            Mixed::BF16($tensor) => $body,
-        }
-    };
-}
-
-impl Mixed {
-    pub fn new<T: Float>(tensor: &Tensor<T>) -> Self {
-        fn typed<U: Float>(tensor: &dyn Any) -> Tensor<U> {
-            tensor.downcast_ref().cloned().expect("`DTYPE` names the element type")
-        }
-        match T::DTYPE {
-            DType::F16 => Self::F16(typed(tensor)),
-            DType::BF16 => Self::BF16(typed(tensor)),
-            _ => Self::F32(typed(tensor)),
-        }
-    }
-
-    pub fn dtype(&self) -> DType {
-        with_tensor!(self, tensor => tensor.dtype())
-    }
-
-    pub fn device(&self) -> &Device {
-        with_tensor!(self, tensor => tensor.device())
-    }
-
-    pub fn layout(&self) -> &Layout {
-        with_tensor!(self, tensor => tensor.layout())
-    }
-
-    pub fn narrow(&self, axis: isize, range: &Range<usize>) -> Result<Self> {
-        with_tensor!(self, tensor => Ok(Self::new(&tensor.narrow(axis, range.start, range.len())?)))
-    }
-
-    /// The elements as a vector, repeated to this length if there is one.
-    pub fn to_vector(&self, len: usize) -> Result<Self> {
-        with_tensor!(self, tensor => Ok(Self::new(&tensor.reshape([tensor.len()])?.broadcast_to([len])?)))
-    }
-}
+use crate::problem::conv::{Direction, Filter};
+use crate::{AnyTensor, Error, Float, Precision, Result, Tensor, bf16, f16};
 
 /// A weight for an input of type `T`: a `Tensor<T>`, a [`PackedWeight<T>`], or for f32 input also
 /// an f16 or bf16 tensor.
@@ -68,7 +14,7 @@ pub trait ConvWeight<T>: sealed::ToWeight<T> {}
 pub(super) mod sealed {
     /// The tensor, and its packed form if it came with one.
     #[allow(missing_debug_implementations, reason = "no user can name it")]
-    pub struct Weight<T>(pub(crate) super::Mixed, pub(crate) Option<super::PackedWeight<T>>);
+    pub struct Weight<T>(pub(crate) crate::AnyTensor, pub(crate) Option<super::PackedWeight<T>>);
 
     pub trait ToWeight<T> {
         fn to_weight(&self) -> Weight<T>;
@@ -81,7 +27,7 @@ macro_rules! tensor_weights {
 
         impl<$($generics)*> sealed::ToWeight<$input> for Tensor<$weight> {
             fn to_weight(&self) -> sealed::Weight<$input> {
-                sealed::Weight(Mixed::new(self), None)
+                sealed::Weight(self.clone().into(), None)
             }
         }
     )*};
@@ -116,12 +62,12 @@ impl<T: Float> sealed::ToWeight<T> for PackedWeight<T> {
 /// ```
 #[derive(Clone)]
 pub struct PackedWeight<T> {
-    weight: Mixed,
+    weight: AnyTensor,
     pub(super) options: FilterOptions,
     pub(super) precision: Precision,
     pub(super) filter: Filter,
     /// Absent where no kernel would read it.
-    pub(crate) image: Option<Tensor<T>>,
+    pub(super) image: Option<Tensor<T>>,
 }
 
 impl<T: Float> PackedWeight<T> {
@@ -137,7 +83,7 @@ impl<T: Float> PackedWeight<T> {
 
     /// The shape of the plain tensor.
     pub fn shape(&self) -> &[usize] {
-        self.weight.layout().shape()
+        self.weight.shape()
     }
 }
 
@@ -145,7 +91,7 @@ impl<T: Float> PackedWeight<T> {
 #[derive(Clone)]
 #[must_use]
 pub struct WeightPacker<T> {
-    weight: Mixed,
+    weight: AnyTensor,
     options: FilterOptions,
     precision: Precision,
     input: std::marker::PhantomData<T>,
@@ -187,8 +133,8 @@ impl<T: Float> WeightPacker<T> {
     /// If the weight's rank or an option is invalid.
     pub fn pack(self) -> Result<PackedWeight<T>> {
         let Self { weight, options, precision, .. } = self;
-        let shape = weight.layout().shape();
-        let filter = Filter::new(&options, shape).map_err(|cause| {
+        let shape = weight.shape();
+        let filter = sizes::filter(&options, shape).map_err(|cause| {
             Error::invalid(options.direction.op(), format!("weight {shape:?}: {cause}"))
         })?;
         let image = gpu::conv::pack(&filter, &weight, precision)?;
@@ -204,6 +150,6 @@ impl<T: Float> fmt::Debug for PackedWeight<T> {
 
 impl<T: Float> fmt::Debug for WeightPacker<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "WeightPacker<{}>({:?})", T::DTYPE, self.weight.layout().shape())
+        write!(f, "WeightPacker<{}>({:?})", T::DTYPE, self.weight.shape())
     }
 }

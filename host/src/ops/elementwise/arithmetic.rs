@@ -5,7 +5,7 @@ use warpsmith_kernels::elementwise::{Binary, Unary};
 use warpsmith_kernels::{binary_operations, unary_operations};
 
 use super::{Call, Input};
-use crate::plan::elementwise::Operation;
+use crate::problem::elementwise::Operation;
 use crate::{Destination, Result, Tensor, TensorMut};
 
 pub(super) fn unary<'a>(op: Unary, inputs: &'a [&'a dyn Input]) -> Call<'a> {

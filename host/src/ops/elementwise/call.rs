@@ -2,10 +2,12 @@
 
 use warpsmith_device::Element;
 
+use crate::backend::view::{View, follow_output};
 use crate::backend::{Access, cpu, gpu};
-use crate::plan::elementwise::{Operation, PerTensor, View, follow_output, should_transpose_first};
+use crate::plan::elementwise::should_transpose_first;
+use crate::problem::elementwise::{Operation, PerTensor};
 use crate::tensor::{Dims, Layout};
-use crate::{Destination, Device, Error, Result, Tensor, TensorMut};
+use crate::{Destination, Device, Error, Result, Tensor};
 
 /// A tensor of any element type, to be read.
 pub(crate) trait Input {
@@ -26,16 +28,12 @@ impl<T: Element> Input for Tensor<T> {
     }
 
     fn view(&self) -> View {
-        View { dtype: T::DTYPE, layout: *self.layout(), memory: self.operand(Access::Read) }
+        View::to_read(self)
     }
 
     fn contiguous_view(&self) -> Result<View> {
         Ok(self.contiguous()?.view())
     }
-}
-
-fn view_to_write<T: Element>(mut output: TensorMut<T>) -> View {
-    View { dtype: T::DTYPE, layout: *output.layout(), memory: output.operand() }
 }
 
 /// One call of an elementwise operation. Whoever builds it passes as many inputs as `operation`
@@ -71,7 +69,7 @@ impl Call<'_> {
         }
         device.ensure_same(self.name, output.device())?;
         self.check(device, &shape)?;
-        self.dispatch(device, view_to_write(output.view_mut()?), false)
+        self.dispatch(device, View::to_write(output.view_mut()?), false)
     }
 
     /// Broadcasts the inputs to `target` and computes into it, on its stream.
@@ -87,7 +85,7 @@ impl Call<'_> {
     fn write_to<U: Element>(&self, target: &mut impl Destination<U>, in_place: bool) -> Result<()> {
         let device = target.device().clone();
         self.check(&device, target.shape())?;
-        self.dispatch(&device, view_to_write(target.view_mut()?), in_place)
+        self.dispatch(&device, View::to_write(target.view_mut()?), in_place)
     }
 
     fn result_shape(&self) -> Result<Dims> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use warpsmith_device::{Element, Float};
 
 use super::Call;
-use crate::plan::elementwise::Operation;
+use crate::problem::elementwise::Operation;
 use crate::tensor::Layout;
 use crate::{Destination, Error, Result, Tensor, TensorMut};
 

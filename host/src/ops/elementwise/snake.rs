@@ -3,7 +3,7 @@
 use warpsmith_device::{DType, Float};
 
 use super::Call;
-use crate::plan::elementwise::Operation;
+use crate::problem::elementwise::Operation;
 use crate::{Destination, Error, Result, Tensor, TensorMut};
 
 const OP: &str = "snake";

@@ -11,7 +11,7 @@ use warpsmith_device::Float;
 use warpsmith_kernels::elementwise::Program;
 
 use super::elementwise::{Call, Input};
-use crate::plan::elementwise::Operation;
+use crate::problem::elementwise::Operation;
 use crate::{Destination, Error, Result, Tensor};
 use compile::{Compiled, Graph};
 pub use expr::{Expr, ExprOperand};

@@ -5,7 +5,7 @@ use warpsmith_device::Float;
 use warpsmith_kernels::elementwise::{Binary, Combine, Program, Source, Step};
 
 use crate::ops::elementwise::{Call, Input};
-use crate::plan::elementwise::Operation;
+use crate::problem::elementwise::Operation;
 use crate::{Result, Tensor, TensorMut};
 
 /// Adds `terms` from first to last in f32, and rounds once into `out`. There is at least one.

@@ -1,7 +1,7 @@
 //! Sorts the stride phases of a filter into bands, and lays a lattice over the input.
 
 use super::gcd;
-use crate::ops::conv::{Direction, Filter, Problem, Taps};
+use crate::problem::conv::{Direction, Filter, Problem, Taps};
 
 /// More bands than this along one axis are not worth their launches.
 const MAX_STRIPS: usize = 16;

@@ -5,7 +5,7 @@ use warpsmith_kernels::conv::direct::Axis;
 use warpsmith_kernels::index::Divisor;
 
 use super::{INDEX_LIMIT, direct, divisor};
-use crate::ops::conv::Problem;
+use crate::problem::conv::Problem;
 
 /// Shorter rows would leave most of a block idle.
 const MIN_WIDTH: usize = 1024;

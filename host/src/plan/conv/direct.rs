@@ -4,8 +4,8 @@ use warpsmith_kernels::conv::direct::{Axis, MAX_LANES};
 use warpsmith_kernels::index::WideDivisor;
 
 use super::gcd;
-use crate::backend::GpuLimits;
-use crate::ops::conv::{Direction, Problem};
+use crate::limits::GpuLimits;
+use crate::problem::conv::{Direction, Problem};
 
 /// Threads that keep a multiprocessor busy for several waves; beyond them, each thread does more.
 const THREADS_PER_MULTIPROCESSOR: usize = 2048;

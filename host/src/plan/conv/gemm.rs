@@ -11,7 +11,7 @@ use super::geometry::Geometry;
 use super::packing::Packing;
 use super::tiling::{Loop, Steps, Tiling};
 use super::{Request, cost, divisor, gcd};
-use crate::backend::GpuLimits;
+use crate::limits::GpuLimits;
 use crate::{Arch, Grid};
 
 pub(crate) struct Gemm {

@@ -6,8 +6,8 @@ use super::bands::{Band, Extent};
 use super::packing::Packing;
 use super::tiling::{Steps, Tiling};
 use super::{INDEX_LIMIT, Layouts, Request};
-use crate::backend::GpuLimits;
-use crate::ops::conv::Problem;
+use crate::limits::GpuLimits;
+use crate::problem::conv::Problem;
 
 /// Room for the columns by which the last tile and its window overhang the lattice.
 const OVERHANG: usize = 1 << 12;

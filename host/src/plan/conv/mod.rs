@@ -14,8 +14,8 @@ use std::rc::Rc;
 use warpsmith_kernels::index::Divisor;
 
 use super::memo::Memo;
-use crate::backend::GpuLimits;
-use crate::ops::conv::Problem;
+use crate::limits::GpuLimits;
+use crate::problem::conv::Problem;
 use crate::{DType, Precision};
 pub(crate) use depthwise::Depthwise;
 pub(crate) use direct::{Blocking, Direct};

@@ -7,7 +7,7 @@ use warpsmith_kernels::conv::{Chunk, MAX_BANDS, Weight};
 
 use super::bands::{Band, Bands};
 use super::{INDEX_LIMIT, divisor};
-use crate::ops::conv::Filter;
+use crate::problem::conv::Filter;
 use crate::{Arch, DType, Precision};
 
 /// Rows of a block: from those of the smallest tile to those of the largest.

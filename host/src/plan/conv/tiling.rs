@@ -5,7 +5,7 @@ use warpsmith_kernels::conv::{Chunk, hopper, tiled};
 use super::bands::Band;
 use super::packing::{Packing, Units};
 use crate::Arch;
-use crate::backend::GpuLimits;
+use crate::limits::GpuLimits;
 
 const SLAB_BYTES: usize = 2 * size_of::<Chunk>();
 /// Below this, a stage of the tiled kernel is too short to pay for its barrier.
@@ -76,8 +76,8 @@ impl Tiling {
         let room = match self.main_loop {
             Loop::Hopper => hopper::stage_bytes(self.columns, packing.dtype.size()) as usize,
             Loop::Tiled(_) => {
-                let shared_by_four = (gpu.shared_bytes / 4 - 1024) / tiled::STAGES;
-                (shared_by_four.min(tiled::MAX_STAGE_BYTES) as usize).max(MIN_STAGE_BYTES)
+                let share = gpu.block_share(tiled::MAX_BLOCKS) / tiled::STAGES;
+                (share.min(tiled::MAX_STAGE_BYTES) as usize).max(MIN_STAGE_BYTES)
             }
         };
         let tap_step = packing.bands.lattice_steps[1];

@@ -5,7 +5,7 @@
 
 use super::outline::{Outline, Store};
 use super::{Packing, Plan, Unit};
-use crate::backend::GpuLimits;
+use crate::limits::GpuLimits;
 
 /// Bytes in a cycle for each multiprocessor: from memory, in a repacking, and of partial sums.
 const MEMORY_RATE: f32 = 12.0;

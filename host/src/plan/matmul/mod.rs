@@ -11,7 +11,7 @@ pub(crate) use problem::{Operand, Problem};
 use warpsmith_kernels::matmul::Schedule;
 
 use super::memo::Memo;
-use crate::backend::GpuLimits;
+use crate::limits::GpuLimits;
 
 /// Rows of the output in a band of the schedule: about the side of what the GPU works on at once.
 const BAND_ROWS: u32 = 2048;

@@ -9,7 +9,7 @@ use warpsmith_device::{DType, Float, bf16, f16};
 use warpsmith_kernels::elementwise::convert;
 use warpsmith_kernels::index::{Strided, WideDivisor};
 
-use crate::plan::elementwise::View;
+use crate::backend::view::View;
 
 /// A view as rows of evenly spaced elements. It holds raw addresses because threads write it side by
 /// side, and because an operation in place reads it too.

@@ -12,7 +12,8 @@ use rayon::prelude::*;
 use warpsmith_device::DType;
 use warpsmith_kernels::elementwise::{Binary, Combine, Machine, Program, Source, Step};
 
-use crate::plan::elementwise::{Operation, PerTensor, View};
+use crate::backend::view::View;
+use crate::problem::elementwise::{Operation, PerTensor};
 use memory::Memory;
 
 /// The positions that go through each step together.

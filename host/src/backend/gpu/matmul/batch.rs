@@ -5,8 +5,8 @@ use warpsmith_device::Global;
 use warpsmith_kernels::index::merged_axes;
 use warpsmith_kernels::matmul::{Epilogue, Matrices, Plane};
 
-use crate::ops::matmul::{MAX_SIZE, split_matrix};
 use crate::plan::matmul::{Operand, Problem};
+use crate::problem::matmul::{MAX_SIZE, split_matrix};
 use crate::tensor::{Layout, MAX_RANK};
 use crate::{Activation, DType, Precision};
 

@@ -9,10 +9,13 @@ use warpsmith_kernels::index::Divisor;
 use warpsmith_kernels::matmul::{Epilogue, Matrices, Plane, SliceParams, sum_slices};
 
 use self::batch::Batched;
-use crate::backend::GpuLimits;
-use crate::ops::matmul::{Addend, Call, OP};
+use crate::backend::Access;
+use crate::limits::GpuLimits;
 use crate::plan::matmul::{Plan, Problem, plan};
-use crate::{Activation, DType, Error, Float, Grid, Launch, Result, TensorMut, bf16, f16};
+use crate::problem::matmul::{Call, OP};
+use crate::{
+    Activation, AnyTensor, DType, Error, Float, Grid, Launch, Result, TensorMut, bf16, f16,
+};
 
 pub(crate) fn run<T: Float, U: Float>(
     call: &Call<'_, T>,
@@ -20,12 +23,10 @@ pub(crate) fn run<T: Float, U: Float>(
     gpu: &GpuLimits,
 ) -> Result<()> {
     let mut launch = call.operands[0].device().launch();
-    let mut read_addend = |addend: &Option<Addend<T>>| match addend {
-        None => Ok((Global::NULL, T::DTYPE)),
-        Some(Addend::Same(tensor)) => launch.read(tensor).map(|first| (first.cast(), T::DTYPE)),
-        Some(Addend::F32(tensor)) => launch.read(tensor).map(|first| (first.cast(), DType::F32)),
-    };
-    let (bias, residual) = (read_addend(&call.bias)?, read_addend(&call.residual)?);
+    let [bias, residual] = [&call.bias, &call.residual].map(|addend| match addend {
+        Some(tensor) => (launch.register(tensor.operand(Access::Read)), tensor.dtype()),
+        None => (Global::NULL, T::DTYPE),
+    });
     let tensors = [
         (launch.read(call.operands[0])?.cast(), T::DTYPE),
         (launch.read(call.operands[1])?.cast(), T::DTYPE),
@@ -34,7 +35,7 @@ pub(crate) fn run<T: Float, U: Float>(
         residual,
     ];
     let [bias, residual] =
-        [&call.bias, &call.residual].map(|addend| addend.as_ref().map(Addend::layout));
+        [&call.bias, &call.residual].map(|addend| addend.as_ref().map(AnyTensor::layout));
     let layouts =
         [Some(&call.layouts[0]), Some(&call.layouts[1]), Some(out.layout()), bias, residual];
     let batched = Batched::new(tensors, layouts);

@@ -6,7 +6,7 @@ use warpsmith_kernels::matmul::{
     self as kernels, Epilogue, Params, STORE_TILE, Schedule, TmaOperand, TmaParams,
 };
 
-use crate::backend::GpuLimits;
+use crate::limits::GpuLimits;
 use crate::plan::matmul::{Operand, Plan, Problem, Unit};
 use crate::{DType, Float, Grid, Launch, Result};
 

@@ -1,8 +1,9 @@
 //! Views reduced to the few axes that matter to an operation along one of them.
 
 use smallvec::SmallVec;
+use warpsmith_kernels::index::merged_axes;
 
-use crate::tensor::{Layout, MAX_RANK};
+use crate::tensor::{Dims, Layout, MAX_RANK};
 
 /// One axis of a view, in elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,11 +25,10 @@ impl Axis {
 
     /// The single axis that walks as `self` and then `inner` do, if there is one.
     pub fn join(self, inner: Self) -> Option<Self> {
-        match (self.len, inner.len) {
-            (1, _) => Some(inner),
-            (_, 1) => Some(self),
-            _ => (inner.len.checked_mul(inner.stride) == Some(self.stride))
-                .then_some(Self { len: self.len * inner.len, ..inner }),
+        match merge([self, inner])[..] {
+            [] => Some(inner),
+            [joined] => Some(joined),
+            _ => None,
         }
     }
 
@@ -41,14 +41,16 @@ impl Axis {
 
 /// The same walk over as few axes as possible.
 pub(crate) fn merge(axes: impl IntoIterator<Item = Axis>) -> Axes {
-    let mut merged = Axes::new();
-    for axis in axes.into_iter().filter(|axis| axis.len != 1) {
-        match merged.last_mut().and_then(|last| Some((last.join(axis)?, last))) {
-            Some((joined, last)) => *last = joined,
-            None => merged.push(axis),
-        }
-    }
-    merged
+    let (shape, strides): (Dims, Dims) =
+        axes.into_iter().map(|axis| (axis.len, axis.stride)).unzip();
+    merge_slices(&shape, &strides)
+}
+
+fn merge_slices(shape: &[usize], strides: &[usize]) -> Axes {
+    let mut axes = Axes::new();
+    merged_axes(shape, [strides]).for_each(|(len, [stride])| axes.push(Axis { len, stride }));
+    axes.reverse();
+    axes
 }
 
 /// The offset of element number `index` of the walk over `axes`.
@@ -84,12 +86,13 @@ impl Lines {
     /// its last axis has no gaps.
     pub fn in_order(layout: &Layout, axis: usize) -> Option<Self> {
         let along = Axis::all(layout).nth(axis)?;
-        let inner = match merge(Axis::all(layout).skip(axis + 1))[..] {
+        let (shape, strides) = (layout.shape(), layout.strides());
+        let inner = match merge_slices(&shape[axis + 1..], &strides[axis + 1..])[..] {
             [] => Axis::UNIT,
             [inner] => inner,
             _ => return None,
         };
-        let lines = Self { outer: merge(Axis::all(layout).take(axis)), along, inner };
+        let lines = Self { outer: merge_slices(&shape[..axis], &strides[..axis]), along, inner };
         (lines.step() == 1).then_some(lines)
     }
 

@@ -1,0 +1,181 @@
+//! The arguments of one convolution: their validation, and the way to a backend.
+
+use super::sizes::{self, FilterOptions, PerAxis};
+use super::weight::{PackedWeight, sealed::Weight};
+use crate::backend::{cpu, gpu};
+use crate::problem::conv::{Call, Direction, Filter, Problem};
+use crate::{
+    Activation, AnyTensor, DType, Destination, Error, Float, Precision, Result, Tensor, TensorMut,
+    with_tensor,
+};
+
+/// How many residuals the kernels add.
+const RESIDUALS: usize = 2;
+
+/// A convolution as its caller gave it.
+#[derive(Clone)]
+pub(super) struct Arguments<T> {
+    pub call: Call<T>,
+    /// What a [`PackedWeight`] was packed for.
+    packed_for: Option<(Filter, Precision)>,
+    pub options: FilterOptions,
+    /// Before and after each axis.
+    pub padding: [PerAxis; 2],
+    pub output_padding: PerAxis,
+    pub channels_last: bool,
+}
+
+impl<T: Float> Arguments<T> {
+    pub(super) fn new(
+        direction: Direction,
+        x: &Tensor<T>,
+        Weight(weight, packed): Weight<T>,
+    ) -> Self {
+        let packed_for = packed.as_ref().map(|packed| (packed.filter, packed.precision));
+        let (options, precision, packed_weight) = match packed {
+            Some(PackedWeight { options, precision, image, .. }) => {
+                (FilterOptions { direction, ..options }, precision, image)
+            }
+            None => (FilterOptions::new(direction), Precision::Full, None),
+        };
+        let call = Call {
+            x: x.clone(),
+            weight,
+            packed_weight,
+            precision,
+            input_slope: None,
+            bias: None,
+            activation: Activation::Identity,
+            snake: None,
+            residuals: Vec::new(),
+            output_scale: 1.0,
+        };
+        let (padding, output_padding) = ([0.into(), 0.into()], 0.into());
+        Self { call, packed_for, options, padding, output_padding, channels_last: false }
+    }
+
+    pub(super) fn run(&self) -> Result<Tensor<T>> {
+        let (call, problem, mut shape) = self.validated()?;
+        let channel_axis = shape.len() - problem.filter.axes - 1;
+        let mut order: Vec<isize> = (0..shape.len() as isize).collect();
+        if self.channels_last {
+            shape[channel_axis..].rotate_left(1);
+            order[channel_axis..].rotate_right(1);
+        }
+        // SAFETY: the convolution writes every element, or fails and drops the tensor.
+        let mut out = unsafe { Tensor::uninit(self.call.x.device(), &shape) }?.permute(order)?;
+        dispatch(&call, &problem, &mut out.view_mut()?)?;
+        Ok(out)
+    }
+
+    pub(super) fn run_into(&self, out: &mut impl Destination<T>) -> Result<()> {
+        let (call, problem, shape) = self.validated()?;
+        self.call.x.device().ensure_same(self.op(), out.device())?;
+        if out.shape() != shape {
+            let given = out.shape();
+            return Err(
+                self.refuse(format!("the result is {shape:?}, but the destination {given:?}"))
+            );
+        }
+        dispatch(&call, &problem, &mut out.view_mut()?)
+    }
+
+    /// This call as a backend takes it, its sizes, and the shape of its result.
+    fn validated(&self) -> Result<(Call<T>, Problem, Vec<usize>)> {
+        let tensors = self.call.bias.iter().chain(&self.call.residuals).map(Tensor::device);
+        let untyped =
+            self.call.snake.iter().flatten().chain([&self.call.weight]).map(AnyTensor::device);
+        tensors
+            .chain(untyped)
+            .try_for_each(|other| self.call.x.device().ensure_same(self.op(), other))?;
+
+        let filter = sizes::filter(&self.options, self.call.weight.shape())
+            .map_err(|cause| self.refuse(cause))?;
+        self.check_packed(&filter)?;
+        let problem =
+            sizes::problem(filter, self.call.x.shape(), &self.padding, &self.output_padding)
+                .map_err(|cause| self.refuse(cause))?;
+        let shape = problem.output_shape(self.call.x.rank());
+        crate::tensor::Layout::contiguous(self.op(), &shape)?;
+
+        let channels = filter.groups * filter.outputs;
+        if let Some(bias) = self.call.bias.as_ref().filter(|bias| bias.shape() != [channels]) {
+            return Err(self.refuse(format!("the bias is {:?}, not [{channels}]", bias.shape())));
+        }
+        if self.call.residuals.len() > RESIDUALS {
+            let count = self.call.residuals.len();
+            return Err(
+                self.refuse(format!("{count} residuals are given; the limit is {RESIDUALS}"))
+            );
+        }
+        let mut call = self.call.clone();
+        for residual in &mut call.residuals {
+            *residual = residual.broadcast_to(&shape).map_err(|_| {
+                let given = residual.shape();
+                self.refuse(format!(
+                    "the residual {given:?} does not broadcast to the result {shape:?}"
+                ))
+            })?;
+        }
+        for (parameter, name) in call.snake.iter_mut().flatten().zip(["alpha", "inv_beta"]) {
+            self.check_snake(&filter, parameter, name)?;
+            *parameter = with_tensor!(&*parameter, values => values.reshape([values.len()])?.broadcast_to([channels])?.into());
+        }
+        Ok((call, problem, shape))
+    }
+
+    fn check_packed(&self, filter: &Filter) -> Result<()> {
+        let Some((packed, precision)) = &self.packed_for else { return Ok(()) };
+        let differs = |of: fn(&Filter) -> [usize; 2]| of(filter) != of(packed);
+        let differences = [
+            (filter.direction != packed.direction, "operation"),
+            (differs(|filter| filter.taps.map(|taps| taps.stride)), "stride"),
+            (differs(|filter| filter.taps.map(|taps| taps.dilation)), "dilation"),
+            (filter.groups != packed.groups, "number of groups"),
+            (self.call.precision != *precision, "precision"),
+        ];
+        match differences.iter().find(|(differs, _)| *differs) {
+            Some((_, option)) => {
+                Err(self.refuse(format!("the weight was packed for another {option}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_snake(&self, filter: &Filter, parameter: &AnyTensor, name: &str) -> Result<()> {
+        let (dtype, shape, len) = (parameter.dtype(), parameter.shape(), parameter.layout().len());
+        if dtype != DType::F32 && dtype != T::DTYPE {
+            return Err(
+                self.refuse(format!("snake's {name} is {dtype}, not f32 or the input's type"))
+            );
+        }
+        let channels = filter.groups * filter.outputs;
+        let along_channels =
+            shape.len() == 1 || shape.iter().rev().nth(filter.axes) == Some(&channels);
+        if len != 1 && !(len == channels && along_channels) {
+            return Err(self.refuse(format!(
+                "snake's {name} is {shape:?}, not one value or one for each of the {channels} output channels"
+            )));
+        }
+        Ok(())
+    }
+
+    fn op(&self) -> &'static str {
+        self.options.direction.op()
+    }
+
+    fn refuse(&self, cause: String) -> Error {
+        let (x, weight) = (self.call.x.shape(), self.call.weight.shape());
+        Error::invalid(self.op(), format!("input {x:?}, weight {weight:?}: {cause}"))
+    }
+}
+
+fn dispatch<T: Float>(call: &Call<T>, problem: &Problem, out: &mut TensorMut<'_, T>) -> Result<()> {
+    if out.layout().is_empty() {
+        return Ok(());
+    }
+    match call.x.device().gpu() {
+        Some(limits) => gpu::conv::run(call, problem, limits, out),
+        None => cpu::conv::run(call, problem, out),
+    }
+}

@@ -1,0 +1,30 @@
+//! Matrix products.
+
+use super::Precision;
+use crate::tensor::Layout;
+use crate::{Activation, AnyTensor, Tensor};
+
+pub(crate) const OP: &str = "matmul";
+
+/// The largest M, N or K: tile coordinates are 32-bit and signed, and reach a little past the end.
+pub(crate) const MAX_SIZE: usize = (1 << 31) - 1024;
+
+/// A checked call, with everything broadcast to the batch axes of the output.
+pub(crate) struct Call<'a, T> {
+    /// The lhs and the rhs, as the caller gave them.
+    pub operands: [&'a Tensor<T>; 2],
+    /// Their elements, by batch, M and K, and by batch, N and K.
+    pub layouts: [Layout; 2],
+    pub scale: f32,
+    /// The batch, M and N, as is the residual.
+    pub bias: Option<AnyTensor>,
+    pub activation: Activation,
+    pub residual: Option<AnyTensor>,
+    pub precision: Precision,
+}
+
+/// The batch axes and the last two of a layout of at least two axes.
+pub(crate) fn split_matrix(layout: &Layout) -> (&[usize], [usize; 2]) {
+    let (batch, matrix) = layout.shape().split_at(layout.rank() - 2);
+    (batch, [matrix[0], matrix[1]])
+}

@@ -1,0 +1,27 @@
+//! What the passes of a reduction compute, and what they hand each other.
+
+use crate::Tensor;
+
+/// What a reduction computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fold {
+    Sum,
+    Max,
+    Min,
+}
+
+/// What the passes compute.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Goal {
+    pub fold: Fold,
+    /// Divides each result.
+    pub divisor: f32,
+    /// Whether the position of each result is wanted too.
+    pub indexed: bool,
+}
+
+/// The input or output of a pass: values, and where in the original line each came from.
+pub(crate) struct Partial<T> {
+    pub values: Tensor<T>,
+    pub indices: Option<Tensor<i64>>,
+}
