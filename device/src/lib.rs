@@ -74,6 +74,8 @@ mod global;
 pub mod grid;
 mod handle;
 mod hint;
+#[doc(hidden)]
+pub mod instance;
 pub mod math;
 mod mbarrier;
 pub mod mma;

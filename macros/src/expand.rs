@@ -2,7 +2,7 @@
 
 use crate::declaration::{Declaration, Instance};
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::{
     Error, FnArg, GenericArgument, GenericParam, Ident, ItemFn, Result, ReturnType, Signature,
     Type, Visibility, parse_quote,
@@ -32,8 +32,11 @@ pub fn kernel(declaration: &Declaration, mut body: ItemFn) -> Result<TokenStream
         return Err(Error::new(name.span(), cause));
     }
 
+    let list = list(declaration, &name, &visibility, &body);
     let Declaration { threads, min_blocks, shared, .. } = declaration;
     Ok(quote! {
+        #list
+
         #(#attributes)*
         #[allow(unreachable_code, clippy::bool_comparison, clippy::extra_unused_type_parameters)]
         #visibility fn #name #generics() -> ::warpsmith_device::Kernel<#params> #bounds_on_generics {
@@ -49,6 +52,48 @@ pub fn kernel(declaration: &Declaration, mut body: ItemFn) -> Result<TokenStream
             ::warpsmith_device::Kernel::missing(::core::any::type_name_of_val(&#name #arguments))
         }
     })
+}
+
+/// `name_instances()`, through which a plan reads the declaration's lists.
+fn list(
+    declaration: &Declaration,
+    name: &Ident,
+    visibility: &Visibility,
+    body: &ItemFn,
+) -> TokenStream {
+    let module = quote!(::warpsmith_device::instance);
+    let entries = declaration.instances.iter().map(|values| {
+        let arguments = body.sig.generics.params.iter().filter_map(|parameter| {
+            let (ident, value) = values.iter().find(|(name, _)| Some(name) == ident(parameter))?;
+            let argument = match parameter {
+                GenericParam::Const(syn::ConstParam { ty, .. }) => {
+                    quote!(Number({ let value: #ty = #value; value as i128 }))
+                }
+                _ => quote!(Type(::core::any::TypeId::of::<#value>())),
+            };
+            Some((value, quote!((::core::stringify!(#ident), #module::Argument::#argument))))
+        });
+        let (values, arguments): (Vec<_>, Vec<_>) = arguments.unzip();
+        quote!(#module::Instance::new(#name::<#(#values),*>(), const { &[#(#arguments),*] }))
+    });
+    let (function, count) = (format_ident!("{name}_instances"), declaration.instances.len());
+    quote! {
+        #[doc(hidden)]
+        #[allow(dead_code, deprecated, non_snake_case)]
+        #[inline]
+        #visibility fn #function() -> [#module::Instance; #count] {
+            [#(#entries),*]
+        }
+    }
+}
+
+/// The name of a type or a constant.
+fn ident(parameter: &GenericParam) -> Option<&Ident> {
+    match parameter {
+        GenericParam::Type(parameter) => Some(&parameter.ident),
+        GenericParam::Const(parameter) => Some(&parameter.ident),
+        GenericParam::Lifetime(_) => None,
+    }
 }
 
 fn params_type(function: &ItemFn) -> Result<Type> {
@@ -67,11 +112,9 @@ fn params_type(function: &ItemFn) -> Result<Type> {
 
 /// Refuses a `for` over anything but a generic parameter.
 fn ensure_generic(declaration: &Declaration, function: &ItemFn) -> Result<()> {
-    let generics = &function.sig.generics;
-    let is_generic = |name: &Ident| {
-        generics.type_params().any(|parameter| parameter.ident == *name)
-            || generics.const_params().any(|parameter| parameter.ident == *name)
-    };
+    let parameters = &function.sig.generics.params;
+    let is_generic =
+        |name: &Ident| parameters.iter().any(|parameter| ident(parameter) == Some(name));
     match declaration.instances.iter().flatten().find(|(name, _)| !is_generic(name)) {
         Some((name, _)) => {
             Err(Error::new(name.span(), format!("the kernel has no generic {name}")))
@@ -92,12 +135,8 @@ fn instance(
     let mut symbol = name.to_string();
     let (mut arguments, mut matches, mut aliases) = (vec![], vec![], vec![]);
     for parameter in &body.sig.generics.params {
-        let ident = match parameter {
-            GenericParam::Type(parameter) => &parameter.ident,
-            GenericParam::Const(parameter) => &parameter.ident,
-            GenericParam::Lifetime(_) => {
-                return Err(Error::new_spanned(parameter, "a kernel has no lifetimes"));
-            }
+        let Some(ident) = ident(parameter) else {
+            return Err(Error::new_spanned(parameter, "a kernel has no lifetimes"));
         };
         let Some((_, value)) = values.iter().find(|(name, _)| name == ident) else {
             return Err(Error::new_spanned(

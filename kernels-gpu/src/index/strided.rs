@@ -30,7 +30,7 @@ pub fn merged_axes<const N: usize>(
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
-struct Axis<const N: usize> {
+struct DividedAxis<const N: usize> {
     size: WideDivisor,
     narrow_size: Divisor,
     strides: [u64; N],
@@ -47,7 +47,7 @@ struct Axis<const N: usize> {
 #[derive(Clone, Copy, Debug)]
 pub struct Strided<const N: usize> {
     /// The axes that take a division, innermost first: all but the outermost.
-    inner: [Axis<N>; MAX_RANK - 1],
+    inner: [DividedAxis<N>; MAX_RANK - 1],
     outermost_strides: [u64; N],
     divisions: u32,
     /// Every position is below [`Divisor::LIMIT`].
@@ -57,7 +57,7 @@ pub struct Strided<const N: usize> {
 impl<const N: usize> Strided<N> {
     /// Prepares the mapping for at most [`MAX_RANK`] axes, given outermost first.
     pub fn new(shape: &[usize], strides: [&[usize]; N]) -> Self {
-        let axis = |size: usize, strides: [usize; N]| Axis {
+        let axis = |size: usize, strides: [usize; N]| DividedAxis {
             size: WideDivisor::new(size.max(1) as u64),
             narrow_size: Divisor::new(size.clamp(1, Divisor::LIMIT as usize) as u32),
             strides: strides.map(|stride| stride as u64),
@@ -99,7 +99,7 @@ impl<const N: usize> Strided<N> {
     fn walk<I: Copy + Into<u64>>(
         &self,
         mut rest: I,
-        div_rem: impl Fn(&Axis<N>, I) -> (I, I),
+        div_rem: impl Fn(&DividedAxis<N>, I) -> (I, I),
     ) -> [u64; N] {
         let mut offsets = [0; N];
         let mut advance = |coordinate: I, strides: &[u64; N]| {

@@ -29,16 +29,20 @@ mod tile_store;
 mod tma_operands;
 mod wgmma_kernel;
 
-pub use dot_kernel::dot;
+pub use dot_kernel::{dot, dot_instances};
 pub use epilogue::{Epilogue, Plane};
-pub use fma_kernel::{fma, fma_bf16};
+pub use fma_kernel::{fma, fma_bf16, fma_bf16_instances, fma_instances};
 pub use matrices::{Matrices, Params};
-pub use mma_async_kernel::{mma_async, mma_async_tf32};
-pub use mma_gather_kernel::{mma_gather, mma_gather_turing};
-pub use repack_kernel::{Repack, RepackParams, repack, repack_split};
+pub use mma_async_kernel::{
+    mma_async, mma_async_instances, mma_async_tf32, mma_async_tf32_instances,
+};
+pub use mma_gather_kernel::{
+    mma_gather, mma_gather_instances, mma_gather_turing, mma_gather_turing_instances,
+};
+pub use repack_kernel::{Repack, RepackParams, repack, repack_instances, repack_split};
 pub use schedule::Schedule;
 pub use slices::{SliceParams, sum_slices};
-pub use split_kernel::wgmma_split;
+pub use split_kernel::{wgmma_split, wgmma_split_instances};
 pub use tile_store::STORE_TILE;
 pub use tma_operands::{TmaOperand, TmaParams};
-pub use wgmma_kernel::wgmma;
+pub use wgmma_kernel::{wgmma, wgmma_instances};
