@@ -48,7 +48,9 @@ pub use graph::{Graph, Tensors};
 pub use grid::Grid;
 #[cfg(feature = "cust")]
 pub use interop::CustElement;
-pub use io::{Safetensors, SafetensorsWriter, StoredTensor};
+#[doc(hidden)]
+pub use io::{NewFile, recognise_file};
+pub use io::{Npz, Safetensors, SafetensorsWriter, StoredTensor};
 pub use launch::Launch;
 pub use ops::assemble::IndexElement;
 pub use ops::conv::{Conv1d, ConvTranspose, ConvWeight, PackedWeight, PerAxis, WeightPacker};

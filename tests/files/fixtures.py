@@ -1,4 +1,4 @@
-"""The Python side of tests/files.rs. Needs numpy and safetensors.
+"""The Python side of these tests. Needs numpy and safetensors.
 
 fixtures.py write DIR    writes the files that warpsmith must load
 fixtures.py verify DIR   loads the files in DIR/saved, which warpsmith must write byte for byte
@@ -7,7 +7,10 @@ fixtures.py verify DIR   loads the files in DIR/saved, which warpsmith must writ
 import json
 import struct
 import sys
+import zipfile
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import safetensors
@@ -25,7 +28,27 @@ def write_npy(path: Path, array: NDArray[np.generic], version: int = 1) -> None:
         np.lib.format.write_array(file, array, version=(version, 0))
 
 
+def write_archives(folder: Path) -> None:
+    named: dict[str, Any] = {
+        "layer/größe": np.asfortranarray(REALS.astype(">f8")),
+        "rank-0": np.array(7, "<i8"),
+        "empty": np.zeros((3, 0, 2), "<f4"),
+        "labels": np.array(["cat", "dog"]),
+    }
+    np.savez(folder / "stored.npz", REALS.astype("<f4"), **named)
+    np.savez_compressed(folder / "deflated.npz", REALS.astype("<f4"), **named)
+    # The records of an archive of many gigabytes.
+    with patch.object(zipfile, "ZIP64_LIMIT", 1):
+        np.savez_compressed(folder / "zip64.npz", REALS.astype("<f4"), **named)
+    np.savez_compressed(folder / "sparse.npz", x=np.pad(np.array([3], "<f4"), (2**20 - 1, 0)))
+    # The first members of what `torch.save` writes.
+    with zipfile.ZipFile(folder / "pytorch.bin", "w") as checkpoint:
+        checkpoint.writestr(zipfile.ZipInfo("pytorch_model/data.pkl"), b"\x80\x02}q\x00.")
+        checkpoint.writestr(zipfile.ZipInfo("pytorch_model/byteorder"), "little")
+
+
 def write(folder: Path) -> None:
+    write_archives(folder)
     for version in (1, 2, 3):
         write_npy(folder / f"version-{version}", REALS.astype("<f4"), version)
     write_npy(folder / "fortran", np.asfortranarray(REALS.astype("<f4")))

@@ -1,4 +1,4 @@
-//! A tensor in a file, which both formats load through.
+//! A tensor in a file, which every format loads through.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -8,14 +8,15 @@ use bytemuck::{cast_slice_mut, try_cast_slice};
 use warpsmith_device::Element;
 
 use super::decode::Format;
-use super::file::MappedFile;
+use super::mapped::MappedFile;
+use super::zip::Member;
 use crate::backend::try_zeroed_vec;
 use crate::{Device, Error, Result, Tensor};
 
 /// A tensor in a memory-mapped file: its shape and type are known, and its elements not yet read.
 ///
-/// It comes from [`open_npy`](Self::open_npy) or from [`Safetensors`](crate::Safetensors).
-/// No other program may change the file while it is open.
+/// It comes from [`open_npy`](Self::open_npy), [`Safetensors`](crate::Safetensors) or
+/// [`Npz`](crate::Npz). No other program may change the file while it is open.
 ///
 /// ```
 /// use warpsmith::{Device, StoredTensor, Tensor, f16};
@@ -34,8 +35,7 @@ use crate::{Device, Error, Result, Tensor};
 #[derive(Clone, Debug)]
 pub struct StoredTensor {
     pub(super) file: Arc<MappedFile>,
-    /// Inside the file, and as long as the shape and the type call for.
-    pub(super) range: Range<usize>,
+    pub(super) source: Source,
     pub(super) name: String,
     pub(super) shape: Vec<usize>,
     pub(super) stored_type: String,
@@ -43,7 +43,30 @@ pub struct StoredTensor {
     pub(super) column_major: bool,
 }
 
+/// Where the elements are. A range is as long as the shape and the type call for.
+#[derive(Clone, Debug)]
+pub(super) enum Source {
+    /// This range of the file.
+    Mapped(Range<usize>),
+    /// This range of a member of the file, once that is unpacked.
+    Zipped(Member, Range<usize>),
+    /// They cannot be read, for this reason.
+    Unsupported(String),
+}
+
 impl StoredTensor {
+    /// A little-endian, row-major tensor.
+    pub(super) fn new(
+        file: &Arc<MappedFile>,
+        name: String,
+        stored_type: String,
+        shape: Vec<usize>,
+        source: Source,
+    ) -> Self {
+        let file = file.clone();
+        Self { file, source, name, shape, stored_type, big_endian: false, column_major: false }
+    }
+
     /// The tensor's name; for a `.npy` file, that file's name without its extension.
     pub fn name(&self) -> &str {
         &self.name
@@ -74,7 +97,7 @@ impl StoredTensor {
     ///
     /// A Fortran-ordered file gives a view with column-major strides, as it does in NumPy.
     pub fn load<T: Element>(&self, device: &Device) -> Result<Tensor<T>> {
-        if self.stored_type != T::DTYPE.name() {
+        if self.stored_type != T::DTYPE.name() && Format::named(&self.stored_type).is_some() {
             let types = format!("it holds {}, not {}", self.stored_type, T::DTYPE);
             return Err(self.error(format!("{types}; StoredTensor::convert changes the type")));
         }
@@ -88,10 +111,19 @@ impl StoredTensor {
     /// # Errors
     /// If `T` is an integer type that cannot hold a stored integer.
     pub fn convert<T: Element>(&self, device: &Device) -> Result<Tensor<T>> {
+        match &self.source {
+            Source::Mapped(range) => self.decode(device, &self.file.bytes[range.clone()]),
+            Source::Zipped(member, range) => {
+                self.decode(device, &member.read(&self.file)?[range.clone()])
+            }
+            Source::Unsupported(cause) => Err(self.error(cause)),
+        }
+    }
+
+    fn decode<T: Element>(&self, device: &Device, bytes: &[u8]) -> Result<Tensor<T>> {
         let format = Format::named(&self.stored_type).ok_or_else(|| {
             self.error(format!("it holds {}, which cannot become {}", self.stored_type, T::DTYPE))
         })?;
-        let bytes = &self.file.bytes[self.range.clone()];
         match try_cast_slice(bytes) {
             Ok(elements) if format.name == T::DTYPE.name() && !self.big_endian => {
                 self.upload(device, elements)

@@ -1,35 +1,19 @@
-//! `.npy` and safetensors files, against those that `files/fixtures.py` writes and reads.
+//! `.npy` and safetensors files: sound, damaged, and of other kinds.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use warpsmith::{
-    Device, Error, Float, Result, Safetensors, SafetensorsWriter, StoredTensor, Tensor, bf16, f16,
+    Device, Error, Npz, Result, Safetensors, SafetensorsWriter, StoredTensor, Tensor, bf16, f16,
 };
 use warpsmith_check::on_every_backend;
 
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files").join(name)
-}
+use crate::{assert_reals, assert_refused, fixture};
 
 fn npy(name: &str) -> Result<StoredTensor> {
     StoredTensor::open_npy(fixture(&format!("{name}.npy")))
-}
-
-#[track_caller]
-fn assert_reals<T: Float>(tensor: Tensor<T>) {
-    assert_eq!(tensor.shape(), [2, 3, 4]);
-    let expected: Vec<T> = (-5..19).map(|n| T::from_f32(n as f32 / 4.0)).collect();
-    assert_eq!(tensor.to_vec().unwrap(), expected);
-}
-
-#[track_caller]
-fn assert_refused<T>(result: Result<T>, words: &[&str]) {
-    let message = result.err().expect("must be refused").to_string();
-    assert!(words.iter().all(|word| message.contains(word)), "{message}");
 }
 
 fn loads_every_form_of_npy(device: &Device) -> Result<()> {
@@ -121,42 +105,56 @@ fn errors_name_the_file_the_tensor_and_the_cause() -> Result<()> {
     assert_refused(npy("absent"), &["absent.npy"]);
     assert_refused(StoredTensor::open_npy(fixture("types.safetensors")), &["not a .npy file"]);
     assert_refused(Safetensors::open(fixture("f2.npy")), &["not a safetensors file"]);
-    assert_refused(Safetensors::open(fixture("saved")), &["not a regular file"]);
+    assert_refused(StoredTensor::open_npy(fixture("saved")), &["not a regular file"]);
     Ok(())
 }
 
 #[test]
-fn a_failed_save_leaves_the_old_file_whole() -> Result<()> {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("kept");
-    fs::write(&path, "old").unwrap();
-    let one = Tensor::full(&Device::cpu(), [1], bf16::ONE)?;
-    let writer = || SafetensorsWriter::new().tensor("a", &one);
-    assert_refused(one.save_npy(&path), &["bf16", "save_npy_as_uint16"]);
-    assert_refused(writer().tensor("a", &one).save(&path), &["`a` is taken"]);
-    assert_refused(writer().tensor("b", &one.broadcast_to([1 << 58])?).save(&path), &["memory"]);
-    assert_refused(writer().save(path.join("inside-a-file")), &["inside-a-file"]);
-    assert_eq!(fs::read(&path).unwrap(), b"old");
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+fn a_type_that_cannot_be_loaded_spoils_only_its_tensor() -> Result<()> {
+    let (cpu, path) = (&Device::cpu(), tempfile::NamedTempFile::new().unwrap());
+    for dtype in ["F8_E4M3FNUZ", "F8_E5M2FNUZ", "F8_E4M3", "Q8_OF_THE_FUTURE"] {
+        let header = format!(
+            r#"{{"odd": {{"dtype": "{dtype}", "shape": [2, 2], "data_offsets": [0, 4]}},
+                "x": {{"dtype": "F32", "shape": [], "data_offsets": [4, 8]}}}}"#
+        );
+        let parts =
+            [&header.len().to_le_bytes(), header.as_bytes(), &[0; 4], &2.5f32.to_le_bytes()];
+        fs::write(&path, parts.concat()).unwrap();
+        let file = Safetensors::open(&path)?;
+        assert_eq!(file.get("x")?.load::<f32>(cpu)?.item()?, 2.5);
+        let (odd, dtype) = (file.get("odd")?, dtype.to_lowercase());
+        assert_eq!((odd.stored_type(), odd.shape()), (dtype.as_str(), &[2, 2][..]));
+        assert_refused(odd.convert::<f32>(cpu), &["`odd`", &dtype]);
+    }
     Ok(())
 }
 
-#[cfg(unix)]
 #[test]
-fn saving_keeps_links_permissions_and_open_readers() -> Result<()> {
-    use std::os::unix::fs::{PermissionsExt, symlink};
-
-    let (cpu, folder) = (&Device::cpu(), tempfile::tempdir().unwrap());
-    let (path, link) = (folder.path().join("x.npy"), folder.path().join("link.npy"));
-    Tensor::full(cpu, [9000], 1i32)?.save_npy(&path)?;
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
-    symlink(&path, &link).unwrap();
-    let open = StoredTensor::open_npy(&path)?;
-    Tensor::full(cpu, [1], 2i32)?.save_npy(&link)?;
-    assert_eq!(Tensor::<i32>::load_npy(cpu, &path)?.item()?, 2);
-    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o640);
-    assert_eq!(open.load::<i32>(cpu)?.to_vec()?, [1; 9000]);
-    Ok(())
+fn a_file_of_another_kind_is_told_what_it_is() {
+    let read = |name| fs::read(fixture(name)).unwrap();
+    let kinds: [(&[u8], &str); _] = [
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n", "git lfs pull"),
+        (b"\n<!DOCTYPE html>\n<html><title>404</title></html>", "an HTML or XML page"),
+        (&read("pytorch.bin"), "a PyTorch checkpoint"),
+        (
+            b"\x80\x02\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19.\x80\x02}q\0(X\x10\0\0\0protocol_version",
+            "PyTorch",
+        ),
+        (b"GGUF\x03\0\0\0", "a GGUF file"),
+        (b"Entry not found", "text that starts with \"Entry not found\""),
+        (&[0; 4096], "an unfinished download"),
+        (b"", "it is empty"),
+    ];
+    let path = tempfile::NamedTempFile::new().unwrap();
+    for (bytes, kind) in kinds {
+        fs::write(&path, bytes).unwrap();
+        assert_refused(Safetensors::open(&path), &["not a safetensors file", kind]);
+        assert_refused(StoredTensor::open_npy(&path), &["not a .npy file", kind]);
+        assert_refused(Npz::open(&path), &["not an .npz archive", kind]);
+    }
+    assert_refused(StoredTensor::open_npy(fixture("stored.npz")), &["Npz::open"]);
+    assert_refused(Safetensors::open(fixture("f2.npy")), &["StoredTensor::open_npy"]);
+    assert_refused(Npz::open(fixture("types.safetensors")), &["Safetensors::open"]);
 }
 
 /// Loads all that `bytes` holds, and demands a file error or no more elements than it has bytes.
@@ -195,13 +193,13 @@ fn sample_file() -> impl Strategy<Value = (Vec<u8>, bool)> {
     select(names).prop_map(|name| (fs::read(fixture(name)).unwrap(), name.ends_with("npy")))
 }
 
+pub fn seeded(cases: u32) -> ProptestConfig {
+    let rng_seed = RngSeed::Fixed(8);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 400,
-        rng_seed: RngSeed::Fixed(8),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(400))]
 
     #[test]
     fn a_truncated_file_is_refused((bytes, is_npy) in sample_file(), cut: Index) {
