@@ -127,6 +127,22 @@ fn large_tensors_print_their_corners(device: &Device) -> Result<()> {
 }
 
 #[test]
+fn printing_is_bounded_in_axes_and_survives_any_precision() -> Result<()> {
+    let cpu = &Device::cpu();
+    // Each element is the sum of its coordinates.
+    let sums = counting(cpu, &[57])?.as_strided([8; 8], [1; 8], 0)?.to_string();
+    assert!(
+        sums.starts_with("[[[[[[[[ 0,  1,  2, ...,  5,  6,  7],\n       ...,\n       [ 7,  8,")
+    );
+    assert!(sums.contains("[49, 50, 51, ..., 54, 55, 56]]]]]]]]\n"));
+    assert_eq!(sums.lines().filter(|line| line.contains(", ..., ")).count(), 128);
+
+    let (x, zeros) = (Tensor::from_slice(cpu, &[0.5f32, -1.0], [2])?, "0".repeat(65_534));
+    assert!(format!("{x:.65535}") == format!("[ 0.5{zeros}, -1.0{zeros}]\nf32 [2] on cpu"));
+    Ok(())
+}
+
+#[test]
 fn reshape_copies_only_where_strides_cannot_express_it() -> Result<()> {
     let x = counting(&Device::cpu(), &[4, 6, 10])?.narrow(2, 1, 8)?;
     let view = x.reshape([2, 12, 2, -1])?;

@@ -13,6 +13,9 @@ const SHOWN_IN_FULL: usize = 1000;
 /// How many positions a summary shows at each end of an axis.
 const EDGE: usize = 3;
 
+/// To stay within this many elements, a summary shows one position at each end of its outer axes.
+const LARGEST_SUMMARY: usize = (2 * EDGE).pow(4);
+
 /// Prints the elements in nested rows, then the type, shape and device. Long axes of a large tensor
 /// are cut to their ends, and only those are fetched from the device. A precision applies to the
 /// elements.
@@ -50,8 +53,7 @@ struct Excerpt {
 
 impl Excerpt {
     fn of<T: Element>(tensor: &Tensor<T>, precision: Option<usize>) -> Result<Self> {
-        let most = if tensor.len() > SHOWN_IN_FULL { 2 * EDGE } else { usize::MAX };
-        let shown: Dims = tensor.shape().iter().map(|&size| size.min(most)).collect();
+        let shown = shown_sizes(tensor.shape(), tensor.len());
         let mut values = Vec::new();
         fetch(tensor, &shown, &mut values)?;
         let text = |value: T| match precision {
@@ -65,7 +67,8 @@ impl Excerpt {
 
     fn write(&self, f: &mut impl Write, cells: &[String], axis: usize) -> fmt::Result {
         let Some(&size) = self.shown.get(axis) else {
-            return write!(f, "{:>1$}", cells[0], self.width);
+            // A format's own padding panics past 65,535 columns, which a precision can reach.
+            return write!(f, "{}{}", " ".repeat(self.width - cells[0].len()), cells[0]);
         };
         let separator = match self.shown.len() - 1 - axis {
             0 => ", ".to_owned(),
@@ -76,13 +79,27 @@ impl Excerpt {
             if position > 0 {
                 f.write_str(&separator)?;
             }
-            if position == EDGE && size < self.whole[axis] {
+            if position == size / 2 && size < self.whole[axis] {
                 write!(f, "...{separator}")?;
             }
             self.write(f, part, axis + 1)?;
         }
         f.write_char(']')
     }
+}
+
+/// How many positions of each axis are shown.
+fn shown_sizes(shape: &[usize], len: usize) -> Dims {
+    if len <= SHOWN_IN_FULL {
+        return shape.into();
+    }
+    let mut shown: Dims = shape.iter().map(|&size| size.min(2 * EDGE)).collect();
+    for axis in 0..shown.len() {
+        if shown.iter().product::<usize>() > LARGEST_SUMMARY {
+            shown[axis] = shown[axis].min(2);
+        }
+    }
+    shown
 }
 
 /// Appends the elements at the two ends of each axis that is longer than `shown`.
@@ -93,7 +110,7 @@ fn fetch<T: Element>(tensor: &Tensor<T>, shown: &[usize], values: &mut Vec<T>) -
     }
     let skipped = tensor.shape()[0] - shown[0];
     (0..shown[0]).try_for_each(|position| {
-        let index = if position < EDGE { position } else { position + skipped };
+        let index = if position < shown[0] / 2 { position } else { position + skipped };
         fetch(&tensor.select(0, index as isize)?, &shown[1..], values)
     })
 }
