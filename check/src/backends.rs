@@ -22,6 +22,16 @@ pub fn cuda() -> Device {
     Device::cuda(0).unwrap_or_else(|error| panic!("this test needs a GPU: {error}"))
 }
 
+/// The first GPU, once for each tier that it can run.
+///
+/// # Panics
+/// If there is none.
+pub fn cuda_tiers() -> Vec<Device> {
+    let gpu = cuda();
+    let tiers = Arch::ALL.iter().filter(|&&arch| Some(arch) <= gpu.info().arch);
+    tiers.map(|&arch| gpu.with_arch(arch).expect("a GPU runs the tiers below its own")).collect()
+}
+
 /// Turns each named `fn(&Device)`, which may return a `Result`, into five tests: `NAME::cpu`,
 /// `NAME::sim_sm75`, `NAME::sim_sm80`, `NAME::sim_sm90a` and `NAME::cuda`.
 #[macro_export]

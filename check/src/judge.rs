@@ -49,15 +49,22 @@ impl Case {
     }
 
     /// Runs the case on `device` as a test. Only a case marked [`refused`](Self::refused) may be.
+    pub fn verify(&self, device: &Device) -> Result<()> {
+        self.ensure_well_formed()?;
+        match self.check(device)? {
+            Outcome::Refused(why) if self.error.is_none() => bail!("refused: {why}"),
+            _ => Ok(()),
+        }
+    }
+
+    /// As [`verify`](Self::verify).
     ///
     /// # Panics
     /// If the case fails, with the call and the first wrong element.
     #[track_caller]
     pub fn assert_on(&self, device: &Device) {
-        match self.ensure_well_formed().and_then(|()| self.check(device)) {
-            Ok(Outcome::Refused(why)) if self.error.is_none() => panic!("{self:?}\nrefused: {why}"),
-            Ok(_) => {}
-            Err(error) => panic!("{self:?}\n{error:#}"),
+        if let Err(error) = self.verify(device) {
+            panic!("{self:?}\n{error:#}");
         }
     }
 

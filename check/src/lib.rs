@@ -27,12 +27,13 @@ pub mod matrix;
 pub mod operations;
 mod reference;
 mod runner;
+pub mod spelling;
 #[cfg(test)]
 mod tests;
 
 pub use any_tensor::AnyTensor;
 pub use array::Array;
-pub use case::{Case, View, case_files, parse_dtype};
+pub use case::{Case, CaseFiles, View, case_files, parse_dtype};
 pub use judge::{Accuracy, Outcome};
 pub use reference::{Expected, Reference};
 pub use runner::Inputs;

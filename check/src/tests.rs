@@ -30,7 +30,7 @@ fn a_malformed_case_fails_unless_it_must_be_refused() {
         (with_x("sum").arg("axes", "zero"), "bad option `axes`"),
         (with_x("cast"), "needs the option `to`"),
         (with_x("scale"), "needs the option `factor`"),
-        (with_x("exp").arg("out", "float16"), "unknown type `float16`"),
+        (with_x("exp").arg("out", "f8"), "unknown type `f8`"),
         (with_x("argmax").arg("out", "f32"), "gives i64"),
         (with_x("fused").arg("expression", json!(["swish", "x"])), "unknown function"),
         (with_x("fused").arg("expression", json!(["clamp", "x", 1])), "wrong arguments"),

@@ -2,19 +2,20 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{ErrorKind, Write, stdout};
+use std::io::ErrorKind;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
-use warpsmith::Device;
+use warpsmith::{Device, NewFile, SafetensorsWriter};
 use warpsmith_check::conformance::{Probe, probes};
-use warpsmith_check::{Case, Outcome, backends, case_files, matrix};
+use warpsmith_check::{Case, CaseFiles, Outcome, backends, case_files, matrix, with_tensor};
 
+use crate::console::{Stdout, plain, progress_bar, tell};
 use crate::device::{Choice, describe, simulated_tier};
-use crate::{filter, isolated, progress_bar};
+use crate::{filter, isolated};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,11 +51,12 @@ pub fn run(options: &Options) -> Result<()> {
     let jobs = if generated { matrix_jobs(&device, options) } else { file_jobs(options)? };
     ensure!(!jobs.is_empty(), "there are no cases to run");
 
+    let out = Stdout { has_other_results: options.save.is_some() };
     let progress = progress_bar(jobs.len())?;
     let [next, refused, failed] = [0; 3].map(AtomicUsize::new);
     let work = || -> Result<()> {
         while let Some((name, check)) = jobs.get(next.fetch_add(1, Relaxed)) {
-            progress.set_message(name.clone());
+            progress.set_message(plain(name));
             let outcome = isolated(|| check(&device));
             let line = match &outcome {
                 Ok(Outcome::Right(accuracy)) => format!("ok       {name}: {accuracy}"),
@@ -69,7 +71,7 @@ pub fn run(options: &Options) -> Result<()> {
                 }
             };
             if outcome.is_err() || options.verbose || !generated {
-                progress.suspend(|| writeln!(stdout(), "{line}"))?;
+                progress.suspend(|| out.line(line))?;
             }
             progress.inc(1);
         }
@@ -85,7 +87,7 @@ pub fn run(options: &Options) -> Result<()> {
 
     let (refused, failed) = (refused.into_inner(), failed.into_inner());
     let (right, device) = (jobs.len() - refused - failed, describe(&device));
-    writeln!(stdout(), "{device}: {right} right, {refused} rightly refused, {failed} failed")?;
+    out.line(format!("{device}: {right} right, {refused} rightly refused, {failed} failed"))?;
     ensure!(failed == 0, "{failed} of {} cases failed", jobs.len());
     Ok(())
 }
@@ -105,7 +107,11 @@ fn matrix_jobs(device: &Device, options: &Options) -> Vec<Job<'static>> {
 fn file_jobs(options: &Options) -> Result<Vec<Job<'_>>> {
     let mut files = Vec::new();
     for path in &options.paths {
-        files.extend(case_files(path)?);
+        let CaseFiles { cases, skipped } = case_files(path)?;
+        files.extend(cases);
+        for (entry, why) in skipped.iter().filter(|(entry, _)| !options.paths.contains(entry)) {
+            tell(format_args!("warning: skipping {}: {why}", entry.display()));
+        }
     }
     let mut seen = HashSet::new();
     files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
@@ -123,9 +129,11 @@ fn file_jobs(options: &Options) -> Result<Vec<Job<'_>>> {
     Ok(files.into_iter().map(job).collect())
 }
 
-/// Creates `folder`, and makes sure that no result will overwrite a case or another result.
+/// Creates `folder`, and makes sure that it takes files, and that no result will overwrite a case or
+/// another result.
 fn prepare_folder(folder: &Path, files: &[PathBuf], canonical: &HashSet<PathBuf>) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    NewFile::create(&folder.join("*.safetensors"), 0).context("--save cannot be written")?;
     let mut names = HashSet::new();
     for name in files.iter().filter_map(|file| file.file_name()) {
         ensure!(names.insert(name), "--save: two cases are named {}", name.display());
@@ -149,11 +157,12 @@ fn check_file(file: &Path, device: &Device, save: Option<&Path>) -> Result<Outco
     let case = Case::load(file)?;
     let call = case.run(device);
     if let (Ok(result), Some(target)) = (&call, &target) {
-        result.download()?.save(target, "out")?;
+        with_tensor!(result, out => SafetensorsWriter::new().tensor("out", out)).save(target)?;
     }
     let outcome = case.judge_call(call)?;
     if let Err(flaw) = case.ensure_well_formed() {
-        eprintln!("warning: {}: malformed, so the library never saw it: {flaw:#}", file.display());
+        let file = file.display();
+        tell(format_args!("warning: {file}: malformed, so the library never saw it: {flaw:#}"));
     }
     Ok(outcome)
 }

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use anyhow::{Result, anyhow};
 use warpsmith::{Arch, Device};
 
+use crate::console::tell;
+
 /// What `--device` can name.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Choice {
@@ -19,7 +21,8 @@ impl FromStr for Choice {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name {
+        let name = name.to_ascii_lowercase();
+        match name.as_str() {
             "best" => Ok(Self::Best),
             "cuda" => Ok(Self::Cuda(0)),
             "sim" => Ok(Self::Sim),
@@ -41,7 +44,7 @@ impl Choice {
             Self::Cpu => Device::cpu(),
         };
         if let Some(reason) = device.fallback_reason() {
-            eprintln!("No GPU, so running on the CPU: {reason}");
+            tell(format_args!("No GPU, so running on the CPU: {reason}"));
         }
         Ok(device)
     }

@@ -1,7 +1,11 @@
 //! The `warpsmith` binary: benchmarks, correctness checks and device information.
 
+// These macros panic on a closed pipe: print through `console`.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod bench;
 mod check;
+mod console;
 mod device;
 mod filter;
 mod info;
@@ -12,7 +16,6 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use clap::Parser;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// GPU kernels in pure Rust: measure them, check them, and see what they run on.
 #[derive(Parser)]
@@ -34,15 +37,9 @@ fn main() -> ExitCode {
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
-        eprintln!("error: {error:#}");
+        console::tell(format_args!("error: {error:#}"));
     }
     ExitCode::FAILURE
-}
-
-/// A progress bar, which shows only on a terminal.
-fn progress_bar(len: usize) -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
-    Ok(ProgressBar::new(len as u64).with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
 /// Runs one case or row, so that even a panic in it fails it alone.

@@ -1,6 +1,7 @@
 //! One call of one operation, and how to build it in code.
 
 mod file;
+mod folder;
 mod form;
 mod options;
 
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use warpsmith::DType;
 
-pub use self::file::case_files;
+pub use self::folder::{CaseFiles, case_files};
 pub use self::options::parse_dtype;
 use crate::Array;
 use crate::operations::{Family, Signature};

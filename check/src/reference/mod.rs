@@ -105,7 +105,7 @@ impl Reference {
     pub(crate) fn stored(expected: &Array, tolerance: Option<&Array>) -> Result<Self> {
         let (dtype, shape) = (expected.dtype(), expected.shape().to_vec());
         let fits = tolerance.is_none_or(|tolerance| tolerance.shape() == shape);
-        ensure!(fits, "`tolerance` does not have the shape of `expected`");
+        ensure!(fits, "`tolerance` does not broadcast to the shape of `expected`");
         let (expected, tolerance) = (expected.clone(), tolerance.cloned());
         let element = Box::new(move |at| Expected {
             value: expected.get(at),

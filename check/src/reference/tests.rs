@@ -12,7 +12,7 @@ use crate::{AnyTensor, Array, Case, case_files, json};
 #[test]
 fn agrees_with_pytorch_on_values_tolerances_and_refusals() {
     let files = case_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/cases")).unwrap();
-    for path in files {
+    for path in files.cases {
         let case = Case::load(&path).unwrap();
         let Some(expected) = &case.expected else {
             assert!(Reference::of(&case).is_err(), "{path:?} must be refused");

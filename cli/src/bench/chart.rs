@@ -5,6 +5,7 @@ use svg::Document;
 use svg::node::element::{Circle, Line, Rectangle, Text, Title};
 
 use super::report::{Group, Row};
+use crate::console::plain;
 
 const WIDTH: f64 = 820.0;
 const LEFT: f64 = 235.0;
@@ -52,7 +53,7 @@ pub fn draw(rows: &[Row]) -> Result<Document> {
         for &(row, speedup) in &group.figures {
             let dot = Circle::new().set("cx", x(speedup)).set("cy", y).set("r", 4.5);
             let dot = dot.set("fill", if speedup < 1.0 { SLOWER } else { FASTER });
-            let tooltip = Title::new(format!("{} {}: {speedup:.2}x", row.name, row.dtype));
+            let tooltip = Title::new(plain(format!("{} {}: {speedup:.2}x", row.name, row.dtype)));
             chart = chart.add(dot.set("fill-opacity", 0.55).add(tooltip));
         }
         chart = chart.add(line([x(mean), y - 8.0], [x(mean), y + 8.0], INK).set("stroke-width", 2));
@@ -61,7 +62,7 @@ pub fn draw(rows: &[Row]) -> Result<Document> {
 }
 
 fn label(text: &str, x: f64, y: f64, anchor: &str) -> Text {
-    Text::new(text).set("x", x).set("y", y + 4.0).set("text-anchor", anchor)
+    Text::new(plain(text)).set("x", x).set("y", y + 4.0).set("text-anchor", anchor)
 }
 
 fn line([x1, y1]: [f64; 2], [x2, y2]: [f64; 2], colour: &str) -> Line {

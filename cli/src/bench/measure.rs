@@ -11,6 +11,7 @@ use super::is_gpu;
 use super::report::{DRIVER_COPY, Row};
 use super::timing::{Contestant, race};
 use super::workload::{Problem, Workload};
+use crate::console::tell;
 
 /// How many elements of each timed result meet the f64 reference.
 const SAMPLES: usize = 256;
@@ -65,7 +66,8 @@ pub fn row(
         (row.peer, row.peer_us) = (Some(peer.into()), Some(times[1]));
         // The peer made no promise to keep our tolerances, so a miss is told but fails nothing.
         if contestants[1].result().is_some() {
-            let accuracy = judge(1).inspect_err(|error| eprintln!("{peer}, {workload}: {error}"));
+            let accuracy =
+                judge(1).inspect_err(|error| tell(format_args!("{peer}, {workload}: {error}")));
             row.peer_relative_error = accuracy.ok().map(|accuracy| accuracy.relative);
         }
     } else if let Some(&packed_us) = times.get(1) {

@@ -3,24 +3,25 @@
 mod chart;
 mod cublas;
 mod measure;
+mod output;
 mod report;
+mod rows;
 mod timing;
 mod workload;
 
-use std::fs;
-use std::io::{Write, stdout};
+use std::collections::HashMap;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use serde::de::DeserializeOwned;
+use anyhow::{Result, ensure};
 use warpsmith::{Device, DeviceKind};
 
 use self::cublas::Cublas;
 use self::report::{DRIVER_COPY, PYTORCH, Row, TABLE_HEADER};
 use self::workload::{Workload, is_memory_bound};
+use crate::console::{Stdout, markdown, plain, progress_bar, tell};
 use crate::device::{Choice, describe};
-use crate::{filter, isolated, progress_bar};
+use crate::{filter, isolated};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -55,23 +56,58 @@ pub struct Options {
     chart: Option<PathBuf>,
 }
 
+impl Options {
+    fn stdout(&self) -> Stdout {
+        Stdout { has_other_results: self.json.is_some() || self.chart.is_some() }
+    }
+
+    /// `--json` may replace the file of `--load`, which merges peers into it.
+    fn ensure_outputs_are_writable(&self) -> Result<()> {
+        let (workloads, peers) = (("--workloads", &self.workloads), ("--peers", &self.peers));
+        let (json, load) = (("--json", &self.json), ("--load", &self.load));
+        output::ensure_writable(json, &[workloads, peers])?;
+        output::ensure_writable(("--chart", &self.chart), &[workloads, peers, load, json])
+    }
+}
+
 pub fn run(options: &Options) -> Result<()> {
-    let peers = options.peers.as_deref().map(read_json).transpose()?.unwrap_or_default();
-    let mut table = Table { peers, ceiling_gbps: None, rows: Vec::new() };
+    options.ensure_outputs_are_writable()?;
+    let pytorch_us = options.peers.as_deref().map(read_peers).transpose()?.unwrap_or_default();
+    let mut table = Table { pytorch_us, ceiling_gbps: None, rows: Vec::new() };
     let failures = match &options.load {
         Some(path) => reload(path, options, &mut table).map(|()| 0)?,
         None => measure_all(options, &mut table)?,
     };
-    if let Some(path) = &options.json {
-        let lines = table.rows.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-        write(path, format!("[\n{}\n]\n", lines.join(",\n")))?;
-    }
-    write!(stdout(), "{}", report::summary(&table.rows)?)?;
-    if let Some(path) = &options.chart {
-        write(path, format!("{}\n", chart::draw(&table.rows)?))?;
+    // With nothing to report, earlier results stay as they are.
+    if !table.rows.is_empty() {
+        write_results(&table.rows, options)?;
     }
     ensure!(failures == 0, "{failures} of {} rows failed", failures + table.rows.len());
     Ok(())
+}
+
+fn write_results(rows: &[Row], options: &Options) -> Result<()> {
+    if let Some(path) = &options.json {
+        let lines = rows.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+        output::write(path, &format!("[\n{}\n]\n", lines.join(",\n")))?;
+    }
+    report::summary(rows).iter().try_for_each(|line| options.stdout().line(line))?;
+    if let Some(path) = &options.chart {
+        output::write(path, &format!("{}\n", chart::draw(rows)?))?;
+    }
+    Ok(())
+}
+
+/// Each row's time, by its title.
+fn read_peers(path: &Path) -> Result<HashMap<String, f64>> {
+    let mut times = HashMap::new();
+    for row in rows::read::<Row>(path)? {
+        let (title, path) = (row.title(), path.display());
+        if *times.entry(title.clone()).or_insert(row.us) != row.us {
+            tell(format_args!("warning: {path}: {title} has several times, and the first counts"));
+        }
+    }
+    Ok(times)
 }
 
 /// Times each chosen workload, and returns how many failed.
@@ -86,16 +122,18 @@ fn measure_all(options: &Options, table: &mut Table) -> Result<usize> {
     let mut title = describe(&device);
     let mut cublas = None;
     if is_gpu(&device) && workloads.iter().any(|workload| workload.op == "matmul") {
-        cublas = Cublas::load(&device).inspect_err(|error| eprintln!("No peer: {error:#}")).ok();
+        let loaded = Cublas::load(&device);
+        cublas = loaded.inspect_err(|error| tell(format_args!("No peer: {error:#}"))).ok();
         title.extend(cublas.as_ref().map(|cublas| format!(", beside {cublas}")));
     }
-    writeln!(stdout(), "{title}\n\n{TABLE_HEADER}")?;
+    let out = options.stdout();
+    [&title, ""].into_iter().chain(TABLE_HEADER).try_for_each(|line| out.line(line))?;
 
     let progress = progress_bar(workloads.len())?;
     let rounds = options.rounds.map(|rounds| rounds.get().into());
     let mut failures = 0;
     for workload in &workloads {
-        progress.set_message(workload.to_string());
+        progress.set_message(plain(workload));
         let line = match isolated(|| measure::row(workload, &device, cublas.as_ref(), rounds)) {
             Ok(row) if workload.implicit => table.relate(row).table_line(),
             Ok(row) => {
@@ -103,33 +141,33 @@ fn measure_all(options: &Options, table: &mut Table) -> Result<usize> {
                 table.rows.push_mut(row).table_line()
             }
             Err(error) if workload.implicit => {
-                progress.suspend(|| eprintln!("No ceiling: {error:#}"));
+                progress.suspend(|| tell(format_args!("No ceiling: {error:#}")));
                 progress.inc(1);
                 continue;
             }
             Err(error) => {
                 failures += 1;
-                format!("FAILED {workload}: {error:#}")
+                // An error sets what it quotes as code, in which only a bar is still markup.
+                let cause = format!("{error:#}").replace('|', r"\|");
+                format!("FAILED {}: {cause}", markdown(workload))
             }
         };
-        progress.suspend(|| writeln!(stdout(), "{line}"))?;
+        progress.suspend(|| out.line(line))?;
         progress.inc(1);
     }
     Ok(failures)
 }
 
 fn reload(path: &Path, options: &Options, table: &mut Table) -> Result<()> {
-    let mut rows: Vec<Row> = read_json(path)?;
+    let mut rows: Vec<Row> = rows::read(path)?;
     if options.peers.is_some() {
         rows = rows.into_iter().map(|row| table.relate(row)).collect();
     }
-    rows.retain(|row| {
-        let name = format!("{} {} {}", row.op, row.name, row.dtype);
-        filter::matches(options.filter.as_deref(), &name)
-    });
+    rows.retain(|row| filter::matches(options.filter.as_deref(), &row.title()));
     ensure!(!rows.is_empty(), "there are no rows to report");
-    writeln!(stdout(), "{TABLE_HEADER}")?;
-    rows.iter().try_for_each(|row| writeln!(stdout(), "{}", row.table_line()))?;
+    let mut lines =
+        TABLE_HEADER.map(String::from).into_iter().chain(rows.iter().map(Row::table_line));
+    lines.try_for_each(|line| options.stdout().line(line))?;
     table.rows = rows;
     Ok(())
 }
@@ -140,9 +178,9 @@ fn choose_workloads(options: &Options, on_gpu: bool) -> Result<Vec<Workload>> {
         false => (include_str!("../../workloads/cpu.json"), 512),
     };
     let mut workloads: Vec<Workload> = match (&options.workloads, options.random) {
-        (Some(path), _) => read_json(path)?,
+        (Some(path), _) => rows::read(path)?,
         (_, Some(count)) => workload::random_matmuls(count.into(), largest, options.seed)?,
-        _ => serde_json::from_str(built_in)?,
+        _ => rows::parse(built_in)?,
     };
     let chosen =
         |workload: &Workload| filter::matches(options.filter.as_deref(), &workload.to_string());
@@ -155,7 +193,7 @@ fn choose_workloads(options: &Options, on_gpu: bool) -> Result<Vec<Workload>> {
     ensure!(!workloads.is_empty(), "there are no rows to run");
     for workload in workloads.iter().filter(|workload| workload.family().is_some()) {
         for field in workload.ignored_fields() {
-            eprintln!("warning: {workload}: ignoring the field `{field}`");
+            tell(format_args!("warning: {workload}: ignoring the field `{field}`"));
         }
     }
     Ok(workloads)
@@ -163,7 +201,7 @@ fn choose_workloads(options: &Options, on_gpu: bool) -> Result<Vec<Workload>> {
 
 /// The rows so far, each related to its peer and to the memory ceiling.
 struct Table {
-    peers: Vec<Row>,
+    pytorch_us: HashMap<String, f64>,
     ceiling_gbps: Option<f64>,
     rows: Vec<Row>,
 }
@@ -171,9 +209,7 @@ struct Table {
 impl Table {
     /// Sets `row` beside its peer and the ceiling, or takes the ceiling from it.
     fn relate(&mut self, mut row: Row) -> Row {
-        let same =
-            |peer: &&Row| (&peer.op, &peer.name, &peer.dtype) == (&row.op, &row.name, &row.dtype);
-        let pytorch_us = self.peers.iter().find(same).map(|peer| peer.us);
+        let pytorch_us = self.pytorch_us.get(&row.title()).copied();
         if row.peer_us.is_none() || row.peer.as_deref() == Some(PYTORCH) {
             (row.peer, row.peer_us) = (pytorch_us.map(|_| PYTORCH.into()), pytorch_us);
         }
@@ -195,17 +231,6 @@ impl Table {
 
 fn is_gpu(device: &Device) -> bool {
     device.info().kind == DeviceKind::Cuda
-}
-
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
-    let text =
-        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .with_context(|| format!("{} is not a JSON list of rows", path.display()))
-}
-
-fn write(path: &Path, text: String) -> Result<()> {
-    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
 #[cfg(test)]

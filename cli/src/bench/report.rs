@@ -1,10 +1,13 @@
 //! Results: a row of figures per workload, the table, and the summary.
 
-use std::fmt::Write;
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
+use warpsmith_check::spelling::Kind;
 
+use super::rows::Listed;
 use super::workload::is_memory_bound;
+use crate::console::markdown;
 
 /// The peer of a `stream` row on a GPU.
 pub const DRIVER_COPY: &str = "memcpy";
@@ -39,14 +42,30 @@ pub struct Row {
     pub of_ceiling: Option<f64>,
 }
 
-pub const TABLE_HEADER: &str = "\
-| op             | name               | dtype |        µs | TFLOPS |   GB/s | ceiling | packed µs | peer    |   peer µs | speed-up |
-|----------------|--------------------|-------|----------:|-------:|-------:|--------:|----------:|---------|----------:|---------:|";
+impl Listed for Row {
+    const FIELDS: &[(&str, Kind)] = &[
+        (
+            "us tflops gbps relative_error packed_us peer_us peer_relative_error of_ceiling",
+            Kind::Real,
+        ),
+        ("peer", Kind::Word("cuBLAS memcpy PyTorch")),
+    ];
+}
+
+pub const TABLE_HEADER: [&str; 2] = [
+    "| op             | name               | dtype |        µs | TFLOPS |   GB/s | ceiling | packed µs | peer    |   peer µs | speed-up |",
+    "|----------------|--------------------|-------|----------:|-------:|-------:|--------:|----------:|---------|----------:|---------:|",
+];
 
 impl Row {
+    /// What tells this row from others, and what a filter sees.
+    pub fn title(&self) -> String {
+        format!("{} {} {}", self.op, self.name, self.dtype)
+    }
+
     /// How many times faster than the peer.
     pub fn speedup(&self) -> Option<f64> {
-        self.peer_us.map(|peer_us| peer_us / self.us).filter(|speedup| speedup.is_normal())
+        Some(self.peer_us? / self.us).filter(|&speedup| speedup.is_normal() && speedup > 0.0)
     }
 
     /// The row under [`TABLE_HEADER`].
@@ -56,9 +75,9 @@ impl Row {
         };
         format!(
             "| {:14} | {:18} | {:5} | {:9.1} | {:>6} | {:>6} | {:>7} | {:>9} | {:7} | {:>9} | {:>8} |",
-            self.op,
-            self.name,
-            self.dtype,
+            markdown(&self.op),
+            markdown(&self.name),
+            markdown(&self.dtype),
             self.us,
             cell(
                 (self.tflops > 0.0).then_some(self.tflops),
@@ -68,7 +87,7 @@ impl Row {
             cell(Some(self.gbps), usize::from(self.gbps < 100.0), ""),
             cell(self.of_ceiling.map(|fraction| 100.0 * fraction), 0, "%"),
             cell(self.packed_us, 1, ""),
-            self.peer.as_deref().unwrap_or_default(),
+            markdown(self.peer.as_deref().unwrap_or_default()),
             cell(self.peer_us, 1, ""),
             cell(self.speedup(), 2, "x"),
         )
@@ -84,16 +103,17 @@ pub struct Group<'a> {
 impl<'a> Group<'a> {
     /// The speed-ups over each peer, grouped in order of first appearance.
     pub fn speedups(rows: &'a [Row]) -> Vec<Self> {
-        let mut groups: Vec<Self> = Vec::new();
+        let (mut groups, mut positions) = (Vec::new(), HashMap::new());
         for row in rows.iter().filter(|row| row.op != "stream") {
             let (Some(peer), Some(speedup)) = (&row.peer, row.speedup()) else { continue };
             let dtype =
                 if is_memory_bound(&row.op) { String::new() } else { format!(" {}", row.dtype) };
             let title = format!("{}{dtype} vs {peer}", row.op);
-            match groups.iter_mut().find(|group| group.title == title) {
-                Some(group) => group.figures.push((row, speedup)),
-                None => groups.push(Self { title, figures: vec![(row, speedup)] }),
-            }
+            let position = *positions.entry(title.clone()).or_insert_with(|| {
+                groups.push(Self { title, figures: Vec::new() });
+                groups.len() - 1
+            });
+            groups[position].figures.push((row, speedup));
         }
         groups
     }
@@ -104,25 +124,29 @@ impl<'a> Group<'a> {
     }
 }
 
-/// A table of each group's geometric mean and worst row; empty if there is nothing to compare.
-pub fn summary(rows: &[Row]) -> Result<String, std::fmt::Error> {
+/// The lines of a table of each group's geometric mean and worst row; none if nothing compares.
+pub fn summary(rows: &[Row]) -> Vec<String> {
     let mut groups = Group::speedups(rows);
     groups.push(Group {
         title: "bandwidth vs the ceiling".into(),
         figures: rows.iter().filter_map(|row| Some((row, row.of_ceiling?))).collect(),
     });
-    let mut table = String::new();
+    let mut table = Vec::new();
     for group in &groups {
         let Some((row, worst)) = group.figures.iter().min_by(|a, b| a.1.total_cmp(&b.1)) else {
             continue;
         };
         if table.is_empty() {
-            writeln!(table, "\n| {:32} | rows | geometric mean | {:40} |", "comparison", "worst")?;
-            writeln!(table, "|{:-<34}|-----:|---------------:|{:-<42}|", "", "")?;
+            table.extend([
+                String::new(),
+                format!("| {:32} | rows | geometric mean | {:40} |", "comparison", "worst"),
+                format!("|{:-<34}|-----:|---------------:|{:-<42}|", "", ""),
+            ]);
         }
-        let worst = format!("{worst:.2}x {} {} {}", row.op, row.name, row.dtype);
+        let (title, worst) =
+            (markdown(&group.title), markdown(format!("{worst:.2}x {}", row.title())));
         let (count, mean) = (group.figures.len(), group.geometric_mean());
-        writeln!(table, "| {:32} | {count:4} | {mean:13.2}x | {worst:40} |", group.title)?;
+        table.push(format!("| {title:32} | {count:4} | {mean:13.2}x | {worst:40} |"));
     }
-    Ok(table)
+    table
 }

@@ -11,7 +11,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use warpsmith::DType;
 use warpsmith_check::operations::{Family, SIGNATURES, Signature};
+use warpsmith_check::spelling::Kind;
 use warpsmith_check::{Case, parse_dtype};
+
+use super::rows::Listed;
 
 /// The fields that describe the inputs, for each kind of row.
 const MATMUL_FIELDS: &[&str] = &["batch", "m", "n", "k", "layout"];
@@ -34,6 +37,13 @@ pub struct Workload {
     pub implicit: bool,
     #[serde(flatten)]
     fields: Map<String, Value>,
+}
+
+impl Listed for Workload {
+    const FIELDS: &[(&str, Kind)] = &[
+        ("batch m n k c_in c_out size kernel inputs shape permute rhs", Kind::Whole),
+        ("layout", Kind::Word("nn nt tn tt")),
+    ];
 }
 
 /// A workload, ready to run.
@@ -141,7 +151,7 @@ impl Workload {
             "output_padding" => *value == 0 || *value == json!([0]),
             _ => false,
         };
-        (describes_inputs || is_option) && !is_default && !value.is_null()
+        (describes_inputs || is_option) && !is_default
     }
 
     fn operation(&self) -> &str {
@@ -157,8 +167,8 @@ impl Workload {
     }
 
     fn optional<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let value = self.fields.get(name).filter(|value| !value.is_null());
-        value.map(T::deserialize).transpose().with_context(|| format!("bad field `{name}`"))
+        let value = self.fields.get(name).map(T::deserialize);
+        value.transpose().with_context(|| format!("bad field `{name}`"))
     }
 
     fn field<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
@@ -169,7 +179,8 @@ impl Workload {
         let (m, n, k) = (self.field("m")?, self.field("n")?, self.field("k")?);
         let batch = self.optional("batch")?.unwrap_or(1);
         let layout = self.optional("layout")?.unwrap_or_else(|| String::from("nn"));
-        ensure!(["nn", "nt", "tn", "tt"].contains(&&*layout), "`layout` must be nn, nt, tn or tt");
+        let is_known = ["nn", "nt", "tn", "tt"].contains(&&*layout);
+        ensure!(is_known, "`layout` must be nn, nt, tn or tt, and is `{layout}`");
         for ((name, rows, columns), letter) in
             [("lhs", m, k), ("rhs", k, n)].into_iter().zip(layout.chars())
         {
@@ -273,9 +284,12 @@ fn product(sizes: &[usize]) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use warpsmith_check::Reference;
 
     use super::*;
+    use crate::bench::rows;
 
     /// An f32 row with these fields, whose `shape` is `[3, 5]`.
     fn row(op: &str, mut fields: Value) -> Workload {
@@ -292,11 +306,12 @@ mod tests {
     }
 
     #[test]
-    fn every_field_of_the_built_in_lists_is_understood() {
-        let lists =
-            [include_str!("../../workloads/gpu.json"), include_str!("../../workloads/cpu.json")];
+    fn every_field_of_the_built_in_and_the_released_lists_is_understood() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let lists = ["workloads", "../tests/released/workloads"]
+            .map(|folder| ["gpu.json", "cpu.json"].map(|name| root.join(folder).join(name)));
         for workload in
-            lists.map(|list| serde_json::from_str::<Vec<Workload>>(list).unwrap()).concat()
+            lists.iter().flatten().flat_map(|list| rows::read::<Workload>(list).unwrap())
         {
             assert_eq!(workload.foreign_fields().next(), None, "{workload}");
             assert!(call(&workload).starts_with(workload.operation()), "{}", call(&workload));
