@@ -27,10 +27,8 @@ fn the_simulator_writes_what_an_h100_wrote() {
 
 gpu_test! {
     fn the_simulator_writes_what_this_gpu_writes() {
-        let gpu = backends::cuda();
-        let newest = gpu.info().arch.unwrap();
-        for &arch in Arch::ALL.iter().filter(|&&arch| arch <= newest) {
-            let device = gpu.with_arch(arch).unwrap();
+        for device in backends::cuda_tiers() {
+            let arch = device.info().arch.unwrap();
             for probe in probes().iter().filter(|probe| probe.runs_on(arch)) {
                 probe.check(&device).unwrap_or_else(|error| panic!("{} on {arch}: {error:#}", probe.name));
             }

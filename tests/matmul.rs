@@ -3,12 +3,12 @@
 use approx::assert_relative_eq;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use warpsmith::{Activation, DType, Device, Matmul, Precision, Tensor, bf16, f16};
+use warpsmith::{DType, Device, Matmul, Precision, Tensor, bf16, f16};
 use warpsmith_check::{Case, gpu_test, matrix, on_every_backend};
 
 on_every_backend!(
     random_views_match_the_reference,
-    agrees_with_the_cpu,
+    batches_broadcast_under_a_bias_for_each_row,
     the_scale_applies_to_the_sum,
     a_destination_keeps_what_lies_around_it,
     split_precision_keeps_infinities_and_range,
@@ -124,16 +124,12 @@ fn the_scale_applies_to_the_sum(device: &Device) {
     }
 }
 
-fn agrees_with_the_cpu(device: &Device) {
-    let on = |device: &Device| {
-        let lhs = Tensor::<f16>::randn(device, [3, 1, 40, 72], 1).unwrap();
-        let rhs = Tensor::<f16>::randn(device, [2, 24, 72], 2).unwrap().t().unwrap();
-        let column_bias = Tensor::<f32>::randn(device, [40, 1], 3).unwrap();
-        let linear =
-            Matmul::new(&lhs, &rhs).bias(&column_bias).activation(Activation::LeakyRelu(0.1));
-        linear.output::<f32>().run().unwrap().to_vec().unwrap()
-    };
-    assert_relative_eq!(on(device)[..], on(&Device::cpu())[..], epsilon = 1e-4);
+fn batches_broadcast_under_a_bias_for_each_row(device: &Device) {
+    let case = Case::new("matmul")
+        .random("lhs", DType::F16, [3, 1, 40, 72])
+        .permuted("rhs", DType::F16, [2, 24, 72], [0, 2, 1])
+        .random("bias", DType::F32, [40, 1]);
+    case.arg("activation", "leaky_relu").arg("slope", 0.1).arg("out", "f32").assert_on(device);
 }
 
 fn a_destination_keeps_what_lies_around_it(device: &Device) {
@@ -149,14 +145,13 @@ fn a_destination_keeps_what_lies_around_it(device: &Device) {
         let mut window = whole.narrow(0, 8, 130).unwrap().narrow(1, left, n).unwrap();
         Matmul::new(&lhs, &rhs).run_into(&mut window).unwrap();
 
-        let cpu = Device::cpu();
-        let (lhs, rhs) = (lhs.to_device(&cpu).unwrap(), rhs.to_device(&cpu).unwrap());
-        let product = lhs.matmul(&rhs).unwrap().to_vec().unwrap();
+        let (rows, columns) = (lhs.to_vec().unwrap(), rhs.t().unwrap().to_vec().unwrap());
         let seen = if transposed { out.t().unwrap() } else { out }.to_vec().unwrap();
         for (index, value) in seen.into_iter().enumerate() {
             let (row, column) = ((index / side).wrapping_sub(8), (index % side).wrapping_sub(left));
             if row < 130 && column < n {
-                let expected = product[row * n + column].to_f32();
+                let terms = rows[256 * row..][..256].iter().zip(&columns[256 * column..]);
+                let expected = terms.map(|(a, b)| a.to_f64() * b.to_f64()).sum::<f64>() as f32;
                 assert_relative_eq!(
                     value.to_f32(),
                     expected,

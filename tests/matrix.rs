@@ -1,12 +1,13 @@
-//! Every kernel of every tier runs in the simulator, and is judged by the f64 reference.
+//! Every kernel of every tier runs in the simulator, and the same cases on each tier of a GPU. The
+//! f64 reference judges them.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::{fs, thread};
 
 use warpsmith::Arch;
-use warpsmith_check::backends::small_sim;
-use warpsmith_check::{conformance, matrix};
+use warpsmith_check::backends::{cuda_tiers, small_sim};
+use warpsmith_check::{conformance, gpu_test, matrix};
 use warpsmith_device::sim::launched_kernels;
 
 /// The modules in `ptx/`, as `<kernel>.<tier>`.
@@ -43,4 +44,18 @@ fn the_matrix_is_right_and_launches_every_shipped_kernel() {
     assert!(untested.is_empty(), "no case in check/src/matrix launches {untested:#?}");
     let unshipped: Vec<_> = launched.difference(&shipped).collect();
     assert!(unshipped.is_empty(), "ptx/ lacks {unshipped:#?}");
+}
+
+gpu_test! {
+    fn the_matrix_is_right_on_every_tier_of_this_gpu() {
+        let mut failures = Vec::new();
+        for device in cuda_tiers() {
+            for case in matrix::for_device(&device) {
+                if let Err(error) = case.verify(&device) {
+                    failures.push(format!("{:?} {case:?}: {error:#}", device.info().arch));
+                }
+            }
+        }
+        assert!(failures.is_empty(), "{}", failures.join("\n"));
+    }
 }

@@ -1,8 +1,9 @@
 //! The table of `docs/operations.md` is true, and complete.
 
+use std::any::type_name_of_val;
 use std::collections::BTreeSet;
 
-use warpsmith::{DType, Device};
+use warpsmith::{Conv1d, ConvTranspose, DType, Device, Tensor};
 use warpsmith_check::operations::{Family, SIGNATURES, Signature};
 use warpsmith_check::{Case, FLOATS, json, on_every_backend};
 
@@ -44,22 +45,61 @@ fn every_operation_is_listed() {
     assert_eq!(listed, SIGNATURES.iter().flat_map(|signature| signature.ops.split(' ')).collect());
 }
 
-fn every_cell_is_true(device: &Device) {
-    let (table, heading) = (table(), device.info().arch.map_or("CPU", |arch| arch.name()));
+/// The operations whose cell under `heading` is `types`.
+fn taking(types: &str, heading: &str) -> BTreeSet<&'static str> {
+    let table = table();
     let column = table[0].iter().position(|&cell| cell == heading).unwrap();
-    for row in &table[1..] {
-        for op in operations(row[0]) {
-            FLOATS.into_iter().for_each(|dtype| small_case(op, dtype).assert_on(device));
-            for case in [DType::I32, DType::I64].map(|dtype| small_case(op, dtype)) {
-                match row[column] {
-                    "all" => case.assert_on(device),
-                    // The library call would not compile, so it is the runner that refuses.
-                    "floats" => case.refused("not a float").assert_on(device),
-                    other => panic!("unknown cell `{other}`"),
-                }
-            }
+    assert!(table[1..].iter().all(|row| ["all", "floats"].contains(&row[column])));
+    table.iter().filter(|row| row[column] == types).flat_map(|row| operations(row[0])).collect()
+}
+
+fn the_listed_types_work(device: &Device) {
+    let heading = device.info().arch.map_or("CPU", |arch| arch.name());
+    let all = [&FLOATS[..], &[DType::I32, DType::I64]].concat();
+    for (cell, dtypes) in [("floats", &FLOATS[..]), ("all", &all)] {
+        for op in taking(cell, heading) {
+            dtypes.iter().for_each(|&dtype| small_case(op, dtype).assert_on(device));
         }
     }
 }
 
-on_every_backend!(every_cell_is_true);
+on_every_backend!(the_listed_types_work);
+
+/// Whether `$Type::<$T>::$function` does not exist. A type's own function wins over a trait's, so
+/// this one is found only if the bounds on the library's keep `$T` out.
+macro_rules! lacks {
+    ($Type:ident<$T:ty>::$function:ident) => {{
+        #[allow(dead_code, reason = "it is unused where the library has the function")]
+        trait StandIn {
+            fn $function() {}
+        }
+        impl<T> StandIn for T {}
+        type_name_of_val(&$Type::<$T>::$function).contains("StandIn")
+    }};
+}
+
+/// The operations that neither integer type has, among the methods of these names and the others.
+macro_rules! lacked_by_integers {
+    ($($method:ident)+; $($op:ident by $Type:ident::$function:ident),+) => {
+        lacked_by_integers!($($method by Tensor::$method,)+ $($op by $Type::$function),+)
+    };
+    ($($op:ident by $Type:ident::$function:ident),+) => {
+        [$((stringify!($op), lacks!($Type<i32>::$function) && lacks!($Type<i64>::$function))),+]
+            .into_iter()
+            .filter_map(|(op, lacked)| lacked.then_some(op))
+    };
+}
+
+#[test]
+fn the_types_left_out_do_not_compile() {
+    assert!(!lacks!(Tensor<f32>::exp) && !lacks!(Tensor<i32>::contiguous));
+    let lacked = lacked_by_integers!(
+        neg abs sqr sqrt recip scale clamp exp log sin cos tanh sigmoid relu leaky_relu gelu
+        gelu_tanh silu snake add sub mul div maximum minimum cast sum mean max min argmax argmin
+        softmax rms_norm layer_norm matmul;
+        fused by Tensor::as_input, conv1d by Conv1d::new, conv_transpose by ConvTranspose::new
+    );
+    // A free function has no stand-in: `all_reduce` has a doctest that must not compile.
+    let lacked: BTreeSet<_> = lacked.chain(["all_reduce"]).collect();
+    table()[0][1..].iter().for_each(|heading| assert_eq!(taking("floats", heading), lacked));
+}

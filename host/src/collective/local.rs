@@ -23,6 +23,14 @@ use crate::{Error, Result, Tensor};
 /// # Ok::<(), warpsmith::Error>(())
 /// ```
 ///
+/// Integers cannot be summed:
+///
+/// ```compile_fail,E0277
+/// fn sum(ranks: &mut [warpsmith::Tensor<i32>]) -> warpsmith::Result<()> {
+///     warpsmith::all_reduce(ranks)
+/// }
+/// ```
+///
 /// # Errors
 /// If the shapes differ or memory runs out. No tensor is changed then.
 pub fn all_reduce<T: Float>(ranks: &mut [Tensor<T>]) -> Result<()> {
