@@ -6,9 +6,7 @@ which `warpsmith bench` runs itself, unless --matmul is given.
 
 import argparse
 import itertools
-import json
 import math
-import re
 import statistics
 import sys
 from collections.abc import Callable
@@ -17,9 +15,9 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from rows import TITLE, Row, chosen, read_rows, say, write_rows
 from torch import Tensor
 
-Row = dict[str, Any]
 Call = Callable[[], Tensor]
 
 WORKLOADS = Path(__file__).resolve().parent.parent / "cli/workloads/gpu.json"
@@ -207,20 +205,8 @@ def measure(row: Row) -> Row:
         graph.capture_end()
     rounds = max(5, min(15, int(TOTAL_MS / call_ms / count)))
     us = 1000 * statistics.median(laps_ms(graph.replay, rounds)) / count
-    names = {key: row[key] for key in ("op", "name", "dtype")}
+    names = {key: row[key] for key in TITLE}
     return {**names, "us": round(us, 2), "gbps": round(total_bytes / us / 1000)}
-
-
-def chosen(row: Row, pattern: str) -> bool:
-    """The filter of `warpsmith bench`: commas separate alternatives, and words start words."""
-    title = f"{row['op']} {row['name']} {row['dtype']}"
-    alternatives = [words.split() for words in pattern.split(",") if words.strip()] or [[]]
-    return any(
-        all(
-            re.search(r"(?<![^\W_])" * word[0].isalnum() + re.escape(word), title) for word in words
-        )
-        for words in alternatives
-    )
 
 
 def main() -> None:
@@ -230,6 +216,13 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="where to write the results")
     parser.add_argument("--matmul", action="store_true", help="time the matmul rows too")
     args = parser.parse_args()
+    if args.json:
+        if args.json.resolve() == args.workloads.resolve():
+            parser.error("--json would overwrite the workloads")
+        try:
+            write_rows(args.json, [])
+        except OSError as error:
+            parser.error(f"--json cannot be written: {args.json}: {error.strerror or error}")
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
@@ -237,22 +230,22 @@ def main() -> None:
     torch._dynamo.config.recompile_limit = 1000
     torch.cuda.set_stream(torch.cuda.Stream())
 
-    rows = json.loads(args.workloads.read_bytes())
+    rows = read_rows(args.workloads, MEANINGFUL_FIELDS)
     rows = [
         row for row in rows if chosen(row, args.filter) and (args.matmul or row["op"] != "matmul")
     ]
-    print(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
+    say(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
     results = []
     for row in rows:
         try:
             results.append(measure(row))
         except (RuntimeError, AttributeError, LookupError, TypeError) as error:
-            print(f"FAILED {row['op']} {row['name']} {row['dtype']}: {error!r}")
+            say(f"FAILED {row['op']} {row['name']} {row['dtype']}: {error!r}")
             continue
-        print("{op:14} {name:18} {dtype:5} {us:9.1f} us {gbps:6} GB/s".format(**results[-1]))
+        say("{op:14} {name:18} {dtype:5} {us:9.1f} us {gbps:6} GB/s".format(**results[-1]))
         # After every row, so that an interrupted run keeps what it measured.
         if args.json:
-            args.json.write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
+            write_rows(args.json, results)
     sys.exit(len(results) < len(rows) or not rows)
 
 
