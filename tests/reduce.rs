@@ -16,6 +16,9 @@ on_every_backend!(
     first_nan_or_tie_wins_across_pieces,
     softmax_survives_extremes,
     norms_survive_extremes,
+    layer_norm_of_a_constant_line_is_zero,
+    layer_norm_resolves_lines_that_hardly_vary,
+    a_mean_of_finite_values_is_finite,
     large_norms_of_odd_rows_copy_their_tables,
     transposed_tiles_meet_at_every_alignment,
     degenerate_shapes_work,
@@ -177,11 +180,55 @@ fn norms_survive_extremes(device: &Device) {
         Case::new(op).input("x", Array::new(F32, &[30_000], steps)).assert_on(device);
         Case::new(op).values("x", F32, [2, 2], &[1.0, NAN, 1.0, 2.0]).assert_on(device);
     }
-    for len in [3, 1_000, 70_001, 208_019, 231_022] {
-        let masked = Tensor::full(device, [len], f32::MIN).unwrap();
-        let y = warpsmith::Norm::layer(&masked).run().unwrap().to_vec().unwrap();
-        assert!(y.iter().all(|y| y.abs() <= 1.001), "a constant line of {len} gives {}", y[0]);
+}
+
+fn layer_norm_of_a_constant_line_is_zero(device: &Device) -> Result<()> {
+    for len in [3, 768, 1_001, 70_001, 231_022] {
+        for value in [4321.7, -98765.43, f32::MIN, 1e-36] {
+            let y = Norm::layer(&Tensor::full(device, [len], value)?).run()?.to_vec()?;
+            assert!(y.iter().all(|&y| y == 0.0), "{len} times {value} gives {}", y[0]);
+        }
     }
+    let columns = Tensor::full(device, [1_001, 5], bf16::from_f32(-98765.43))?;
+    assert_eq!(Norm::layer(&columns).axis(0).run()?.abs()?.max([])?.item()?, bf16::ZERO);
+    Ok(())
+}
+
+/// The mean lies between two neighbouring f32, or the element that sums start from is far from it.
+fn layer_norm_resolves_lines_that_hardly_vary(device: &Device) {
+    let base = 4321.7f32;
+    for len in [2, 768, 30_001, 240_000] {
+        for (odd_one, value) in [(len / 2, base.next_up()), (0, base.next_down()), (0, 1e7)] {
+            let x = (0..len).map(|i| f64::from(if i == odd_one { value } else { base }));
+            let case = Case::new("layer_norm").input("x", Array::new(F32, &[len], x));
+            case.arg("eps", 1e-12).assert_on(device);
+        }
+    }
+}
+
+fn a_mean_of_finite_values_is_finite(device: &Device) -> Result<()> {
+    let huge = 2f32.powi(127);
+    assert_eq!(Tensor::full(device, [4], huge)?.mean([])?.item()?, huge);
+    let shapes: [(&[usize], &[isize]); 5] = [
+        (&[3], &[0]),
+        (&[200_003], &[0]),
+        (&[3_000, 9], &[0]),
+        (&[37, 2, 41], &[0, 2]),
+        (&[3, 2, 5, 2, 3], &[0, 2, 4]),
+    ];
+    for (shape, axes) in shapes {
+        let len = shape.iter().product();
+        let check = |dtype, value: &dyn Fn(usize) -> f64| {
+            let x = Array::new(dtype, shape, (0..len).map(value));
+            Case::new("mean").input("x", x).arg("axes", axes).assert_on(device);
+        };
+        check(F32, &|_| f32::MAX.into());
+        check(BF16, &|_| bf16::MIN.into());
+        check(F32, &|i| if 3 * i < len { -3e38 } else { 2e38 });
+        check(F32, &|i| if i + 1 == len { -INF } else { 3e38 });
+        check(F32, &|i| f32::from_bits(1 + i as u32 % 7).into());
+    }
+    Ok(())
 }
 
 fn large_norms_of_odd_rows_copy_their_tables(device: &Device) {

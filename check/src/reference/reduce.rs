@@ -128,15 +128,18 @@ pub fn norm(case: &Case) -> Result<Reference> {
     let (weight, bias) = (parameter("weight")?, parameter("bias")?);
     let (centred, eps) = (case.op() == "layer_norm", case.number("eps", 1e-5)?);
     let statistics = Rows::new(&x, &[axis])?.statistics(move |rows, row| {
-        let centre = if centred { rows.mean(row, |x| x) } else { 0.0 };
-        let deviation = (rows.mean(row, |x| (x - centre).powi(2)) + eps).sqrt();
-        (centre, deviation, rows.mean(row, f64::abs))
+        // In two parts, for even f64 rounds the mean of a long row that hardly varies.
+        let first = if centred { rows.element(row)(0) } else { 0.0 };
+        let rest = if centred { rows.mean(row, |x| x - first) } else { 0.0 };
+        let deviation = (rows.mean(row, |x| (x - first - rest).powi(2)) + eps).sqrt();
+        (first, rest, deviation, rows.mean(row, |x| (x - first - rest).abs()))
     });
     Reference::rounded(case.output_dtype()?, x.shape.clone(), move |i| {
-        let (centre, deviation, magnitude) = statistics(i);
+        let (first, rest, deviation, spread) = statistics(i);
+        let distance = x.at(i) - first - rest;
         let gain = weight.as_ref().map_or(1.0, |weight| weight.at(i)) / deviation;
         let bias = bias.as_ref().map_or(0.0, |bias| bias.at(i));
-        let mass = (x.at(i).abs() + magnitude) * gain.abs() + bias.abs();
-        Estimate { value: (x.at(i) - centre) * gain + bias, slack: mass * pow2(-20) }
+        let mass = (distance.abs() + spread) * gain.abs() + bias.abs();
+        Estimate { value: distance * gain + bias, slack: mass * pow2(-20) }
     })
 }

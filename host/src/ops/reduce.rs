@@ -122,14 +122,14 @@ impl<'a, T: Float> Reduction<'a, T> {
         if self.x.is_empty() {
             return Tensor::zeros(self.x.device(), &self.shape);
         }
-        self.values(Fold::Sum, 1.0)
+        self.values(Fold::Sum, None)
     }
 
     fn mean(&self) -> Result<Tensor<T>> {
         if self.x.is_empty() {
             return Tensor::full(self.x.device(), &self.shape, T::from_f32(f32::NAN));
         }
-        self.values(Fold::Sum, self.terms() as f32)
+        self.values(Fold::Sum, Some(self.terms() as f32))
     }
 
     fn extreme(&self, fold: Fold) -> Result<Tensor<T>> {
@@ -137,7 +137,7 @@ impl<'a, T: Float> Reduction<'a, T> {
         if self.x.is_empty() {
             return Tensor::zeros(self.x.device(), &self.shape);
         }
-        self.values(fold, 1.0)
+        self.values(fold, None)
     }
 
     fn position(&self, fold: Fold) -> Result<Tensor<i64>> {
@@ -145,11 +145,11 @@ impl<'a, T: Float> Reduction<'a, T> {
         if self.x.is_empty() {
             return Tensor::zeros(self.x.device(), &self.shape);
         }
-        let indices = self.run(Goal { fold, divisor: 1.0, indexed: true })?.indices;
+        let indices = self.run(Goal { fold, divisor: None, indexed: true })?.indices;
         self.arrange(indices.expect("the goal asked for indices"))
     }
 
-    fn values(&self, fold: Fold, divisor: f32) -> Result<Tensor<T>> {
+    fn values(&self, fold: Fold, divisor: Option<f32>) -> Result<Tensor<T>> {
         self.arrange(self.run(Goal { fold, divisor, indexed: false })?.values)
     }
 
@@ -209,8 +209,10 @@ fn finish<T: Float, U: Float>(
     match passes {
         [last] => run_pass(input, last, goal),
         _ => {
-            let partial = run_pass(input, &passes[0], Goal { divisor: 1.0, ..goal })?;
-            finish::<f32, U>(&partial, &passes[1..], goal)
+            let share = goal.divisor.map(|_| passes[0].mean_divisor);
+            let rest = goal.divisor.map(|divisor| divisor / passes[0].mean_divisor);
+            let partial = run_pass(input, &passes[0], Goal { divisor: share, ..goal })?;
+            finish::<f32, U>(&partial, &passes[1..], Goal { divisor: rest, ..goal })
         }
     }
 }

@@ -23,6 +23,9 @@ pub(crate) struct Pass {
     /// None on the CPU.
     pub tiles: Option<Tiles>,
     pub pieces: usize,
+    /// What a mean divides the pieces' sums by, unless this pass is the last: a power of two, so
+    /// nothing is rounded, and the least that keeps them in the range of the elements.
+    pub mean_divisor: f32,
 }
 
 /// A non-empty view at offset 0, a bit for each axis that is reduced, and where it all is.
@@ -42,12 +45,21 @@ pub(crate) fn plan(
 
 fn passes(&(layout, reduced, mut placement, gpu): &Problem) -> Vec<Pass> {
     let (mut passes, mut left) = (Vec::new(), Some(Remainder::new(&layout, reduced)));
+    // The most elements behind one value so far.
+    let mut terms = 1u128;
     while let Some(remainder) = left {
         let lines = remainder.lines();
         let tiles = gpu.map(|gpu| tiles(&lines, placement, &gpu));
         let pieces =
             tiles.as_ref().map_or_else(|| cpu_pieces::pieces(&lines), |tiles| tiles.pieces);
-        passes.push(Pass { lines, tiles, pieces });
+        let piece_len = tiles.as_ref().map_or_else(
+            || cpu_pieces::piece_len(&lines),
+            |tiles| lines.along.len.min(tiles.tiling.along.tile as usize),
+        );
+        let divided = terms.next_power_of_two();
+        terms *= piece_len as u128;
+        let mean_divisor = (terms.next_power_of_two() / divided) as f32;
+        passes.push(Pass { lines, tiles, pieces, mean_divisor });
         (left, placement) = (remainder.after(pieces), Placement::at::<f32>(0));
     }
     passes

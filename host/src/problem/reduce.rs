@@ -14,8 +14,8 @@ pub(crate) enum Fold {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Goal {
     pub fold: Fold,
-    /// Divides each result.
-    pub divisor: f32,
+    /// Divides each sum, which then cannot overflow on the way.
+    pub divisor: Option<f32>,
     /// Whether the position of each result is wanted too.
     pub indexed: bool,
 }

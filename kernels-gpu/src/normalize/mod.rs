@@ -3,13 +3,14 @@
 //! A line is read once if it fits in a block ([`lines`]) or in a cluster ([`clustered`]). A longer
 //! one is read twice, by two [`Phase`]s of [`lines`], with [`merge`] between them.
 
+mod moments;
 mod norm;
 mod softmax;
 
 pub use norm::Norm;
 pub use softmax::Softmax;
 
-use warpsmith_device::{Float, Global, Shared, bf16, cluster, f16, grid, kernel, thread};
+use warpsmith_device::{Float, Global, Shared, bf16, cluster, f16, grid, kernel, thread, warp};
 
 use crate::staged::{BLOCKS, Cut, Line, Patch, Source, THREADS, Team, Teams, Tile, Tiling};
 
@@ -65,21 +66,38 @@ pub struct Pieces<'a, Load> {
 }
 
 impl<Load: Fn(u32) -> Summary> Pieces<'_, Load> {
-    /// Combines `map(summary, length)` over all the pieces.
+    /// The first summary, or zeros if there is none.
     #[inline(always)]
-    fn reduce<const N: usize>(
+    fn front(&self) -> Summary {
+        if self.count == 0 { Summary::default() } else { (self.load)(0) }
+    }
+
+    /// Combines `map(summary, length)` over this thread's pieces.
+    #[inline(always)]
+    fn fold<A>(
         &self,
-        mut total: [f32; N],
-        map: impl Fn(Summary, f32) -> [f32; N],
-        combine: impl Fn([f32; N], [f32; N]) -> [f32; N],
-    ) -> [f32; N] {
+        mut total: A,
+        map: impl Fn(Summary, f32) -> A,
+        combine: impl Fn(A, A) -> A,
+    ) -> A {
         let mut piece = self.team.member;
         while piece < self.count {
             let len = self.cut.extent(piece).len as f32;
             total = combine(total, map((self.load)(piece), len));
             piece += self.team.size;
         }
-        self.team.reduce(total, combine)
+        total
+    }
+
+    /// As [`fold`](Self::fold), over all the pieces.
+    #[inline(always)]
+    fn reduce<const N: usize>(
+        &self,
+        identity: [f32; N],
+        map: impl Fn(Summary, f32) -> [f32; N],
+        combine: impl Fn([f32; N], [f32; N]) -> [f32; N],
+    ) -> [f32; N] {
+        self.team.reduce(self.fold(identity, map, &combine), &combine)
     }
 }
 
@@ -243,7 +261,8 @@ pub fn merge<Op: Normalizer>(p: &MergeParams) {
     let first = p.summaries.add(line * u64::from(count));
     let load = |piece: u32| first.add(piece).load();
     let summary = Op::merge(&Pieces { load, count, cut: &p.cut, team }, &p.options);
-    // Only member 0 has read the first piece.
+    // Every member may have read the first piece. A team of several warps has met since.
+    warp::sync();
     if (team.member == 0) & (count != 0) {
         first.store(summary);
     }

@@ -1,76 +1,40 @@
 //! `(x - mean) / sqrt(variance + eps) * weight + bias`, where an RMS norm takes the mean as 0.
+//!
+//! One f32 cannot hold the mean of a line that hardly varies. So the mean is a *centre*, about the
+//! nearest f32, plus the mean distance from that centre.
 
 use warpsmith_device::math::{fma, recip_approx, rsqrt_approx};
 use warpsmith_device::{DType, Float, bf16, f16};
 
+use super::moments::{MASKING_EPS, Moments};
 use super::{Affine, Normalizer, Options, Pieces, Summary};
 use crate::staged::Line;
+use crate::staged::range::{SHRINK, regrown};
 
-/// Layer norm and RMS norm. The summary is the mean, and the sum of the squares about it.
+/// Layer norm and RMS norm. The summary is the centre, and the [`Moments`] about it.
 pub struct Norm;
 
-/// A sum of squared distances, and the power of two that each distance was first multiplied by.
-type Squares = [f32; 2];
-
-const fn power_of_two(exponent: i32) -> f32 {
-    f32::from_bits(((127 + exponent) as u32) << 23)
-}
-
-/// Keeps the sum of a tile's line, of at most 2^16 elements, from overflowing.
-const SHRINK: f32 = power_of_two(-16);
-
-/// The scales for distances whose squares would overflow, and for those that would vanish.
-const DOWN: f32 = power_of_two(-80);
-const UP: f32 = power_of_two(84);
-
-/// `value * factor`, for a mean of finite values that only its rounding could make infinite.
+/// The mean, to the nearest f32. Summing distances from an element leaves no error of the size of
+/// the elements, and none at all in a constant line.
 #[inline(always)]
-fn grown(value: f32, factor: f32) -> f32 {
-    if value.is_finite() { (value * factor).clamp(f32::MIN, f32::MAX) } else { value }
-}
-
-/// Beside an `eps` from here on, tiny values do not count.
-const MASKING_EPS: f32 = power_of_two(-60);
-
-#[inline(always)]
-fn mean<T: Float>(line: &Line<T>, options: &Options) -> f32 {
-    let add = |a, b| a + b;
-    let shrunk = line.team.reduce_one(line.fold(0.0, |sum, x| fma(x, SHRINK, sum), add), add);
-    let mean = grown(shrunk / line.len as f32, 1.0 / SHRINK);
+fn centre<T: Float>(line: &Line<T>, options: &Options) -> f32 {
+    let (origin, add) = (line.front(), |a, b| a + b);
+    let mean_distance = |scale: f32| {
+        let mine = line.fold(0.0, |sum, x| sum + distance(x, origin, scale), add);
+        line.team.reduce_one(mine, add) * recip_approx(line.len as f32)
+    };
+    let centre = regrown(origin, mean_distance(SHRINK), 1.0 / SHRINK);
     if options.eps >= MASKING_EPS {
-        return mean;
+        return centre;
     }
     // Shrinking has rounded any tiny values.
-    let plain = line.team.reduce_one(line.fold(0.0, add, add), add);
-    if plain.is_finite() { plain / line.len as f32 } else { mean }
-}
-
-/// Evaluates `sum(scale)` in a scale that keeps it well inside the range of f32: nearly always 1.
-#[inline(always)]
-fn squares(mean: f32, options: &Options, sum: impl Fn(f32) -> f32) -> Squares {
-    // Beside a larger mean, tiny squares are 0.
-    let tiny_counts = (options.eps < MASKING_EPS) & (mean.abs() < power_of_two(-10));
-    let mut scale = 1.0;
-    loop {
-        match sum(scale) {
-            sum if (scale == 1.0) & (sum > power_of_two(90)) => scale = DOWN,
-            sum if (scale == 1.0) & (sum < power_of_two(-84)) & tiny_counts => scale = UP,
-            sum => return [sum, scale],
-        }
-    }
-}
-
-/// Adds in the smaller of the two scales.
-#[inline(always)]
-fn add_squares(a: Squares, b: Squares) -> Squares {
-    let ([large, scale], [small, other_scale]) = if a[1] < b[1] { (a, b) } else { (b, a) };
-    let ratio = scale * recip_approx(other_scale);
-    [fma(small * ratio, ratio, large), scale]
+    let exact = origin + mean_distance(1.0);
+    if exact.is_finite() { exact } else { centre }
 }
 
 #[inline(always)]
-fn distance(x: f32, mean: f32, scale: f32) -> f32 {
-    fma(x, scale, -mean * scale)
+fn distance(x: f32, centre: f32, scale: f32) -> f32 {
+    fma(x, scale, -centre * scale)
 }
 
 /// `T::from_f32(1.0)`, which the compiler cannot fold.
@@ -86,51 +50,61 @@ fn one<T: Float>() -> T {
 impl Normalizer for Norm {
     #[inline(always)]
     fn summarize<T: Float>(line: &Line<T>, options: &Options) -> Summary {
-        let add = |a, b| a + b;
-        let mean = if options.centered { mean(line, options) } else { 0.0 };
-        let mine = squares(mean, options, |scale| {
-            let distance = |x| distance(x, mean, scale);
-            line.fold(0.0, |sum, x| fma(distance(x), distance(x), sum), add)
+        let centre = if options.centered { centre(line, options) } else { 0.0 };
+        let mine = Moments::in_range(centre, options, |scale| {
+            let absorb = |[sum, squares]: [f32; 2], x| {
+                let distance = distance(x, centre, scale);
+                [sum + distance, fma(distance, distance, squares)]
+            };
+            line.fold([0.0; 2], absorb, |a, b| [a[0] + b[0], a[1] + b[1]])
         });
-        let [sum, scale] = line.team.reduce(mine, add_squares);
-        [mean, sum, scale, 0.0]
+        mine.pooled(&line.team, options).about(centre)
     }
 
     #[inline(always)]
     fn merge(pieces: &Pieces<'_, impl Fn(u32) -> Summary>, options: &Options) -> Summary {
-        // The rounded shares of the whole could add up to more than 1.
-        let share = 0.5 / pieces.cut.len as f32;
-        let [half_mean] =
-            pieces.reduce([0.0], |[mean, ..], len| [mean * (len * share)], |[a], [b]| [a + b]);
-        let mean = grown(half_mean, 2.0);
-        let about_the_mean = |[own_mean, sum, scale, _]: Summary, len: f32| {
-            let distance = |scale| distance(own_mean, mean, scale);
-            add_squares(
-                [sum, scale],
-                squares(mean, options, |scale| distance(scale) * distance(scale) * len),
-            )
+        // A quarter: a distance can be twice the largest f32, and the rounded shares of the whole
+        // could add up to more than 1.
+        let (origin, share) = (pieces.front()[0], recip_approx(pieces.cut.len as f32));
+        let pull = |[own, ..]: Summary, len| [distance(own, origin, 0.25) * (len * share)];
+        let [quarter] = pieces.reduce([0.0], pull, |[a], [b]| [a + b]);
+        let centre = regrown(origin, quarter, 4.0);
+
+        let recentred = |[own, sum, squares, scale]: Summary, len: f32| {
+            let shift = |scale| distance(own, centre, scale);
+            let shifts = Moments::in_range(centre, options, |scale| {
+                [shift(scale) * len, shift(scale) * shift(scale) * len]
+            });
+            let own = Moments { sum, squares, scale }.in_scale(scale.min(shifts.scale));
+            // Σ(d + shift)² = Σd² + 2 shift Σd + Σshift²
+            let cross_term = 2.0 * shift(own.scale) * own.sum;
+            Moments { squares: own.squares + cross_term, ..own }.plus(shifts)
         };
-        let [sum, scale] = pieces.reduce([0.0, UP], about_the_mean, add_squares);
-        [mean, sum, scale, 0.0]
+        let mine = pieces.fold(Moments::NONE, recentred, Moments::plus);
+        mine.pooled(&pieces.team, options).about(centre)
     }
 
     #[inline(always)]
     fn apply<T: Float>(
         line: &Line<T>,
-        summary: Summary,
+        [centre, sum, squares, scale]: Summary,
         len: f32,
         affine: Affine<T>,
         options: &Options,
     ) {
-        let [mean, sum, scale, _] = summary;
-        let variance = fma(sum, recip_approx(len), options.eps * scale * scale);
+        let share = recip_approx(len);
+        let excess = sum * share;
+        let variance = fma(fma(-excess, sum, squares), share, options.eps * scale * scale);
         // The instruction would take a subnormal `eps` for 0, and make NaN of a constant line.
         let subnormal = (variance > 0.0) & (variance < f32::MIN_POSITIVE);
         let gain = rsqrt_approx(if subnormal { f32::MIN_POSITIVE } else { variance });
+        let correction = -excess * gain;
         line.update(
             [(affine.weight, one()), (affine.bias, T::zeroed())],
             affine.pitch,
-            |x, [weight, bias]| fma(distance(x, mean, scale) * gain, weight, bias),
+            |x, [weight, bias]| {
+                fma(fma(distance(x, centre, scale), gain, correction), weight, bias)
+            },
         );
     }
 }

@@ -1,8 +1,9 @@
 //! One pass of a reduction: a value for each piece of each line.
 
-use warpsmith_device::math::{max_nan, min_nan};
+use warpsmith_device::math::{fma, max_nan, min_nan};
 use warpsmith_device::{DType, Float, Global, bf16, f16, grid, kernel, thread};
 
+use crate::staged::range::{SHRINK, regrown};
 use crate::staged::{BLOCKS, Line, Source, THREADS, Tile, Tiling};
 
 /// An associative and commutative operation.
@@ -50,7 +51,7 @@ pub struct Results {
     pub values: Global<u8>,
     /// f32 except in the last pass.
     pub dtype: DType,
-    /// Each value is divided by this before it is rounded.
+    /// Each sum is divided by this, without overflowing first, before it is rounded; 0 for none.
     pub divisor: f32,
     /// The index at which each value first occurs; null if it is not wanted.
     pub indices: Global<i64>,
@@ -88,7 +89,10 @@ pub fn pass<T: Float, Op: Reducer>(p: &Params<T>) {
             }
             mine = next;
         });
-        let value = line.team.reduce_one(mine, Op::combine);
+        let value = match Op::SELECTS || results.divisor == 0.0 {
+            true => line.team.reduce_one(mine, Op::combine),
+            false => divided_sum(&line, mine, results.divisor),
+        };
 
         let (slot, writes) =
             (first_slot + u64::from(number), (line.team.member == 0) & (line.len != 0));
@@ -102,6 +106,19 @@ pub fn pass<T: Float, Op: Reducer>(p: &Params<T>) {
             store::<T>(results, slot, value);
         }
     });
+}
+
+/// The sum of `line` over `divisor`, of which this thread has summed `mine`. A shrunk sum goes along
+/// in case that overflows; alone it would round tiny values.
+#[inline(always)]
+fn divided_sum<T: Float>(line: &Line<T>, mine: f32, divisor: f32) -> f32 {
+    let shrunk = match mine.is_finite() {
+        true => mine * SHRINK,
+        false => line.fold(0.0, |sum, x| fma(x, SHRINK, sum), Sum::combine),
+    };
+    let [plain, shrunk] = line.team.reduce([mine, shrunk], |a, b| [a[0] + b[0], a[1] + b[1]]);
+    let mean = plain / divisor;
+    if mean.is_finite() { mean } else { regrown(0.0, shrunk / divisor, 1.0 / SHRINK) }
 }
 
 /// Where element `index` of the tile's line `number` was in the line of the first pass.
@@ -129,12 +146,7 @@ fn find<T: Float>(line: &Line<T>, value: f32, mine: f32, group: u32) -> u32 {
 
 /// An input of f32 may be the partial results for any type; others have only their own.
 #[inline(always)]
-fn store<T: Float>(results: &Results, slot: u64, mut value: f32) {
-    if results.divisor != 1.0 {
-        // Keeps the compiler from dividing first and choosing afterwards.
-        core::hint::cold_path();
-        value /= results.divisor;
-    }
+fn store<T: Float>(results: &Results, slot: u64, value: f32) {
     let is = |dtype| (T::DTYPE == dtype || T::DTYPE == DType::F32) && results.dtype == dtype;
     if is(DType::F16) {
         results.values.cast::<f16>().add(slot).store(Float::from_f32(value));

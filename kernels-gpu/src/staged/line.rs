@@ -29,15 +29,21 @@ pub struct Line<T> {
 }
 
 impl<T: Float> Line<T> {
+    /// The first element, or 0 if there is none.
+    #[inline(always)]
+    pub fn front(&self) -> f32 {
+        if self.len == 0 { 0.0 } else { self.load(0) }
+    }
+
     /// Folds this thread's elements: `absorb` runs over each group from `identity`, and `combine`
     /// joins the groups, which keeps every chain of roundings short.
     #[inline(always)]
-    pub fn fold(
+    pub fn fold<A: Copy>(
         &self,
-        identity: f32,
-        absorb: impl Fn(f32, f32) -> f32,
-        combine: impl Fn(f32, f32) -> f32,
-    ) -> f32 {
+        identity: A,
+        absorb: impl Fn(A, f32) -> A,
+        combine: impl Fn(A, A) -> A,
+    ) -> A {
         let mut total = identity;
         self.for_each_group(identity, absorb, |part, _| total = combine(total, part));
         total
@@ -46,11 +52,11 @@ impl<T: Float> Line<T> {
     /// Runs `absorb` over each of this thread's groups from `identity`, and visits the results in
     /// order, each with the index of its group's first element.
     #[inline(always)]
-    pub fn for_each_group(
+    pub fn for_each_group<A: Copy>(
         &self,
-        identity: f32,
-        absorb: impl Fn(f32, f32) -> f32,
-        mut visit: impl FnMut(f32, u32),
+        identity: A,
+        absorb: impl Fn(A, f32) -> A,
+        mut visit: impl FnMut(A, u32),
     ) {
         let Team { member, size, .. } = self.team;
         let absorb_four =

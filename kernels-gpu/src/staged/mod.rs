@@ -10,6 +10,7 @@
 
 mod line;
 mod patch;
+pub mod range;
 mod team;
 mod tiling;
 

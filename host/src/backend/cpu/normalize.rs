@@ -65,8 +65,13 @@ impl Rows<'_> {
         buffers: &mut Buffers,
     ) {
         let (add, len) = (|a: f64, b: f64| a + b, x.len as f64);
-        let mean = if centered { x.fold(&mut buffers[0], 0.0, f64::from, add) / len } else { 0.0 };
-        let distance = |x: f32| f64::from(x) - mean;
+        let (mut origin, mut excess) = (0.0, 0.0);
+        if centered {
+            // The mean in two parts, for even f64 rounds that of a long line that hardly varies.
+            origin = f64::from(x.slice(0..1).widen(&mut buffers[0])[0]);
+            excess = x.fold(&mut buffers[0], 0.0, |x| f64::from(x) - origin, add) / len;
+        }
+        let distance = |x: f32| f64::from(x) - origin - excess;
         let variance = x.fold(&mut buffers[0], 0.0, |x| distance(x) * distance(x), add) / len;
         let gain = (variance + f64::from(eps)).sqrt().recip();
         self.write(x, 0, y, buffers, |x| (distance(x) * gain) as f32);

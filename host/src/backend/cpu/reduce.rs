@@ -65,9 +65,25 @@ impl Pass<'_> {
         bytes.par_chunks_mut(per_task * float.size()).enumerate().for_each(|(task, bytes)| {
             let values = &mut [0.0; BLOCK][..bytes.len() / float.size()];
             fold(self, task * per_task, values);
-            values.iter_mut().for_each(|value| *value /= goal.divisor);
+            if let Some(divisor) = goal.divisor {
+                self.divide(task * per_task, values, divisor);
+            }
             narrow(values, float, bytes);
         });
+    }
+
+    /// Divides the sums from number `first` on, taking again in f64 any that may have overflowed.
+    fn divide(&self, first: usize, sums: &mut [f32], divisor: f32) {
+        for (result, sum) in (first..).zip(sums) {
+            *sum /= divisor;
+            if !sum.is_finite() {
+                let piece = self.elements(&self.piece(result));
+                let wide = piece.fold(&mut [0.0; BLOCK], 0.0, f64::from, |a, b| a + b);
+                let mean = (wide / f64::from(divisor)) as f32;
+                // The divisor and earlier passes are rounded, which could tip the mean over.
+                *sum = if wide.is_finite() { mean.clamp(f32::MIN, f32::MAX) } else { mean };
+            }
+        }
     }
 
     /// Finds each of the `values` in its piece. They are elements, so rounding has not changed them.

@@ -25,7 +25,7 @@ pub(crate) fn pass<T: Float, U: Float>(
         results: Results {
             values: launch.write(&mut output.values)?.cast(),
             dtype: U::DTYPE,
-            divisor: goal.divisor,
+            divisor: goal.divisor.unwrap_or(0.0),
             indices: output
                 .indices
                 .as_mut()

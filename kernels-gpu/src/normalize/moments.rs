@@ -1,0 +1,81 @@
+//! Sums of distances and of their squares, kept inside the range of f32.
+
+use warpsmith_device::math::{fma, recip_approx};
+
+use super::{Options, Summary};
+use crate::staged::Team;
+use crate::staged::range::power_of_two;
+
+/// The scales for distances whose squares would overflow, and for those that would vanish.
+const DOWN: f32 = power_of_two(-80);
+const UP: f32 = power_of_two(84);
+
+/// Beside an `eps` from here on, tiny values do not count.
+pub const MASKING_EPS: f32 = power_of_two(-60);
+
+/// The sum of some distances from a centre and that of their squares, each distance having first
+/// been multiplied by `scale`, a power of two.
+#[derive(Clone, Copy)]
+pub struct Moments {
+    pub sum: f32,
+    pub squares: f32,
+    pub scale: f32,
+}
+
+impl Moments {
+    pub const NONE: Self = Self { sum: 0.0, squares: 0.0, scale: UP };
+
+    /// Evaluates `sums(scale)` in a scale that keeps them well inside the range: nearly always 1.
+    #[inline(always)]
+    pub fn in_range(centre: f32, options: &Options, sums: impl Fn(f32) -> [f32; 2]) -> Self {
+        // Beside a larger centre, tiny squares are 0.
+        let tiny_counts = (options.eps < MASKING_EPS) & (centre.abs() < power_of_two(-10));
+        let mut scale = 1.0;
+        loop {
+            let [sum, squares] = sums(scale);
+            if (scale == 1.0) & (squares > power_of_two(90)) {
+                scale = DOWN;
+            } else if (scale == 1.0) & (squares < power_of_two(-84)) & tiny_counts {
+                scale = UP;
+            } else {
+                return Self { sum, squares, scale };
+            }
+        }
+    }
+
+    /// The same in a scale that is no larger.
+    #[inline(always)]
+    pub fn in_scale(self, scale: f32) -> Self {
+        let ratio = scale * recip_approx(self.scale);
+        Self { sum: self.sum * ratio, squares: self.squares * ratio * ratio, scale }
+    }
+
+    /// Adds in the smaller of the two scales.
+    #[inline(always)]
+    pub fn plus(self, other: Self) -> Self {
+        let (large, small) = if self.scale < other.scale { (self, other) } else { (other, self) };
+        let ratio = large.scale * recip_approx(small.scale);
+        let squares = fma(small.squares * ratio, ratio, large.squares);
+        Self { sum: fma(small.sum, ratio, large.sum), squares, scale: large.scale }
+    }
+
+    /// The moments of the whole team, which exchanges two words at a time. An RMS norm has no use
+    /// for the sum.
+    #[inline(always)]
+    pub fn pooled(self, team: &Team, options: &Options) -> Self {
+        let of_squares = |[squares, scale]: [f32; 2]| Self { sum: 0.0, squares, scale };
+        let mut pooled = of_squares(team.reduce([self.squares, self.scale], |a, b| {
+            let both = of_squares(a).plus(of_squares(b));
+            [both.squares, both.scale]
+        }));
+        if options.centered {
+            pooled.sum = team.reduce_one(self.in_scale(pooled.scale).sum, |a, b| a + b);
+        }
+        pooled
+    }
+
+    #[inline(always)]
+    pub fn about(self, centre: f32) -> Summary {
+        [centre, self.sum, self.squares, self.scale]
+    }
+}
