@@ -17,6 +17,9 @@ on_every_backend!(
     wide_layers_match_at_every_alignment,
     vector_accesses_match_at_every_offset,
     non_finite_inputs_reach_only_their_outputs,
+    a_non_finite_weight_stays_in_its_channel,
+    long_filters_match_the_definition,
+    long_filters_skip_the_taps_that_meet_no_input,
     writes_only_the_destination_view,
     takes_empty_tensors_and_extreme_options,
     one_packed_weight_serves_every_input,
@@ -199,6 +202,93 @@ fn non_finite_inputs_reach_only_their_outputs(device: &Device) {
             layer(op, dtype, &[1, 32, 200], 32, &[3], 1).values("x", dtype, [1, 32, 200], &x);
         case.arg("stride", 2).assert_on(device);
     }
+}
+
+/// Where its tap meets an input the output is as defined. Where it meets the padding, or lies beyond
+/// the input of a transposed convolution, the output is what it would be without that tap, or NaN.
+fn a_non_finite_weight_stays_in_its_channel(device: &Device) -> Result<()> {
+    const LEN: usize = 1100;
+    const SPOILED: usize = 2;
+    // A GEMM, the direct kernel and the depthwise one.
+    for (channels, groups) in [(16, 1), (4, 2), (3, 3)] {
+        let (each, x) = (channels / groups, Tensor::full(device, [channels, LEN], 1.0f32)?);
+        for (is_forward, spoiler) in
+            [(true, f32::INFINITY), (false, f32::NEG_INFINITY), (false, f32::NAN)]
+        {
+            let convolve = |first_tap: f32| {
+                let mut weights = vec![1.0; channels * each * 3];
+                let row = if is_forward {
+                    SPOILED * each
+                } else {
+                    SPOILED / each * each * each + SPOILED % each
+                };
+                weights[3 * row] = first_tap;
+                let weight = Tensor::from_slice(device, &weights, [channels, each, 3])?;
+                match is_forward {
+                    true => Conv1d::new(&x, &weight).groups(groups).padding(1).run(),
+                    false => ConvTranspose::new(&x, &weight).groups(groups).stride(2).run(),
+                }?
+                .to_vec()
+            };
+            let (spoiled, without) = (convolve(spoiler)?, convolve(0.0)?);
+            let width = spoiled.len() / channels;
+            for (index, (&y, &finite)) in spoiled.iter().zip(&without).enumerate() {
+                let at = index % width;
+                let has_tap = index / width == SPOILED && (is_forward || at % 2 == 0);
+                let meets_input = if is_forward { at > 0 } else { at / 2 < LEN };
+                let holds = match (has_tap, meets_input) {
+                    (false, _) => y == finite,
+                    (true, true) => y == spoiler || (y.is_nan() && spoiler.is_nan()),
+                    (true, false) => y == finite || y.is_nan(),
+                };
+                assert!(
+                    holds,
+                    "{channels} channels, {spoiler} in the weight: output {index} is {y}"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// These are cut into parts, each with the taps that reach it.
+fn long_filters_match_the_definition(device: &Device) {
+    for (dtype, packed, stride, dilation) in
+        [(F16, false, 1, 1), (BF16, true, 2, 1), (F16, false, 2, 3)]
+    {
+        for (op, x, kernel, padding) in [
+            ("conv_transpose", &[1, 32, 5][..], &[200][..], 7),
+            ("conv1d", &[1, 32, 9], &[200], 201 * dilation),
+            ("conv_transpose", &[1, 32, 2, 1], &[130, 2], 0),
+        ] {
+            let case = layer(op, dtype, x, 32, kernel, 1).arg("packed", packed);
+            let case = case.arg("stride", stride).arg("dilation", dilation).arg("padding", padding);
+            let shape = warpsmith_check::Reference::of(&case).unwrap().shape().to_vec();
+            case.random("residual", dtype, shape).sampled(2000).assert_on(device);
+        }
+    }
+}
+
+/// A NaN weight marks the outputs that its tap is multiplied for. If that is all of them, the work
+/// is quadratic in the taps.
+fn long_filters_skip_the_taps_that_meet_no_input(device: &Device) -> Result<()> {
+    // A larger GPU wants more to save before it launches again.
+    let taps = 320 * (device.info().multiprocessors.isqrt() as usize).max(2);
+    let x = Tensor::full(device, [16, 1], f16::ONE)?;
+    let mut weight = Tensor::full(device, [16, 16, taps], f16::ONE)?;
+    weight.select_mut(2, 0)?.fill(f16::NAN)?;
+    for y in [
+        Conv1d::new(&x, &weight).padding(taps - 1).run()?,
+        ConvTranspose::new(&x, &weight).run()?,
+        ConvTranspose::new(&x.unsqueeze(2)?, &weight.unsqueeze(3)?).run()?,
+    ] {
+        let marked = y.select(0, 0)?.to_vec()?.into_iter().filter(|y| y.is_nan()).count();
+        assert!(
+            (1..=taps / 2).contains(&marked),
+            "tap 0 was multiplied for {marked} of {taps} outputs"
+        );
+    }
+    Ok(())
 }
 
 fn writes_only_the_destination_view(device: &Device) {

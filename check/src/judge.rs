@@ -11,7 +11,7 @@ use warpsmith::{Device, Error};
 
 use crate::array::{element_count, round};
 use crate::reference::coordinates;
-use crate::{AnyTensor, Case, Expected, Reference};
+use crate::{AnyTensor, Case, CaseTensor, Expected, Reference};
 
 // Each transfer has a fixed cost, so samples are fetched in runs of neighbours.
 const MIN_RUN: usize = 4;

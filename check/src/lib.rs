@@ -31,7 +31,7 @@ pub mod spelling;
 #[cfg(test)]
 mod tests;
 
-pub use any_tensor::AnyTensor;
+pub use any_tensor::CaseTensor;
 pub use array::Array;
 pub use case::{Case, CaseFiles, View, case_files, parse_dtype};
 pub use judge::{Accuracy, Outcome};
@@ -39,6 +39,9 @@ pub use reference::{Expected, Reference};
 pub use runner::Inputs;
 pub use serde_json::json;
 use warpsmith::DType;
+pub use warpsmith::{AnyTensor, with_tensor};
+#[doc(hidden)]
+pub use warpsmith_device as device;
 
 /// The types that every arithmetic operation takes.
 pub const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];

@@ -37,6 +37,7 @@ pub enum WordType {
 
 #[doc(hidden)]
 impl DType {
+    /// In the order of their discriminants.
     pub const ALL: [DType; 5] = [DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64];
 
     #[inline(always)]

@@ -47,12 +47,19 @@ impl Instance {
         }
     }
 
-    /// Whether the type parameter `name` is `dtype`, or the word that holds one. `None` if there is
-    /// no such parameter.
-    pub fn takes(&self, name: &str, dtype: DType) -> Option<bool> {
-        let element = Argument::Type(with_element!(dtype, T => TypeId::of::<T>()));
+    /// The type parameter `name`, if there is one and it is an element type.
+    pub fn dtype(&self, name: &str) -> Option<DType> {
+        let argument = self.argument(name)?;
+        let is = |dtype: &DType| {
+            argument == Argument::Type(with_element!(dtype, T => TypeId::of::<T>()))
+        };
+        DType::ALL.into_iter().find(is)
+    }
+
+    /// Whether the type parameter `name` is `dtype`, or the word that holds one.
+    pub fn takes(&self, name: &str, dtype: DType) -> bool {
         let word = Argument::Type(with_word!(dtype, W => TypeId::of::<W>()));
-        self.argument(name).map(|argument| argument == element || argument == word)
+        self.dtype(name) == Some(dtype) || self.argument(name) == Some(word)
     }
 
     fn argument(&self, name: &str) -> Option<Argument> {

@@ -28,6 +28,8 @@ mod ops;
 mod plan;
 mod problem;
 mod tensor;
+#[doc(hidden)]
+pub mod tuning;
 
 pub use cudarc;
 #[cfg(feature = "cust")]

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use warpsmith::DType::{self, BF16, F16, F32, I32, I64};
 use warpsmith::{Device, DeviceKind, Tensor, bf16, f16};
-use warpsmith_check::{Case, Reference, on_every_backend};
+use warpsmith_check::{Case, CaseTensor, Reference, on_every_backend};
 
 on_every_backend!(
     every_16_bit_input,

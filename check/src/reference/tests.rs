@@ -7,7 +7,7 @@ use warpsmith::Device;
 
 use super::Reference;
 use crate::array::round;
-use crate::{AnyTensor, Array, Case, case_files, json};
+use crate::{AnyTensor, Array, Case, CaseTensor, case_files, json};
 
 #[test]
 fn agrees_with_pytorch_on_values_tolerances_and_refusals() {

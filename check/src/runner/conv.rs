@@ -1,20 +1,17 @@
 //! Transposed convolutions and conv1d.
 
 use anyhow::Result;
-use warpsmith::{Conv1d, ConvTranspose, ConvWeight, DType, Float, PackedWeight, Tensor, bf16, f16};
+use warpsmith::{Conv1d, ConvTranspose, ConvWeight, DType, Float, PackedWeight, Tensor};
 
 use super::{Inputs, epilogue};
 use crate::{AnyTensor, Case, with_float};
 
 pub fn run(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
-    match (case.dtype()?, inputs.any("weight")?.dtype()) {
-        (DType::F32, DType::F16) => maybe_packed::<f32>(case, inputs, inputs.get::<f16>("weight")?),
-        (DType::F32, DType::BF16) => {
-            maybe_packed::<f32>(case, inputs, inputs.get::<bf16>("weight")?)
-        }
-        (dtype, _) => {
-            with_float!(dtype, T => maybe_packed::<T>(case, inputs, inputs.get::<T>("weight")?))
-        }
+    let dtype = case.dtype()?;
+    match inputs.any("weight")? {
+        AnyTensor::F16(weight) if dtype == DType::F32 => maybe_packed::<f32>(case, inputs, weight),
+        AnyTensor::BF16(weight) if dtype == DType::F32 => maybe_packed::<f32>(case, inputs, weight),
+        _ => with_float!(dtype, T => maybe_packed::<T>(case, inputs, inputs.get::<T>("weight")?)),
     }
 }
 

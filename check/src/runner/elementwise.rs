@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use warpsmith::{DType, Float, Tensor};
 
 use super::Inputs;
-use crate::{AnyTensor, Case, with_float, with_tensor};
+use crate::{AnyTensor, Case, CaseTensor, with_float, with_tensor};
 
 pub fn unary<T: Float>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
     let x = inputs.get::<T>("x")?;
@@ -61,11 +61,7 @@ pub fn convert(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
 }
 
 pub fn cast<T: Float>(x: &Tensor<T>, to: DType) -> Result<AnyTensor> {
-    Ok(match to {
-        DType::I32 => x.cast::<i32>()?.into(),
-        DType::I64 => x.cast::<i64>()?.into(),
-        _ => with_float!(to, U => x.cast::<U>()?.into()),
-    })
+    Ok(warpsmith_device::with_element!(to, U => x.cast::<U>()?.into()))
 }
 
 pub fn snake<T: Float>(inputs: &Inputs) -> Result<AnyTensor> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use warpsmith::{DType, Float, Matmul};
 
 use super::{Inputs, epilogue};
-use crate::{AnyTensor, Case, with_float};
+use crate::{AnyTensor, Case, CaseTensor, with_float};
 
 pub fn run(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
     with_float!(case.dtype()?, T => typed::<T>(case, inputs))

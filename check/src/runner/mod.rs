@@ -16,26 +16,15 @@ use anyhow::{Context, Result, ensure};
 use warpsmith::{DType, Device, Element, Tensor};
 
 use crate::operations::Family;
-use crate::{AnyTensor, Array, Case, FLOATS, Reference};
+use crate::{AnyTensor, Array, Case, CaseTensor, FLOATS, Reference};
 
 /// Evaluates `$body` with `$T` naming the floating-point type `$dtype`; other types are refused.
 #[macro_export]
 macro_rules! with_float {
     ($dtype:expr, $T:ident => $body:expr) => {
-        match $dtype {
-            ::warpsmith::DType::F32 => {
-                type $T = f32;
-                $body
-            }
-            ::warpsmith::DType::F16 => {
-                type $T = ::warpsmith::f16;
-                $body
-            }
-            ::warpsmith::DType::BF16 => {
-                type $T = ::warpsmith::bf16;
-                $body
-            }
-            other => ::anyhow::bail!("{other} is not a floating-point type"),
+        match $dtype.float_type() {
+            Some(float) => $crate::device::with_float!(float, $T => $body),
+            None => ::anyhow::bail!("{} is not a floating-point type", $dtype),
         }
     };
 }

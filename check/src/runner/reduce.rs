@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use warpsmith::{Element, Float, Norm, Tensor};
 
 use super::Inputs;
-use crate::{AnyTensor, Array, Case, with_tensor};
+use crate::{AnyTensor, Array, Case, CaseTensor, with_tensor};
 
 pub fn reduce<T: Float>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
     let x = inputs.get::<T>("x")?;

@@ -4,6 +4,8 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use crate::backend::{cpu, gpu};
+use crate::limits::GpuLimits;
+use crate::plan::costs::Candidate;
 use crate::problem::matmul::{Call, MAX_SIZE, OP, split_matrix};
 use crate::tensor::{Dims, Layout};
 use crate::{
@@ -138,6 +140,18 @@ impl<T: Float, U: Float> Matmul<T, U> {
                 .refuse(format!("the result is {shape:?} and the destination {:?}", out.shape())));
         }
         self.execute(&call, out.view_mut()?)
+    }
+
+    /// The plans that `gpu` would choose among for [`run`](Self::run), wherever the tensors are.
+    #[doc(hidden)]
+    pub fn candidates(&self, gpu: &GpuLimits) -> Result<Vec<Box<dyn Candidate>>> {
+        let (call, shape) = self.check()?;
+        let mut out = Tensor::<U>::zeros(self.lhs.device(), shape)?;
+        if out.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut out = self.missing_axes().try_fold(out.view_mut()?, TensorMut::unsqueeze)?;
+        gpu::matmul::candidates(&call, &mut out, gpu)
     }
 
     /// The call in full, and the shape of its result.

@@ -1,9 +1,15 @@
 //! How an elementwise operation walks its tensors.
 
-use warpsmith_kernels::elementwise::{Operand, THREADS, Walk};
+use std::sync::LazyLock;
+
+use warpsmith_device::DType;
+use warpsmith_device::instance::Instance;
+use warpsmith_kernels::elementwise::{
+    self as kernels, FUSED_LANES, FUSED_WIDTH, Operand, THREADS, Walk,
+};
 
 use crate::Result;
-use crate::problem::elementwise::PerTensor;
+use crate::problem::elementwise::{Operation, PerTensor};
 use crate::tensor::Layout;
 
 /// Whether a GPU should transpose `input` in a pass of its own. Read in place, each element would
@@ -43,16 +49,70 @@ fn axis_to_cut(layouts: &[Layout]) -> Option<usize> {
     reaches.enumerate().max_by_key(|&(_, reach)| reach).map(|(axis, _)| axis)
 }
 
-/// The share of one thread, as its kernel declares it.
+/// One instance of a kernel, with the share of one of its threads.
 #[derive(Clone, Copy)]
-pub(crate) struct TileShape {
-    pub width: u32,
-    pub lanes: u32,
+pub(crate) struct Variant {
+    pub instance: Instance,
+    width: u32,
+    lanes: u32,
 }
 
-impl TileShape {
+/// The instances of one kernel, by two types.
+struct ByTypes([[Option<Variant>; DType::ALL.len()]; DType::ALL.len()]);
+
+impl ByTypes {
+    /// `names` are the parameters that take the types.
+    fn new(instances: &[Instance], names: [&str; 2]) -> Self {
+        let find = |a, b| {
+            let instance =
+                *instances.iter().find(|it| it.takes(names[0], a) && it.takes(names[1], b))?;
+            Some(Variant {
+                instance,
+                width: instance.number("WIDTH")?,
+                lanes: instance.number("LANES")?,
+            })
+        };
+        Self(DType::ALL.map(|a| DType::ALL.map(|b| find(a, b))))
+    }
+
+    fn get(&self, a: DType, b: DType) -> Option<&Variant> {
+        self.0[a as usize][b as usize].as_ref()
+    }
+}
+
+impl Variant {
+    /// The instance for an output and three inputs of these types, if its kernel lists one.
+    pub fn of(
+        operation: Operation,
+        [output, x, alpha, inv_beta]: [DType; 4],
+    ) -> Option<&'static Self> {
+        macro_rules! listed {
+            ($instances:ident, $names:expr) => {{
+                static TABLE: LazyLock<ByTypes> =
+                    LazyLock::new(|| ByTypes::new(&kernels::$instances(), $names));
+                &*TABLE
+            }};
+        }
+        static FUSED: LazyLock<Variant> = LazyLock::new(|| {
+            let [instance] = kernels::fused_instances();
+            Variant { instance, width: FUSED_WIDTH as u32, lanes: FUSED_LANES as u32 }
+        });
+        match operation {
+            Operation::Fill(_) => listed!(fill_instances, ["Bits"; 2]).get(output, output),
+            Operation::Cast if x != output => listed!(cast_instances, ["T", "U"]).get(x, output),
+            Operation::Copy | Operation::Cast => {
+                listed!(copy_instances, ["Bits"; 2]).get(x, output)
+            }
+            Operation::Unary(_) => listed!(unary_instances, ["T"; 2]).get(x, output),
+            Operation::Binary(_) => listed!(binary_instances, ["T"; 2]).get(x, output),
+            Operation::Snake if x != output || alpha != inv_beta => None,
+            Operation::Snake => listed!(snake_instances, ["T", "P"]).get(x, alpha),
+            Operation::Fused(_) => Some(&FUSED),
+        }
+    }
+
     /// How to deal out `len` positions, and the blocks that it takes.
-    pub fn walk(self, len: u32, output: &Operand, inputs: &[Operand]) -> (Walk, u32) {
+    pub fn walk(&self, len: u32, output: &Operand, inputs: &[Operand]) -> (Walk, u32) {
         let (lead, aligned) = match output.dense_lead() {
             Some(lead) => (lead, true),
             None => (0, output.is_made_of_packs(self.width)),

@@ -28,6 +28,11 @@ impl<K: Hash + Eq, V> Memo<K, V> {
             plan
         })
     }
+
+    /// Makes `plan` the one that is recalled for `key`.
+    pub fn impose(memo: &'static LocalKey<Self>, key: K, plan: V) {
+        memo.with(|memo| memo.0.borrow_mut().put(key, Rc::new(plan)));
+    }
 }
 
 #[cfg(test)]

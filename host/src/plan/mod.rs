@@ -1,6 +1,7 @@
 //! Pure functions from a problem and the limits of a GPU to a kernel, a grid and scratch sizes.
 
 pub(crate) mod conv;
+pub(crate) mod costs;
 pub(crate) mod cpu_pieces;
 pub(crate) mod elementwise;
 pub(crate) mod gather;
@@ -11,3 +12,4 @@ pub(crate) mod patch;
 pub(crate) mod reduce;
 pub(crate) mod tiles;
 pub(crate) mod transpose;
+mod units;

@@ -6,6 +6,9 @@ use super::Precision;
 use crate::tensor::Layout;
 use crate::{Activation, AnyTensor, Float, Result, Tensor};
 
+/// Options and filter sizes stay below this bound, so their products with a length cannot overflow.
+pub(crate) const OPTION_LIMIT: usize = 1 << 31;
+
 /// Which of the two operations is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Direction {
@@ -105,6 +108,25 @@ impl Problem {
     }
 }
 
+/// Some of the outputs along one spatial axis, with the taps and the inputs that they need.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Part {
+    /// 0 for the height, 1 for the width.
+    pub axis: usize,
+    pub first_output: usize,
+    pub first_tap: usize,
+    pub first_input: usize,
+    /// It has the number of each.
+    pub problem: Problem,
+}
+
+impl Part {
+    /// The axis in any of the tensors, counted from the end.
+    pub fn tensor_axis(&self) -> isize {
+        self.axis as isize - 2
+    }
+}
+
 /// The tensors of a convolution, and what is fused with it.
 #[derive(Clone)]
 pub(crate) struct Call<T> {
@@ -124,7 +146,21 @@ pub(crate) struct Call<T> {
 }
 
 impl<T: Float> Call<T> {
-    /// The part that computes these output channels: whole groups, if there
+    /// The call that computes one part.
+    pub fn for_part(&self, part: &Part) -> Result<Self> {
+        let (Part { axis, problem, .. }, along) = (*part, part.tensor_axis());
+        let outputs =
+            |tensor: &Tensor<T>| tensor.narrow(along, part.first_output, problem.output[axis]);
+        Ok(Self {
+            x: self.x.narrow(along, part.first_input, problem.input[axis])?,
+            weight: self.weight.narrow(along, part.first_tap, problem.filter.taps[axis].count)?,
+            packed_weight: None,
+            residuals: self.residuals.iter().map(outputs).collect::<Result<_>>()?,
+            ..self.clone()
+        })
+    }
+
+    /// The call that computes these output channels: whole groups, if there
     /// are several.
     pub fn for_channels(
         &self,

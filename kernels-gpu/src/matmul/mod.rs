@@ -39,7 +39,7 @@ pub use mma_async_kernel::{
 pub use mma_gather_kernel::{
     mma_gather, mma_gather_instances, mma_gather_turing, mma_gather_turing_instances,
 };
-pub use repack_kernel::{Repack, RepackParams, repack, repack_instances, repack_split};
+pub use repack_kernel::{Repack, RepackParams, repack, repack_split};
 pub use schedule::Schedule;
 pub use slices::{SliceParams, sum_slices};
 pub use split_kernel::{wgmma_split, wgmma_split_instances};

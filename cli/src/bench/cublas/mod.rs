@@ -7,7 +7,7 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 use warpsmith::{DType, Device, Float, Launch, Tensor};
-use warpsmith_check::{AnyTensor, Inputs, with_float};
+use warpsmith_check::{AnyTensor, CaseTensor, Inputs, with_float};
 
 use self::library::{Api, Handle, Status};
 use super::timing::Contestant;
@@ -54,7 +54,7 @@ impl Cublas {
             let device = lhs.typed::<T>()?.device();
             let outputs = inputs.iter().map(|_| Tensor::<T>::zeros(device, shape));
             let outputs = outputs.collect::<Result<_, _>>()?;
-            Ok(Box::new(Product { cublas: self, inputs, outputs, compute_type }))
+            Ok(Box::new(CublasCall { cublas: self, inputs, outputs, compute_type }))
         })
     }
 }
@@ -66,7 +66,7 @@ impl fmt::Display for Cublas {
     }
 }
 
-struct Product<'a, T> {
+struct CublasCall<'a, T> {
     cublas: &'a Cublas,
     inputs: &'a [Inputs],
     outputs: Vec<Tensor<T>>,
@@ -94,7 +94,7 @@ impl Matrices {
     }
 }
 
-impl<T: Float> Contestant for Product<'_, T> {
+impl<T: Float> Contestant for CublasCall<'_, T> {
     fn call(&mut self, copy: usize) -> Result<()> {
         let (lhs, rhs) = (self.inputs[copy].get::<T>("lhs")?, self.inputs[copy].get::<T>("rhs")?);
         let [batch, m, k, n] =

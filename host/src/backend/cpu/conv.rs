@@ -5,7 +5,7 @@ use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::with_float;
 use warpsmith_kernels::math::{Activation, each, leaky_relu, snake};
 
-use super::product::{Matrix, Product};
+use super::product::{Matrix, Multiplication};
 use crate::backend::try_zeroed_vec;
 use crate::problem::conv::{Call, Direction, Problem};
 use crate::{AnyTensor, Error, Float, Result, Tensor, TensorMut, bf16, f16};
@@ -23,25 +23,25 @@ pub(crate) fn run<T: Float>(
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
     let filter = &problem.filter;
-    let image = |tensor| (Source::new(tensor), filter.strides(Tensor::<T>::layout(tensor)));
+    let image = |tensor| (Elements::new(tensor), filter.strides(Tensor::<T>::layout(tensor)));
     let (offset, strides) = (out.layout().offset(), filter.strides(out.layout()));
-    let per_channel = |values: Option<Source>, stride: usize| {
+    let per_channel = |values: Option<Elements>, stride: usize| {
         let mut widened = try_zeroed_vec(filter.groups * filter.outputs)?;
         values.inspect(|values| values.read(0, stride, &mut widened));
         Ok::<_, Error>(widened)
     };
-    let parameter = |p: &AnyTensor| per_channel(Some(Source::any(p)), p.layout().strides()[0]);
+    let parameter = |p: &AnyTensor| per_channel(Some(Elements::any(p)), p.layout().strides()[0]);
     let snake = match &call.snake {
         Some([alpha, inv_beta]) => Some([parameter(alpha)?, parameter(inv_beta)?]),
         None => None,
     };
     let bias_stride = call.bias.as_ref().map_or(0, |bias| bias.strides()[0]);
-    let job = Job {
+    let convolution = Convolution {
         problem,
         x: image(&call.x),
         input_slope: call.input_slope,
-        weight: (Source::any(&call.weight), filter.weight_strides(call.weight.layout())),
-        bias: per_channel(call.bias.as_ref().map(Source::new), bias_stride)?,
+        weight: (Elements::any(&call.weight), filter.weight_strides(call.weight.layout())),
+        bias: per_channel(call.bias.as_ref().map(Elements::new), bias_stride)?,
         activation: call.activation,
         snake,
         residuals: call.residuals.iter().map(image).collect(),
@@ -51,18 +51,18 @@ pub(crate) fn run<T: Float>(
             strides,
         ),
     };
-    job.run()
+    convolution.run()
 }
 
 /// The storage of a view, from its first element on.
 #[derive(Clone, Copy)]
-enum Source<'a> {
+enum Elements<'a> {
     F32(&'a [f32]),
     F16(&'a [f16]),
     BF16(&'a [bf16]),
 }
 
-impl<'a> Source<'a> {
+impl<'a> Elements<'a> {
     fn new<T: Float>(tensor: &'a Tensor<T>) -> Self {
         let data = tensor.host().get(tensor.offset()..).unwrap_or_default();
         match T::FLOAT_TYPE {
@@ -169,7 +169,7 @@ fn try_push<T>(list: &mut Vec<T>, item: T) -> Result<()> {
 }
 
 /// Outputs of a phase that follow each other in one row, and their place in a tile.
-struct Run {
+struct Segment {
     image: usize,
     y: usize,
     x: usize,
@@ -177,20 +177,20 @@ struct Run {
 }
 
 /// A convolution with its element types erased. Tensors come with their strides.
-struct Job<'a> {
+struct Convolution<'a> {
     problem: &'a Problem,
-    x: (Source<'a>, [usize; 4]),
+    x: (Elements<'a>, [usize; 4]),
     input_slope: Option<f32>,
-    weight: (Source<'a>, [usize; 5]),
+    weight: (Elements<'a>, [usize; 5]),
     bias: Vec<f32>,
     activation: Activation,
     snake: Option<[Vec<f32>; 2]>,
-    residuals: Vec<(Source<'a>, [usize; 4])>,
+    residuals: Vec<(Elements<'a>, [usize; 4])>,
     scale: f32,
     y: (Sink, [usize; 4]),
 }
 
-impl Job<'_> {
+impl Convolution<'_> {
     fn run(&self) -> Result<()> {
         let across = phases(self.problem, 1)?;
         for down in &phases(self.problem, 0)? {
@@ -216,15 +216,15 @@ impl Job<'_> {
             }
             let (group, first) = (task / tiles, task % tiles * width);
             let columns = width.min(positions - first);
-            let runs = runs(phase, first, columns);
+            let segments = segments(phase, first, columns);
             sums.fill(0.0);
             for start in (0..depth).step_by(DEPTH) {
                 let rows = DEPTH.min(depth - start);
                 for (row, values) in (start..start + rows).zip(unfolded.chunks_mut(width)) {
-                    self.unfold(phase, group, row, &runs, values);
+                    self.unfold(phase, group, row, &segments, values);
                 }
                 let lhs = &weights[group * filter.outputs * depth + start..];
-                let product = Product {
+                let product = Multiplication {
                     sizes: [filter.outputs, columns, rows],
                     out: Matrix(sums.as_mut_ptr(), [width, 1]),
                     lhs: Matrix(lhs.as_ptr(), [depth, 1]),
@@ -238,7 +238,7 @@ impl Job<'_> {
             }
             let mut spare = vec![0.0; width];
             for (output, values) in sums.chunks_mut(width).enumerate() {
-                self.finish(phase, group * filter.outputs + output, &runs, values, &mut spare);
+                self.finish(phase, group * filter.outputs + output, &segments, values, &mut spare);
             }
             Ok(())
         })
@@ -259,13 +259,13 @@ impl Job<'_> {
         Ok(matrix)
     }
 
-    /// The inputs that one column of the weights multiplies, for the outputs of `runs`.
+    /// The inputs that one column of the weights multiplies, for the outputs of `segments`.
     fn unfold(
         &self,
         phase: [&Phase; 2],
         group: usize,
         row: usize,
-        runs: &[Run],
+        segments: &[Segment],
         values: &mut [f32],
     ) {
         let Problem { filter, input: [height, width], .. } = *self.problem;
@@ -274,28 +274,29 @@ impl Job<'_> {
         let [(_, top), (_, left)] = tap_of(phase, row / filter.inputs);
         let (_, step) = filter.steps(1);
         values.fill(0.0);
-        for run in runs {
-            let (y, x) = (top + run.y as isize, left + (run.x * step) as isize);
-            // The number of the run's outputs that read to the left of `limit`.
-            let before =
-                |limit: isize| ((limit - x).max(0) as usize).div_ceil(step).min(run.columns.len());
+        for segment in segments {
+            let (y, x) = (top + segment.y as isize, left + (segment.x * step) as isize);
+            // The number of the segment's outputs that read to the left of `limit`.
+            let before = |limit: isize| {
+                ((limit - x).max(0) as usize).div_ceil(step).min(segment.columns.len())
+            };
             let inside = before(0)..before(width as isize);
             if (0..height as isize).contains(&y) && !inside.is_empty() {
                 let x = (x + (inside.start * step) as isize) as usize;
                 let start =
-                    run.image * by_image + channel * by_channel + y as usize * by_y + x * by_x;
+                    segment.image * by_image + channel * by_channel + y as usize * by_y + x * by_x;
                 source.read(
                     start,
                     step.wrapping_mul(by_x),
-                    &mut values[run.columns.clone()][inside],
+                    &mut values[segment.columns.clone()][inside],
                 );
             }
         }
         if let Some(slope) = self.input_slope {
             let round: fn(f32) -> f32 = match source {
-                Source::F32(_) => |value| value,
-                Source::F16(_) => |value| f16::from_f32(value).into(),
-                Source::BF16(_) => |value| bf16::from_f32(value).into(),
+                Elements::F32(_) => |value| value,
+                Elements::F16(_) => |value| f16::from_f32(value).into(),
+                Elements::BF16(_) => |value| bf16::from_f32(value).into(),
             };
             values.iter_mut().for_each(|value| *value = round(leaky_relu(*value, slope)));
         }
@@ -306,7 +307,7 @@ impl Job<'_> {
         &self,
         phase: [&Phase; 2],
         channel: usize,
-        runs: &[Run],
+        segments: &[Segment],
         values: &mut [f32],
         spare: &mut [f32],
     ) {
@@ -318,18 +319,18 @@ impl Job<'_> {
             }
         }
         let [(step_y, _), (step_x, _)] = [0, 1].map(|axis| self.problem.filter.steps(axis));
-        for run in runs {
-            let (y, x) = (phase[0].first + run.y * step_y, phase[1].first + run.x * step_x);
+        for segment in segments {
+            let (y, x) = (phase[0].first + segment.y * step_y, phase[1].first + segment.x * step_x);
             let start =
-                |by: [usize; 4]| run.image * by[0] + channel * by[1] + y * by[2] + x * by[3];
-            let values = &mut values[run.columns.clone()];
+                |by: [usize; 4]| segment.image * by[0] + channel * by[1] + y * by[2] + x * by[3];
+            let values = &mut values[segment.columns.clone()];
             for &(residual, by) in &self.residuals {
                 residual.read(start(by), step_x.wrapping_mul(by[3]), &mut spare[..values.len()]);
                 values.iter_mut().zip(&*spare).for_each(|(value, added)| *value += added);
             }
             values.iter_mut().for_each(|value| *value *= self.scale);
             let (sink, by) = &self.y;
-            // SAFETY: the run lies inside the output, whose elements are distinct, and each of
+            // SAFETY: the segment lies inside the output, whose elements are distinct, and each of
             // them belongs to one task of one phase.
             unsafe { sink.write(start(*by), step_x.wrapping_mul(by[3]), values) };
         }
@@ -342,12 +343,12 @@ fn tap_of(phase: [&Phase; 2], index: usize) -> [(usize, isize); 2] {
 }
 
 /// Cuts `count` outputs of a phase, from the `first` on, at the ends of rows.
-fn runs(phase: [&Phase; 2], first: usize, count: usize) -> Vec<Run> {
-    let (mut runs, mut column) = (Vec::new(), 0);
+fn segments(phase: [&Phase; 2], first: usize, count: usize) -> Vec<Segment> {
+    let (mut segments, mut column) = (Vec::new(), 0);
     while column < count {
         let (row, x) = ((first + column) / phase[1].count, (first + column) % phase[1].count);
         let end = count.min(column + phase[1].count - x);
-        runs.push(Run {
+        segments.push(Segment {
             image: row / phase[0].count,
             y: row % phase[0].count,
             x,
@@ -355,5 +356,5 @@ fn runs(phase: [&Phase; 2], first: usize, count: usize) -> Vec<Run> {
         });
         column = end;
     }
-    runs
+    segments
 }

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use warpsmith_kernels::elementwise::{Binary, Unary};
 
 use super::elementwise;
-use super::product::{Matrix, Product};
+use super::product::{Matrix, Multiplication};
 use crate::backend::view::{View, follow_output};
 use crate::problem::elementwise::{Operation, PerTensor};
 use crate::problem::matmul::{Call, split_matrix};
@@ -127,7 +127,7 @@ fn multiply(lhs: &Tensor<f32>, rhs: &Tensor<f32>, out: &mut [f32], layout: &Layo
             (layout.offset() + first, [strides[0], strides[1]])
         };
         let (a, b, c) = (locate(lhs.layout()), locate(rhs.layout()), locate(layout));
-        let product = Product {
+        let product = Multiplication {
             sizes: [m, n, k],
             out: Matrix(out.0.wrapping_add(c.0), c.1),
             lhs: Matrix(lhs.host().as_ptr().wrapping_add(a.0), a.1),

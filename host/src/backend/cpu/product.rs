@@ -16,7 +16,7 @@ impl<Pointer> Matrix<Pointer> {
 }
 
 /// `out = lhs * rhs`, for sizes M, N and K.
-pub(super) struct Product {
+pub(super) struct Multiplication {
     pub sizes: [usize; 3],
     pub out: Matrix<*mut f32>,
     pub lhs: Matrix<*const f32>,
@@ -27,7 +27,7 @@ pub(super) struct Product {
     pub parallel: bool,
 }
 
-impl Product {
+impl Multiplication {
     /// # Safety
     /// Every element of the three matrices is valid. Those of `out` are distinct, and nothing else
     /// uses them meanwhile.

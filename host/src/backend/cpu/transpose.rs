@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use bytemuck::Pod;
 use rayon::prelude::*;
+use warpsmith_device::with_word;
 
 use crate::plan::transpose::Transposition;
 use crate::problem::axes::offset;
-use crate::{Element, Tensor, TensorMut};
+use crate::{DType, Element, Tensor, TensorMut};
 
 /// The elements along each side of a square tile.
 const SIDE: usize = 64;
@@ -20,20 +21,11 @@ pub(crate) fn run<T: Element>(
 ) {
     let first = to.layout().offset();
     let (from, to) = (&from.host()[from.offset()..], &mut to.host_mut()[first..]);
-    run_on_bytes(
-        bytemuck::cast_slice(from),
-        size_of::<T>(),
-        transposition,
-        bytemuck::cast_slice_mut(to),
-    );
+    run_on_bytes(bytemuck::cast_slice(from), T::DTYPE, transposition, bytemuck::cast_slice_mut(to));
 }
 
-fn run_on_bytes(from: &[u8], size: usize, transposition: &Transposition, to: &mut [u8]) {
-    match size {
-        2 => run_on_words::<u16>(from, transposition, to),
-        4 => run_on_words::<u32>(from, transposition, to),
-        _ => run_on_words::<u64>(from, transposition, to),
-    }
+fn run_on_bytes(from: &[u8], dtype: DType, transposition: &Transposition, to: &mut [u8]) {
+    with_word!(dtype, W => run_on_words::<W>(from, transposition, to))
 }
 
 fn run_on_words<W: Pod + Send + Sync>(from: &[u8], transposition: &Transposition, to: &mut [u8]) {

@@ -1,19 +1,15 @@
 //! Launches the convolution kernels.
 
-use warpsmith_device::{Global, Kernel};
-use warpsmith_kernels::conv::{
-    Chunk, Floats, Images, Output, Product, Weight, depthwise, direct, hopper, pack, tiled,
-};
+use warpsmith_device::Global;
+use warpsmith_kernels::conv::{Chunk, Floats, Images, Output, Weight, depthwise, direct, pack};
 
 use crate::backend::Access;
 use crate::limits::GpuLimits;
-use crate::plan::conv::{
-    Blocking, Depthwise, Direct, Gemm, Layouts, Loop, Operands, Packing, Plan, Request, Tiling,
-    Units,
-};
+use crate::plan::conv::{Depthwise, Direct, Gemm, Layouts, Operands, Packing, Plan, Request};
+use crate::plan::costs::Candidate;
 use crate::problem::conv::{Call, Filter, Problem};
 use crate::tensor::Layout;
-use crate::{AnyTensor, Arch, Float, Grid, Launch, Precision, Result, Tensor, TensorMut};
+use crate::{AnyTensor, Float, Grid, Launch, Precision, Result, Tensor, TensorMut};
 
 /// The packed form of a weight, if a kernel on its device would read one.
 pub(crate) fn pack<T: Float>(
@@ -23,7 +19,7 @@ pub(crate) fn pack<T: Float>(
 ) -> Result<Option<Tensor<T>>> {
     let device = tensor.device();
     let Some(packing) =
-        device.gpu().and_then(|gpu| Packing::new(filter, T::DTYPE, precision, gpu.arch))
+        device.gpu().and_then(|gpu| Packing::new(filter, T::FLOAT_TYPE, precision, gpu.arch))
     else {
         return Ok(None);
     };
@@ -41,11 +37,45 @@ pub(crate) fn run<T: Float>(
     gpu: &GpuLimits,
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
+    run_within(call, problem, gpu, room(call, out), out)
+}
+
+/// The tilings that `gpu` could use for the call, whose weight may count as `packed`.
+pub(crate) fn candidates<T: Float>(
+    call: &Call<T>,
+    problem: &Problem,
+    packed: bool,
+    gpu: &GpuLimits,
+    out: &TensorMut<'_, T>,
+) -> Vec<Box<dyn Candidate>> {
+    request(call, problem, packed, gpu, room(call, out), out).candidates()
+}
+
+/// The most bytes of scratch: as many as the input, the weight and the output have.
+fn room<T: Float>(call: &Call<T>, out: &TensorMut<'_, T>) -> usize {
     // A broadcast view is as small as the memory behind it.
     let size = |layout: &Layout| layout.len().min(layout.span());
-    let room = (size(call.x.layout()) + size(out.layout())) * size_of::<T>()
-        + size(call.weight.layout()) * call.weight.dtype().size();
-    run_within(call, problem, gpu, room, out)
+    (size(call.x.layout()) + size(out.layout())) * size_of::<T>()
+        + size(call.weight.layout()) * call.weight.dtype().size()
+}
+
+fn request<T: Float>(
+    call: &Call<T>,
+    problem: &Problem,
+    packed: bool,
+    gpu: &GpuLimits,
+    room: usize,
+    out: &TensorMut<'_, T>,
+) -> Request {
+    Request {
+        problem: *problem,
+        float: T::FLOAT_TYPE,
+        precision: call.precision,
+        packed,
+        room,
+        layouts: layouts(call, &problem.filter, out),
+        gpu: *gpu,
+    }
 }
 
 /// Runs with at most `room` bytes of scratch.
@@ -60,16 +90,7 @@ fn run_within<T: Float>(
     let image = call.packed_weight.as_ref();
     let image =
         image.filter(|image| image.device().gpu().map(|packer| packer.arch) == Some(gpu.arch));
-    let request = Request {
-        problem: *problem,
-        dtype: T::DTYPE,
-        precision: call.precision,
-        packed: image.is_some(),
-        room,
-        layouts: layouts(call, &problem.filter, out),
-        gpu: *gpu,
-    };
-    match &*request.plan() {
+    match &*request(call, problem, image.is_some(), gpu, room, out).plan() {
         Plan::Depthwise(plan) => run_depthwise(call, problem, plan, out),
         Plan::Direct(plan) => run_direct(call, problem, plan, out),
         Plan::Gemm(plan) => run_gemm(call, &problem.filter, plan, image, gpu, out),
@@ -151,16 +172,11 @@ fn run_direct<T: Float>(
         digits: plan.digits,
         rounds: plan.rounds,
     };
-    let kernel = match plan.blocking {
-        Blocking::Thin => direct::conv_direct::<T, 1, 1, 8>(),
-        Blocking::Deep => direct::conv_direct::<T, 1, 4, 8>(),
-        Blocking::Wide => direct::conv_direct::<T, 4, 4, 4>(),
-    };
     // SAFETY: the kernel tests every index against the validated sizes, and the plan's digits give
     // each output to one thread.
     unsafe {
         launch.run_shipped(
-            kernel,
+            plan.instance.kernel(),
             Grid::new(plan.threads.div_ceil(direct::THREADS.into())),
             &params,
         )
@@ -202,7 +218,7 @@ fn run_gemm<T: Float>(
         run_packs(&mut launch, &packs, input)?;
     }
     for pass in &plan.passes {
-        let kernel = product_kernel(&pass.tiling, plan.packing().units, gpu.arch);
+        let kernel = pass.tiling.variant.instance.kernel();
         // SAFETY: the plan keeps every index within 32 bits and every window within the packed
         // input, the packs have filled the scratch, and each output belongs to one tile.
         unsafe { launch.run_shipped(kernel, pass.grid(gpu), &plan.product(pass, &operands)) }?;
@@ -227,29 +243,6 @@ fn run_packs<T: Float>(
         }?;
     }
     Ok(())
-}
-
-fn product_kernel<T: Float>(tiling: &Tiling, units: Units, arch: Arch) -> Kernel<Product<T>> {
-    fn of_size<T: Float, const ROWS: u32, const COLUMNS: u32>(
-        units: Units,
-        arch: Arch,
-    ) -> Kernel<Product<T>> {
-        match (units, arch) {
-            (Units::TensorCores, Arch::Sm75) => tiled::conv_mma_turing::<T, ROWS, COLUMNS>(),
-            (Units::TensorCores, _) => tiled::conv_mma::<T, ROWS, COLUMNS>(),
-            (Units::Fma, Arch::Sm75) => tiled::conv_fma_turing::<T, ROWS, COLUMNS>(),
-            (Units::Fma, _) => tiled::conv_fma::<T, ROWS, COLUMNS>(),
-        }
-    }
-    match (tiling.main_loop, tiling.columns) {
-        (Loop::Tiled([16, _]), _) => of_size::<T, 16, 32>(units, arch),
-        (Loop::Tiled([_, 56]), _) => of_size::<T, 32, 56>(units, arch),
-        (Loop::Tiled(_), _) => of_size::<T, 32, 64>(units, arch),
-        (Loop::Hopper, 64) => hopper::conv_wgmma::<T, 64>(),
-        (Loop::Hopper, 128) => hopper::conv_wgmma::<T, 128>(),
-        (Loop::Hopper, 192) => hopper::conv_wgmma::<T, 192>(),
-        (Loop::Hopper, _) => hopper::conv_wgmma::<T, 256>(),
-    }
 }
 
 fn images<T: Float>(

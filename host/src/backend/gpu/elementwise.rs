@@ -1,44 +1,12 @@
 //! Launches the elementwise kernels.
 
-use warpsmith_device::DType::{BF16, F16, F32, I32, I64};
-use warpsmith_device::{Global, Kernel, bf16, f16};
-use warpsmith_kernels::elementwise::{
-    self as kernels, FUSED_LANES, FUSED_WIDTH, Map, Operand, Program, SLOT_BYTES,
-};
+use warpsmith_device::Global;
+use warpsmith_kernels::elementwise::{Map, Operand, Program, SLOT_BYTES};
 
 use crate::backend::view::View;
-use crate::plan::elementwise::{TileShape, for_each_piece};
+use crate::plan::elementwise::{Variant, for_each_piece};
 use crate::problem::elementwise::{Operation, PerTensor};
-use crate::{Device, Grid, Result};
-
-/// An instance of a kernel, with the shape of its tile.
-macro_rules! instance {
-    ($kernel:ident, $($ty:ty),+; $width:literal, $lanes:literal) => {
-        (kernels::$kernel::<$($ty),+, $width, $lanes>(), TileShape { width: $width, lanes: $lanes })
-    };
-}
-
-/// The instance of a kernel that moves elements of this type as plain bits.
-macro_rules! by_size {
-    ($kernel:ident, $dtype:expr) => {
-        match $dtype.size() {
-            2 => instance!($kernel, u16; 8, 16),
-            4 => instance!($kernel, u32; 4, 8),
-            _ => instance!($kernel, u64; 2, 4),
-        }
-    };
-}
-
-/// The instance of a kernel for this float type.
-macro_rules! by_float {
-    ($kernel:ident, $dtype:expr) => {
-        match $dtype {
-            F32 => instance!($kernel, f32; 4, 8),
-            F16 => instance!($kernel, f16; 8, 16),
-            _ => instance!($kernel, bf16; 8, 16),
-        }
-    };
-}
+use crate::{Device, Error, Grid, Result};
 
 /// Computes the first of `views` from the others.
 ///
@@ -48,40 +16,27 @@ macro_rules! by_float {
 pub(crate) unsafe fn run(device: &Device, operation: Operation, views: &[View]) -> Result<()> {
     let job = Job { device, views };
     let dtypes = [0, 1, 2, 3].map(|i| views[i.min(views.len() - 1)].dtype);
+    let Some(variant) = Variant::of(operation, dtypes) else {
+        return match operation {
+            // SAFETY: the caller's promise, and the program takes the same inputs in any float types.
+            Operation::Snake => unsafe { run(device, Operation::Fused(&Program::SNAKE), views) },
+            _ => Err(Error::invalid(
+                "launch",
+                format!("no kernel makes {} from {}", dtypes[0], dtypes[1]),
+            )),
+        };
+    };
     match operation {
-        Operation::Fill(bits) => job.launch(by_size!(fill, dtypes[0]), bits, 0),
-        Operation::Unary(op) => job.launch(by_float!(unary, dtypes[0]), op, 0),
-        Operation::Binary(op) => job.launch(by_float!(binary, dtypes[0]), op, 0),
-        Operation::Fused(program) => job.interpret(program),
-        Operation::Copy | Operation::Cast => {
-            let kernel = match (dtypes[1], dtypes[0]) {
-                (F32, F16) => instance!(cast, f32, f16; 4, 16),
-                (F32, BF16) => instance!(cast, f32, bf16; 4, 16),
-                (F32, I32) => instance!(cast, f32, i32; 4, 8),
-                (F32, I64) => instance!(cast, f32, i64; 2, 8),
-                (F16, F32) => instance!(cast, f16, f32; 4, 16),
-                (F16, BF16) => instance!(cast, f16, bf16; 8, 16),
-                (F16, I32) => instance!(cast, f16, i32; 4, 16),
-                (F16, I64) => instance!(cast, f16, i64; 2, 8),
-                (BF16, F32) => instance!(cast, bf16, f32; 4, 16),
-                (BF16, F16) => instance!(cast, bf16, f16; 8, 16),
-                (BF16, I32) => instance!(cast, bf16, i32; 4, 16),
-                (BF16, I64) => instance!(cast, bf16, i64; 2, 8),
-                (same, _) => by_size!(copy, same),
-            };
-            job.launch(kernel, (), 0)
-        }
-        Operation::Snake => {
-            let kernel = match dtypes {
-                [F32, F32, F32, F32] => instance!(snake, f32, f32; 4, 8),
-                [F16, F16, F16, F16] => instance!(snake, f16, f16; 8, 16),
-                [F16, F16, F32, F32] => instance!(snake, f16, f32; 8, 16),
-                [BF16, BF16, BF16, BF16] => instance!(snake, bf16, bf16; 8, 16),
-                [BF16, BF16, F32, F32] => instance!(snake, bf16, f32; 8, 16),
-                _ => return job.interpret(&Program::SNAKE),
-            };
-            job.launch(kernel, (), 0)
-        }
+        Operation::Fill(bits) => job.launch::<_, 0>(variant, bits, 0),
+        Operation::Copy | Operation::Cast => job.launch::<_, 1>(variant, (), 0),
+        Operation::Unary(op) => job.launch::<_, 1>(variant, op, 0),
+        Operation::Binary(op) => job.launch::<_, 2>(variant, op, 0),
+        Operation::Snake => job.launch::<_, 3>(variant, (), 0),
+        Operation::Fused(program) => job.launch::<_, { Program::MAX_INPUTS }>(
+            variant,
+            *program,
+            program.slots() * SLOT_BYTES,
+        ),
     }
 }
 
@@ -92,17 +47,14 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn interpret(&self, program: &Program) -> Result<()> {
-        let tile = TileShape { width: FUSED_WIDTH as u32, lanes: FUSED_LANES as u32 };
-        self.launch((kernels::fused(), tile), *program, program.slots() * SLOT_BYTES)
-    }
-
-    fn launch<Op: Copy, const N: usize>(
+    /// `N` is the number of inputs that the kernel has room for.
+    fn launch<Op: Copy + 'static, const N: usize>(
         &self,
-        (kernel, tile): (Kernel<Map<Op, N>>, TileShape),
+        variant: &Variant,
         op: Op,
         shared_bytes: u32,
     ) -> Result<()> {
+        let kernel = variant.instance.kernel::<Map<Op, N>>();
         let mut launch = self.device.launch();
         // Filled in place: `collect` moves whole inline arrays, which shows in a small call's time.
         let mut bases = PerTensor::<Global<u8>>::new();
@@ -122,7 +74,7 @@ impl Job<'_> {
             };
             let (output, used) = (operand(0), piece.len() - 1);
             let inputs = std::array::from_fn(|i| if i < used { operand(1 + i) } else { output });
-            let (walk, blocks) = tile.walk(piece[0].len() as u32, &output, &inputs[..used]);
+            let (walk, blocks) = variant.walk(piece[0].len() as u32, &output, &inputs[..used]);
             let grid = Grid::new(blocks).shared(shared_bytes);
             // SAFETY: the operands describe registered views, in the types that the kernel was
             // chosen for. Each position belongs to one thread, which reads it before it writes it.

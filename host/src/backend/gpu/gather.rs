@@ -1,6 +1,7 @@
 //! Launches `index_select`.
 
 use bytemuck::Pod;
+use warpsmith_device::with_word;
 use warpsmith_kernels::gather::{self, Params, THREADS, Vector, WORDS_PER_THREAD};
 
 use crate::plan::gather::Selection;
@@ -22,7 +23,7 @@ pub(crate) fn run<T: Element, I: Element>(
         Some(16) => run_on_words::<Vector, T, I>(x, &selection, indices, y),
         Some(8) => run_on_words::<u64, T, I>(x, &selection, indices, y),
         Some(_) => run_on_words::<u32, T, I>(x, &selection, indices, y),
-        None => run_on_words::<u16, T, I>(x, &selection, indices, y),
+        None => with_word!(T::DTYPE, W => run_on_words::<W, T, I>(x, &selection, indices, y)),
     }
 }
 

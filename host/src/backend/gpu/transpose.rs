@@ -1,6 +1,7 @@
 //! Launches the tiled transposition.
 
 use bytemuck::Pod;
+use warpsmith_device::with_word;
 use warpsmith_kernels::transpose;
 
 use crate::limits::GpuLimits;
@@ -14,12 +15,7 @@ pub(crate) fn run<T: Element>(
     gpu: &GpuLimits,
     to: &mut TensorMut<'_, T>,
 ) -> Result<()> {
-    let run_on_words = match size_of::<T>() {
-        2 => run_on_words::<u16, T>,
-        4 => run_on_words::<u32, T>,
-        _ => run_on_words::<u64, T>,
-    };
-    run_on_words(from, transposition, gpu, to)
+    with_word!(T::DTYPE, W => run_on_words::<W, T>(from, transposition, gpu, to))
 }
 
 fn run_on_words<W: Pod, T: Element>(

@@ -3,6 +3,8 @@
 use super::sizes::{self, FilterOptions, PerAxis};
 use super::weight::{PackedWeight, sealed::Weight};
 use crate::backend::{cpu, gpu};
+use crate::limits::GpuLimits;
+use crate::plan::{self, costs::Candidate};
 use crate::problem::conv::{Call, Direction, Filter, Problem};
 use crate::{
     Activation, AnyTensor, DType, Destination, Error, Float, Precision, Result, Tensor, TensorMut,
@@ -55,17 +57,34 @@ impl<T: Float> Arguments<T> {
     }
 
     pub(super) fn run(&self) -> Result<Tensor<T>> {
-        let (call, problem, mut shape) = self.validated()?;
+        let (call, problem, shape) = self.validated()?;
+        // SAFETY: the convolution writes every element, or fails and drops the tensor.
+        let mut out = unsafe { self.new_output(&problem, shape) }?;
+        dispatch(&call, &problem, &mut out.view_mut()?)?;
+        Ok(out)
+    }
+
+    pub(super) fn candidates(&self, gpu: &GpuLimits) -> Result<Vec<Box<dyn Candidate>>> {
+        let (call, problem, shape) = self.validated()?;
+        // SAFETY: only its layout is read.
+        let mut out = unsafe { self.new_output(&problem, shape) }?;
+        if out.is_empty() || plan::conv::halves(&problem, Some(gpu)).is_some() {
+            return Ok(Vec::new());
+        }
+        Ok(gpu::conv::candidates(&call, &problem, self.packed_for.is_some(), gpu, &out.view_mut()?))
+    }
+
+    /// # Safety
+    /// As for [`Tensor::uninit`].
+    unsafe fn new_output(&self, problem: &Problem, mut shape: Vec<usize>) -> Result<Tensor<T>> {
         let channel_axis = shape.len() - problem.filter.axes - 1;
         let mut order: Vec<isize> = (0..shape.len() as isize).collect();
         if self.channels_last {
             shape[channel_axis..].rotate_left(1);
             order[channel_axis..].rotate_right(1);
         }
-        // SAFETY: the convolution writes every element, or fails and drops the tensor.
-        let mut out = unsafe { Tensor::uninit(self.call.x.device(), &shape) }?.permute(order)?;
-        dispatch(&call, &problem, &mut out.view_mut()?)?;
-        Ok(out)
+        // SAFETY: the caller's promise.
+        unsafe { Tensor::uninit(self.call.x.device(), &shape) }?.permute(order)
     }
 
     pub(super) fn run_into(&self, out: &mut impl Destination<T>) -> Result<()> {
@@ -174,7 +193,15 @@ fn dispatch<T: Float>(call: &Call<T>, problem: &Problem, out: &mut TensorMut<'_,
     if out.layout().is_empty() {
         return Ok(());
     }
-    match call.x.device().gpu() {
+    let limits = call.x.device().gpu();
+    if let Some(halves) = plan::conv::halves(problem, limits) {
+        return halves.iter().try_for_each(|half| {
+            let len = half.problem.output[half.axis];
+            let mut out = out.reborrow().narrow(half.tensor_axis(), half.first_output, len)?;
+            dispatch(&call.for_part(half)?, &half.problem, &mut out)
+        });
+    }
+    match limits {
         Some(limits) => gpu::conv::run(call, problem, limits, out),
         None => cpu::conv::run(call, problem, out),
     }

@@ -8,6 +8,8 @@ use std::fmt;
 
 use warpsmith_kernels::math::Activation;
 
+use crate::limits::GpuLimits;
+use crate::plan::costs::Candidate;
 use crate::problem::conv::Direction;
 use crate::{Destination, Float, Precision, Result, Tensor};
 use arguments::Arguments;
@@ -167,6 +169,13 @@ macro_rules! convolution {
             /// As for [`run`](Self::run). Then `out` is unchanged.
             pub fn run_into(&self, out: &mut impl Destination<T>) -> Result<()> {
                 self.0.run_into(out)
+            }
+
+            /// The tilings that `gpu` would choose among for [`run`](Self::run), wherever the
+            /// tensors are.
+            #[doc(hidden)]
+            pub fn candidates(&self, gpu: &GpuLimits) -> Result<Vec<Box<dyn Candidate>>> {
+                self.0.candidates(gpu)
             }
         }
 

@@ -1,9 +1,7 @@
 //! Validates the options and the shapes of a convolution.
 
-use crate::problem::conv::{Direction, Filter, Problem, Taps};
+use crate::problem::conv::{Direction, Filter, OPTION_LIMIT, Problem, Taps};
 
-/// Options and filter sizes stay below this bound, so their products with a length cannot overflow.
-const OPTION_LIMIT: usize = 1 << 31;
 /// No axis, padded or spread by its stride, is longer than this.
 const EXTENT_LIMIT: i128 = 1 << 60;
 

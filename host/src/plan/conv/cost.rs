@@ -1,94 +1,172 @@
-//! The estimated time of a tiling, in clocks of an H100.
+//! The estimated time of a tiling, in cycles.
+//!
+//! A tile is a run of *slices*: one slab of channels at one tap. The busiest multiprocessor takes its
+//! tiles in turn, and their waits hide behind each other but for those of the first and the last.
 
-use super::INDEX_LIMIT;
 use super::bands::Band;
-use super::geometry::Geometry;
-use super::packing::Units;
-use super::tiling::{Loop, Steps, Tiling};
+use super::footprint::Footprint;
+use super::tiling::{Steps, Tiling};
+use super::variants::{Loop, VARIANTS};
+use crate::plan::costs::{Lookup, cost_row};
 
-/// What a further launch costs.
-const LAUNCH: f64 = 3000.0;
-/// How fast a multiprocessor packs the input, at its share of the memory's bandwidth.
-const PACKED_BYTES_PER_CLOCK: f64 = 7.0;
-
-/// A slab of one row or point: copied from L2, gathered, and gathered in pairs.
-const COPY: f64 = 0.85;
-const GATHER: f64 = 2.5;
-const PAIRED_GATHER: f64 = 1.3;
-
-/// One result: from Hopper's kernel, from the tiled one, in a quad, and alone in its sector.
-const HOPPER_STORE: f64 = 0.15;
-const STORE: f64 = 0.2;
-const QUAD_STORE: f64 = 0.1;
-const SCATTERED_STORE: f64 = 4.0;
-
-/// `None` if there would be too many tiles. The weights may already be `packed`.
-pub(super) fn clocks(geometry: &Geometry, tiling: &Tiling, packed: bool) -> Option<f64> {
-    let (packing, multiprocessors) = (&geometry.packing, f64::from(geometry.gpu.multiprocessors));
-    let (mut tiles, mut total, mut longest, mut latency) = (0.0, 0.0, 0.0f64, 0.0f64);
-    for band in geometry.with_taps() {
-        let (count, steps) =
-            (geometry.tiles(tiling, band), tiling.steps(packing, band, &geometry.gpu));
-        let clocks = tile_clocks(geometry, tiling, band, &steps);
-        (tiles, total, longest) = (tiles + count, total + count * clocks, longest.max(clocks));
-        latency = latency.max(exposed(packing.units, tiling, clocks, &steps));
-    }
-    let most_tiles = packing.bands.list.iter().map(|band| geometry.tiles(&Tiling::BIAS_ONLY, band));
-    let busiest = ((tiles / multiprocessors).ceil() * total / tiles).max(longest);
-    // Plain weights need a launch anyway, which packs the input too.
-    let launch = if packed { LAUNCH } else { 0.0 };
-    let pack_pass = match geometry.input_bytes(tiling) {
-        0 => 0.0,
-        bytes => launch + bytes as f64 / multiprocessors / PACKED_BYTES_PER_CLOCK,
-    };
-    (tiles.max(most_tiles.sum()) < (INDEX_LIMIT / 2) as f64)
-        .then_some(busiest + latency + pack_pass)
-}
-
-/// The clocks for which nothing hides a tile's waits: a block of the tiled kernel needs its
-/// neighbours for that, and has none at the start and the end.
-fn exposed(units: Units, tiling: &Tiling, tile_clocks: f64, steps: &Steps) -> f64 {
-    let waits = if tiling.packs_input { 300.0 } else { 800.0 } * steps.count as f64;
-    match (tiling.main_loop, units) {
-        (Loop::Hopper, _) => 3000.0,
-        (_, Units::TensorCores) => 1500.0 + 0.7 * tile_clocks + waits,
-        (_, Units::Fma) => (1.5 * tile_clocks).min(20_000.0 + 0.3 * tile_clocks) + waits,
+cost_row! {
+    /// One tile of one kernel.
+    struct TileCosts {
+        /// The products of one slice.
+        slice,
+        /// The factor on the time of its loads.
+        loads,
+        /// One result, stored with its neighbours.
+        store,
+        /// What a tile costs beside its slices and its stores.
+        tile,
+        /// What a launch costs beside its tiles.
+        launch,
     }
 }
 
-/// The clocks that a multiprocessor spends on one tile.
-fn tile_clocks(geometry: &Geometry, tiling: &Tiling, band: &Band, steps: &Steps) -> f64 {
-    let packing = &geometry.packing;
-    let (rows, columns) = (tiling.rows as f64, tiling.columns as f64);
-    let slices = (packing.slabs * band.lines * band.taps) as f64;
-    let points = (packing.slabs * band.lines * steps.tap_groups * steps.window) as f64;
-    let point = match tiling.packs_input {
-        true => COPY,
-        false if geometry.reads_pairs() => PAIRED_GATHER,
-        false => GATHER,
-    };
-    let loads = slices * rows * COPY + points * point;
-    // A thread writes channels in vectors only if it finds 16 of them among the rows that it drains.
-    let scatters = |rows: usize| geometry.layouts.channels_last && rows < 16 * band.phases();
+cost_row! {
+    /// What a block of the tiled loop needs its neighbours to hide. Hopper's loop hides it itself.
+    struct WaitCosts {
+        /// The barrier of each step, which nothing hides.
+        barrier,
+        /// The wait for each step, with the input packed.
+        copy,
+        /// The same with the input gathered.
+        gather,
+        /// How much longer a short tile takes alone, as a share of its time.
+        short_tile,
+        /// That share for a long tile.
+        long_tile,
+        /// What a long tile adds to that.
+        ramp,
+    }
+}
 
-    let Loop::Tiled([warp_rows, warp_columns]) = tiling.main_loop else {
-        let store = if scatters(tiling.rows) { SCATTERED_STORE } else { HOPPER_STORE };
-        return loads.max(slices * columns.max(96.0)) + store * rows * columns + 2000.0;
-    };
-    let (slice, load_share) = match (packing.units, warp_rows) {
-        (Units::TensorCores, 16) => (55.0, 1.0),
-        (Units::TensorCores, _) => (120.0, 1.0),
-        (Units::Fma, 16) => (240.0, 0.4),
-        (Units::Fma, _) => (9.4 * warp_columns as f64, 0.4),
-    };
-    let store = match scatters(warp_rows) {
-        true => SCATTERED_STORE,
-        false if geometry.writes_quads() => QUAD_STORE,
-        false => STORE,
-    };
-    slices * slice
-        + loads * load_share
-        + store * rows * columns
-        + 100.0 * steps.count as f64
-        + 200.0
+cost_row! {
+    /// Bringing a slab of one row or point to shared memory.
+    struct LoadCosts {
+        /// Packed, from L2.
+        copy,
+        gather,
+        paired_gather,
+    }
+}
+
+cost_row! {
+    /// One result, where its layout is better or worse than usual.
+    struct StoreCosts {
+        /// As one of four aligned neighbours.
+        quad,
+        /// Alone in its sector.
+        scattered,
+    }
+}
+
+cost_row! {
+    /// The launch that packs operands. Rates are packed bytes in a cycle, for each multiprocessor.
+    struct PackCosts {
+        launch,
+        input_rate,
+        weight_rate,
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Model {
+    /// For each of [`VARIANTS`].
+    tiles: Vec<(TileCosts, Option<WaitCosts>)>,
+    load: LoadCosts,
+    store: StoreCosts,
+    pack: PackCosts,
+}
+
+impl Model {
+    pub(in crate::plan) fn read(lookup: Lookup<'_>) -> Self {
+        let tiles = VARIANTS.iter().map(|variant| {
+            let (name, is_tiled) = (&variant.name, variant.main_loop == Loop::Tiled);
+            (TileCosts::read(name, lookup), is_tiled.then(|| WaitCosts::read(name, lookup)))
+        });
+        Self {
+            tiles: tiles.collect(),
+            load: LoadCosts::read("conv_load", lookup),
+            store: StoreCosts::read("conv_store", lookup),
+            pack: PackCosts::read("conv_pack", lookup),
+        }
+    }
+
+    pub(super) fn cycles(&self, footprint: &Footprint, tiling: &Tiling) -> f64 {
+        let (mut tiles, mut total, mut longest, mut exposed) = (0.0, 0.0, 0.0f64, 0.0f64);
+        for band in footprint.with_taps() {
+            let steps = tiling.steps(&footprint.packing, band, &footprint.gpu);
+            let (count, each) =
+                (footprint.tiles(tiling, band), self.tile(footprint, tiling, band, &steps));
+            tiles += count;
+            total += count * each;
+            longest = longest.max(each);
+            exposed = exposed.max(self.exposed(tiling, each, &steps));
+        }
+        let rounds = (tiles / f64::from(footprint.gpu.multiprocessors)).ceil();
+        let busiest = (rounds * total / tiles).max(longest);
+        let (costs, _) = &self.tiles[tiling.variant.index];
+        self.packing(footprint, tiling) + costs.launch + busiest + exposed
+    }
+
+    /// How long one tile occupies its multiprocessor.
+    fn tile(&self, footprint: &Footprint, tiling: &Tiling, band: &Band, steps: &Steps) -> f64 {
+        let ((costs, waits), slabs) = (&self.tiles[tiling.variant.index], footprint.packing.slabs);
+        let slices = (slabs * band.lines * band.taps) as f64;
+        let points = (slabs * band.lines * steps.tap_groups * steps.window) as f64;
+        let products = slices * costs.slice;
+        let loads = costs.loads
+            * (slices * tiling.rows as f64 * self.load.copy
+                + points * self.point(footprint, tiling));
+        let main_loop = match waits {
+            Some(waits) => products + loads + waits.barrier * steps.count as f64,
+            None => products.max(loads),
+        };
+        let results = (tiling.rows * tiling.columns) as f64;
+        costs.tile + main_loop + results * self.result(footprint, tiling, band)
+    }
+
+    /// Loading one slab of one point of the input.
+    fn point(&self, footprint: &Footprint, tiling: &Tiling) -> f64 {
+        match tiling.packs_input {
+            true => self.load.copy,
+            false if footprint.reads_pairs() => self.load.paired_gather,
+            false => self.load.gather,
+        }
+    }
+
+    /// Storing one result.
+    fn result(&self, footprint: &Footprint, tiling: &Tiling, band: &Band) -> f64 {
+        let variant = tiling.variant;
+        // A thread writes channels in vectors only if it finds 16 of them among the rows that it drains.
+        if footprint.layouts.channels_last && variant.tile[0] < 16 * band.phases() {
+            self.store.scattered
+        } else if variant.main_loop == Loop::Tiled && footprint.writes_quads() {
+            self.store.quad
+        } else {
+            self.tiles[variant.index].0.store
+        }
+    }
+
+    /// The waits of a tile that has no neighbour to hide them, if it is otherwise this `busy`.
+    fn exposed(&self, tiling: &Tiling, busy: f64, steps: &Steps) -> f64 {
+        let (_, Some(waits)) = &self.tiles[tiling.variant.index] else { return 0.0 };
+        let step = if tiling.packs_input { waits.copy } else { waits.gather };
+        let alone = (waits.short_tile * busy).min(waits.ramp + waits.long_tile * busy);
+        alone + step * steps.count as f64
+    }
+
+    /// One launch packs the weights, unless that was done ahead of time, and the input.
+    fn packing(&self, footprint: &Footprint, tiling: &Tiling) -> f64 {
+        let (weights, input) =
+            (footprint.weight_bytes as f64, footprint.input_bytes(tiling) as f64);
+        if weights + input == 0.0 {
+            return 0.0;
+        }
+        let moving = weights / self.pack.weight_rate + input / self.pack.input_rate;
+        self.pack.launch + moving / f64::from(footprint.gpu.multiprocessors)
+    }
 }

@@ -1,36 +1,32 @@
 //! The launch of the direct kernel.
 
-use warpsmith_kernels::conv::direct::{Axis, MAX_LANES};
+use warpsmith_device::DType;
+use warpsmith_device::instance::Instance;
+use warpsmith_kernels::conv::direct::{Axis, MAX_LANES, conv_direct_instances};
 use warpsmith_kernels::index::WideDivisor;
 
 use super::gcd;
 use crate::limits::GpuLimits;
-use crate::problem::conv::{Direction, Problem};
+use crate::problem::conv::{Direction, Filter, Problem};
 
 /// Threads that keep a multiprocessor busy for several waves; beyond them, each thread does more.
 const THREADS_PER_MULTIPROCESSOR: usize = 2048;
 const MAX_ROUNDS: usize = 8;
 
-/// What one thread sums at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Blocking {
-    /// One output channel of one input channel.
-    Thin,
-    /// One output channel of four input channels.
-    Deep,
-    /// Four output channels of four input channels.
-    Wide,
-}
-
-impl Blocking {
-    /// Output channels, and positions of each.
-    fn outputs_and_run(self) -> (usize, usize) {
-        if self == Self::Wide { (4, 4) } else { (1, 8) }
-    }
+/// The instance whose threads sum several output channels at once, and load several input channels,
+/// only where the filter has them.
+fn instance(filter: &Filter, dtype: DType) -> Instance {
+    let is_thin = filter.inputs == 1 && matches!(filter.outputs, 1 | 2);
+    let wanted = [("OUTPUTS", !is_thin && filter.outputs != 1), ("DEPTH", !is_thin)];
+    let suits = |instance: &Instance| {
+        let has = |&(name, several): &(&str, bool)| (instance.number(name) > Some(1)) == several;
+        instance.dtype("T") == Some(dtype) && wanted.iter().all(has)
+    };
+    conv_direct_instances().into_iter().find(suits).expect("each float type has the three kinds")
 }
 
 pub(crate) struct Direct {
-    pub blocking: Blocking,
+    pub instance: Instance,
     pub axes: [Axis; 2],
     pub digits: [WideDivisor; 6],
     pub rounds: u32,
@@ -38,14 +34,11 @@ pub(crate) struct Direct {
 }
 
 impl Direct {
-    pub fn new(problem: &Problem, gpu: &GpuLimits) -> Self {
+    pub fn new(problem: &Problem, dtype: DType, gpu: &GpuLimits) -> Self {
         let Problem { filter, images, output: [height, width], .. } = *problem;
-        let blocking = match (filter.inputs, filter.outputs) {
-            (1, 1 | 2) => Blocking::Thin,
-            (_, 1) => Blocking::Deep,
-            _ => Blocking::Wide,
-        };
-        let (outputs, run) = blocking.outputs_and_run();
+        let instance = instance(&filter, dtype);
+        let [outputs, run] =
+            ["OUTPUTS", "RUN"].map(|name| instance.number(name).unwrap_or(1) as usize);
         let (phases, _) = filter.steps(1);
         let runs = width.div_ceil(phases).div_ceil(run);
         let lanes = runs.min(MAX_LANES as usize);
@@ -66,7 +59,7 @@ impl Direct {
         let in_row = runs.div_ceil(lanes);
         let rounds = in_row.div_ceil(in_row.div_ceil(most));
         Self {
-            blocking,
+            instance,
             axes: [0, 1].map(|index| axis(problem, index)),
             digits: digits(rounds).map(|digit| WideDivisor::new(digit as u64)),
             rounds: rounds as u32,

@@ -7,10 +7,11 @@ use warpsmith_kernels::conv::{
 };
 use warpsmith_kernels::index::Divisor;
 
-use super::geometry::Geometry;
+use super::footprint::Footprint;
 use super::packing::Packing;
-use super::tiling::{Loop, Steps, Tiling};
-use super::{Request, cost, divisor, gcd};
+use super::tiling::{Steps, Tiling};
+use super::variants::Loop;
+use super::{divisor, gcd};
 use crate::limits::GpuLimits;
 use crate::{Arch, Grid};
 
@@ -22,7 +23,7 @@ pub(crate) struct Gemm {
     packed_points: usize,
     lattice: Lattice,
     groups: Divisor,
-    geometry: Geometry,
+    footprint: Footprint,
 }
 
 /// One launch, which takes some of the bands.
@@ -44,38 +45,31 @@ pub(crate) struct Operands<T> {
 }
 
 impl Gemm {
-    /// `None` if another kernel must run. The request's room is for the packed input alone.
-    pub(super) fn new(request: &Request, packing: Packing) -> Option<Self> {
-        let geometry = Geometry::new(request, packing)?;
-        let candidates = Tiling::candidates(&geometry.packing, &request.gpu).into_iter();
-        let fitting = candidates.filter(|tiling| geometry.input_bytes(tiling) <= request.room);
-        let costs = fitting
-            .filter_map(|tiling| Some((cost::clocks(&geometry, &tiling, request.packed)?, tiling)));
-        let (_, tiling) = costs.min_by(|a, b| a.0.total_cmp(&b.0))?;
-
-        let indices: Vec<_> = (0..geometry.packing.bands.list.len()).collect();
-        let (with_taps, without) = indices.split_at(geometry.with_taps().count());
+    pub(super) fn new(footprint: Footprint, tiling: Tiling) -> Self {
+        let bias_only = Tiling::smallest(&footprint.packing, &footprint.gpu);
+        let indices: Vec<_> = (0..footprint.packing.bands.list.len()).collect();
+        let (with_taps, without) = indices.split_at(footprint.with_taps().count());
         let mut passes = Vec::new();
-        for (set, tiling) in [(with_taps, tiling), (without, Tiling::BIAS_ONLY)] {
-            passes.extend(set.chunks(MAX_BANDS).map(|bands| Pass::new(&geometry, bands, tiling)));
+        for (set, tiling) in [(with_taps, tiling), (without, bias_only)] {
+            passes.extend(set.chunks(MAX_BANDS).map(|bands| Pass::new(&footprint, bands, tiling)));
         }
-        let [height, width] = geometry.extents.map(|extent| divisor(extent.pitch));
-        Some(Self {
+        let [height, width] = footprint.extents.map(|extent| divisor(extent.pitch));
+        Self {
             passes,
-            packed_input_bytes: geometry.input_bytes(&tiling),
-            packed_points: geometry.packed_points(&tiling),
-            lattice: Lattice { height, width, images: request.problem.images as u32 },
-            groups: divisor(request.problem.filter.groups),
-            geometry,
-        })
+            packed_input_bytes: footprint.input_bytes(&tiling),
+            packed_points: footprint.packed_points(&tiling),
+            lattice: Lattice { height, width, images: footprint.problem.images as u32 },
+            groups: divisor(footprint.problem.filter.groups),
+            footprint,
+        }
     }
 
     pub fn packing(&self) -> &Packing {
-        &self.geometry.packing
+        &self.footprint.packing
     }
 
     fn input<T: Copy>(&self, operands: &Operands<T>) -> Input<T> {
-        let Geometry { problem, packing, extents, .. } = &self.geometry;
+        let Footprint { problem, packing, extents, .. } = &self.footprint;
         Input {
             x: operands.x,
             size: problem.input.map(|size| size as u32),
@@ -85,7 +79,7 @@ impl Gemm {
             channels: problem.filter.inputs as u32,
             slope: operands.input_slope,
             tf32: packing.tf32(),
-            in_pairs: self.geometry.reads_pairs(),
+            in_pairs: self.footprint.reads_pairs(),
         }
     }
 
@@ -97,7 +91,7 @@ impl Gemm {
         if self.packed_input_bytes == 0 {
             return None;
         }
-        let Geometry { problem, packing, .. } = &self.geometry;
+        let Footprint { problem, packing, .. } = &self.footprint;
         let stretches = self.packed_points.div_ceil(pack::THREADS as usize);
         let slab_groups = packing.slabs.div_ceil(pack::INPUT_SLABS as usize);
         let digits = [slab_groups, packing.bands.planes, problem.filter.groups];
@@ -113,8 +107,8 @@ impl Gemm {
     }
 
     pub fn product<T: Copy>(&self, pass: &Pass, operands: &Operands<T>) -> Product<T> {
-        let Geometry { problem, packing, .. } = &self.geometry;
-        let [line_step, tap_step] = self.geometry.lattice_steps().map(|step| step as u32);
+        let Footprint { problem, packing, .. } = &self.footprint;
+        let [line_step, tap_step] = self.footprint.lattice_steps().map(|step| step as u32);
         Product {
             bands: pass.bands,
             lattice: self.lattice,
@@ -137,20 +131,20 @@ impl Gemm {
             groups: self.groups,
             tiles: pass.tiles,
             stage_bytes: pass.stage_bytes,
-            in_quads: self.geometry.writes_quads(),
+            in_quads: self.footprint.writes_quads(),
         }
     }
 }
 
 impl Pass {
     /// For the bands with these indices.
-    fn new(geometry: &Geometry, indices: &[usize], tiling: Tiling) -> Self {
-        let Geometry { problem, packing, gpu, columns, .. } = geometry;
+    fn new(footprint: &Footprint, indices: &[usize], tiling: Tiling) -> Self {
+        let Footprint { problem, packing, gpu, columns, .. } = footprint;
         let mut bands = [kernels::Band { first_tile: u32::MAX, ..Zeroable::zeroed() }; MAX_BANDS];
         let (mut row_tiles, mut stage_bytes) = (0, 0);
         for (slot, &index) in bands.iter_mut().zip(indices) {
             let steps = tiling.steps(packing, &packing.bands.list[index], gpu);
-            *slot = band(geometry, index, &steps, row_tiles);
+            *slot = band(footprint, index, &steps, row_tiles);
             row_tiles += (slot.rows as usize).div_ceil(tiling.rows);
             stage_bytes = stage_bytes.max(steps.stage_bytes as u32);
         }
@@ -159,7 +153,7 @@ impl Pass {
     }
 
     pub fn grid(&self, gpu: &GpuLimits) -> Grid {
-        let Loop::Tiled([rows, columns]) = self.tiling.main_loop else {
+        if self.tiling.variant.main_loop == Loop::Hopper {
             // Where row tiles differ in work, a persistent block must not keep meeting the same.
             let (tiles, most) = (self.tiles as usize, gpu.multiprocessors as usize);
             let (first, second) = (&self.bands[0], &self.bands[1]);
@@ -169,7 +163,8 @@ impl Pass {
                 |blocks: &usize| !uneven || gcd(*blocks, self.row_tiles.get() as usize) == 1;
             return Grid::new((1..=tiles.min(most)).rev().find(rotates).unwrap_or(1))
                 .overlap_previous();
-        };
+        }
+        let [rows, columns] = self.tiling.variant.tile;
         let stages = self.bands.iter().map(|band| band.steps).max().unwrap_or(0).min(tiled::STAGES);
         let needed =
             (stages * self.stage_bytes).max(tiled::epilogue_bytes(rows as u32, columns as u32));
@@ -182,14 +177,14 @@ impl Pass {
     }
 }
 
-fn band(geometry: &Geometry, index: usize, steps: &Steps, first_tile: usize) -> kernels::Band {
-    let (packing, band) = (&geometry.packing, &geometry.packing.bands.list[index]);
+fn band(footprint: &Footprint, index: usize, steps: &Steps, first_tile: usize) -> kernels::Band {
+    let (packing, band) = (&footprint.packing, &footprint.packing.bands.list[index]);
     kernels::Band {
         rows: packing.rows(band) as u32,
         phases: divisor(band.phases()),
         phases_across: divisor(band.strips[1].phases),
         first_output: [0, 1].map(|axis| {
-            (geometry.extents[axis].first_output + band.strips[axis].first_phase as isize) as i32
+            (footprint.extents[axis].first_output + band.strips[axis].first_phase as isize) as i32
         }),
         weights: packing.first_chunk(index) as u32,
         group_chunks: packing.group_chunks(band) as u32,
@@ -197,7 +192,7 @@ fn band(geometry: &Geometry, index: usize, steps: &Steps, first_tile: usize) -> 
         lines: divisor(band.lines),
         taps: band.taps as u32,
         full_lines: band.full_lines as u32,
-        start: geometry.start(band) as u32,
+        start: footprint.start(band) as u32,
         tap_groups: divisor(steps.tap_groups),
         step_taps: steps.taps as u32,
         step_slabs: steps.slabs as u32,

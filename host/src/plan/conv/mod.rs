@@ -4,24 +4,32 @@ mod bands;
 mod cost;
 mod depthwise;
 mod direct;
+mod footprint;
 mod gemm;
-mod geometry;
 mod packing;
+mod parts;
 mod tiling;
+mod variants;
 
+use std::fmt;
 use std::rc::Rc;
 
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_kernels::index::Divisor;
 
+use super::costs::{Candidate, Costs, cheapest};
 use super::memo::Memo;
+use crate::Precision;
 use crate::limits::GpuLimits;
 use crate::problem::conv::Problem;
-use crate::{DType, Precision};
+pub(super) use cost::Model;
 pub(crate) use depthwise::Depthwise;
-pub(crate) use direct::{Blocking, Direct};
+pub(crate) use direct::Direct;
+use footprint::Footprint;
 pub(crate) use gemm::{Gemm, Operands};
-pub(crate) use packing::{Packing, Units};
-pub(crate) use tiling::{Loop, Tiling};
+pub(crate) use packing::Packing;
+pub(crate) use parts::halves;
+use tiling::Tiling;
 
 /// The GEMM kernels count in 32 bits, below this bound.
 const INDEX_LIMIT: usize = 1 << 30;
@@ -41,7 +49,7 @@ pub(crate) enum Plan {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Request {
     pub problem: Problem,
-    pub dtype: DType,
+    pub float: FloatType,
     pub precision: Precision,
     /// Whether the weights are already packed, and so need no scratch.
     pub packed: bool,
@@ -62,29 +70,77 @@ pub(crate) struct Layouts {
     pub channels_last: bool,
 }
 
+thread_local!(static PLANS: Memo<Request, Plan> = Memo::new());
+
 impl Request {
     pub fn plan(self) -> Rc<Plan> {
-        thread_local!(static PLANS: Memo<Request, Plan> = Memo::new());
-        Memo::recall(&PLANS, self, Self::choose)
+        Memo::recall(&PLANS, self, |request| {
+            let Self { problem, float, gpu, .. } = request;
+            let plan = request.gemm().or_else(|| Depthwise::new(problem).map(Plan::Depthwise));
+            plan.unwrap_or_else(|| Plan::Direct(Direct::new(problem, float.dtype(), gpu)))
+        })
     }
 
-    fn choose(&self) -> Plan {
-        let Self { problem, gpu, .. } = self;
-        let packing = Packing::new(&problem.filter, self.dtype, self.precision, gpu.arch);
-        let gemm = packing.and_then(|packing| {
-            let weight_bytes = if self.packed { 0 } else { packing.bytes() };
-            match self.room.checked_sub(weight_bytes) {
-                Some(room) => {
-                    Gemm::new(&Self { room, ..*self }, packing).map(Box::new).map(Plan::Gemm)
-                }
-                None if weight_bytes >= 2 * MIN_PART_BYTES => {
-                    middle_channel(problem).map(Plan::SplitAt)
-                }
-                None => None,
-            }
-        });
-        gemm.or_else(|| Depthwise::new(problem).map(Plan::Depthwise))
-            .unwrap_or_else(|| Plan::Direct(Direct::new(problem, gpu)))
+    /// The tilings that [`plan`](Self::plan) chooses among; none if it is not one GEMM.
+    pub fn candidates(self) -> Vec<Box<dyn Candidate>> {
+        let footprint = self.packing().and_then(|packing| Footprint::new(&self, packing));
+        let Some(footprint) = footprint else { return Vec::new() };
+        let tilings = footprint.tilings(self.room).into_iter();
+        tilings
+            .map(|tiling| {
+                Box::new(Proposal { request: self, footprint: footprint.clone(), tiling }) as _
+            })
+            .collect()
+    }
+
+    /// `None` if another kernel must run.
+    fn gemm(&self) -> Option<Plan> {
+        let packing = self.packing()?;
+        let weight_bytes = self.weight_bytes(&packing);
+        if weight_bytes > self.room {
+            let middle =
+                middle_channel(&self.problem).filter(|_| weight_bytes >= 2 * MIN_PART_BYTES);
+            return middle.map(Plan::SplitAt);
+        }
+        let (footprint, model) = (Footprint::new(self, packing)?, &Costs::shipped(&self.gpu).conv);
+        let tiling =
+            cheapest(footprint.tilings(self.room), |tiling| model.cycles(&footprint, tiling))?;
+        Some(Plan::Gemm(Box::new(Gemm::new(footprint, tiling))))
+    }
+
+    fn packing(&self) -> Option<Packing> {
+        Packing::new(&self.problem.filter, self.float, self.precision, self.gpu.arch)
+    }
+
+    /// The scratch that the weights need.
+    fn weight_bytes(&self, packing: &Packing) -> usize {
+        if self.packed { 0 } else { packing.bytes() }
+    }
+}
+
+/// A tiling, with what it is for.
+struct Proposal {
+    request: Request,
+    footprint: Footprint,
+    tiling: Tiling,
+}
+
+impl Candidate for Proposal {
+    fn cycles(&self, costs: &Costs) -> f64 {
+        costs.conv.cycles(&self.footprint, &self.tiling)
+    }
+
+    fn impose(&self) {
+        let gemm = Gemm::new(self.footprint.clone(), self.tiling);
+        Memo::impose(&PLANS, self.request, Plan::Gemm(Box::new(gemm)));
+    }
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Tiling { variant, rows, columns, packs_input } = self.tiling;
+        let input = if packs_input { "packed" } else { "gathered" };
+        write!(f, "{}, blocks of {rows}x{columns}, input {input}", variant.name)
     }
 }
 

@@ -2,48 +2,32 @@
 
 use bytemuck::Zeroable;
 use warpsmith_device::Global;
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_kernels::conv::pack::{self, BandWeights};
 use warpsmith_kernels::conv::{Chunk, MAX_BANDS, Weight};
 
 use super::bands::{Band, Bands};
 use super::{INDEX_LIMIT, divisor};
+use crate::plan::units::Units;
 use crate::problem::conv::Filter;
-use crate::{Arch, DType, Precision};
+use crate::{Arch, Precision};
 
 /// Rows of a block: from those of the smallest tile to those of the largest.
 const BLOCK_ROWS: std::ops::RangeInclusive<usize> = 16..=128;
 
-/// What multiplies the operands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Units {
-    Fma,
-    TensorCores,
-}
-
-impl Units {
-    fn new(dtype: DType, precision: Precision, arch: Arch) -> Self {
-        let tensor_cores = match dtype {
-            DType::F16 => true,
-            DType::BF16 => arch >= Arch::Sm80,
-            _ => arch >= Arch::Sm80 && precision == Precision::Tf32,
-        };
-        if tensor_cores { Self::TensorCores } else { Self::Fma }
-    }
-
-    /// The share of a GEMM's products that must be real ones for it to beat the direct kernel.
-    pub(super) fn break_even(self) -> f64 {
-        match self {
-            Self::Fma => 0.3,
-            Self::TensorCores => 0.04,
-        }
+/// The share of a GEMM's products that must be real ones for it to beat the direct kernel.
+pub(super) fn break_even(units: Units) -> f64 {
+    match units {
+        Units::Fma => 0.3,
+        Units::TensorCores => 0.04,
     }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Packing {
-    pub units: Units,
+    pub(super) units: Units,
     pub(super) filter: Filter,
-    pub(super) dtype: DType,
+    pub(super) float: FloatType,
     pub(super) bands: Bands,
     pub(super) block_rows: usize,
     pub(super) slabs: usize,
@@ -53,9 +37,14 @@ pub(crate) struct Packing {
 
 impl Packing {
     /// `None` if the filter suits only the direct kernel.
-    pub fn new(filter: &Filter, dtype: DType, precision: Precision, arch: Arch) -> Option<Self> {
-        let (bands, units) = (Bands::new(filter)?, Units::new(dtype, precision, arch));
-        let slab_channels = 2 * size_of::<Chunk>() / dtype.size();
+    pub fn new(
+        filter: &Filter,
+        float: FloatType,
+        precision: Precision,
+        arch: Arch,
+    ) -> Option<Self> {
+        let (bands, units) = (Bands::new(filter)?, Units::new(float, precision, arch));
+        let slab_channels = 2 * size_of::<Chunk>() / float.size();
         let slabs = filter.inputs.div_ceil(slab_channels);
         let most_rows =
             bands.list.iter().map(|band| band.phases().saturating_mul(filter.outputs)).max()?;
@@ -72,8 +61,8 @@ impl Packing {
                 64 if arch == Arch::Sm90a && units == Units::TensorCores => 128,
                 fitting => fitting,
             };
-        let packing = Self { units, filter: *filter, dtype, bands, block_rows, slabs, density };
-        (density >= units.break_even() && packing.chunks() < INDEX_LIMIT).then_some(packing)
+        let packing = Self { units, filter: *filter, float, bands, block_rows, slabs, density };
+        (density >= break_even(units) && packing.chunks() < INDEX_LIMIT).then_some(packing)
     }
 
     /// The size of the packed weights.
@@ -87,7 +76,7 @@ impl Packing {
 
     /// Whether f32 operands are rounded as they are packed.
     pub(super) fn tf32(&self) -> bool {
-        self.dtype == DType::F32 && self.units == Units::TensorCores
+        self.float == FloatType::F32 && self.units == Units::TensorCores
     }
 
     pub(super) fn rows(&self, band: &Band) -> usize {

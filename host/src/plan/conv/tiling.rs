@@ -3,25 +3,19 @@
 use warpsmith_kernels::conv::{Chunk, hopper, tiled};
 
 use super::bands::Band;
-use super::packing::{Packing, Units};
-use crate::Arch;
+use super::packing::Packing;
+use super::variants::{Loop, Variant};
 use crate::limits::GpuLimits;
 
+const WARPS: usize = tiled::WARPS as usize;
 const SLAB_BYTES: usize = 2 * size_of::<Chunk>();
 /// Below this, a stage of the tiled kernel is too short to pay for its barrier.
 const MIN_STAGE_BYTES: usize = 12 << 10;
 
-/// Which main loop runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Loop {
-    /// With this many rows and columns to a warp.
-    Tiled([usize; 2]),
-    Hopper,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Tiling {
-    pub main_loop: Loop,
+    pub variant: &'static Variant,
+    /// The rows and columns of a block.
     pub rows: usize,
     pub columns: usize,
     /// Whether a pass before the GEMM packs the input.
@@ -41,41 +35,51 @@ pub(super) struct Steps {
 }
 
 impl Tiling {
-    /// The tiling for bands without taps, which only write.
-    pub(super) const BIAS_ONLY: Self =
-        Self { main_loop: Loop::Tiled([16, 32]), rows: 16, columns: 128, packs_input: false };
-
-    pub(super) fn candidates(packing: &Packing, gpu: &GpuLimits) -> Vec<Self> {
+    /// Every way to arrange the warps of every kernel that reads this packing.
+    pub(super) fn all(packing: &Packing, gpu: &GpuLimits) -> Vec<Self> {
         let mut all = Vec::new();
-        let second_width =
-            (packing.units == Units::Fma && gpu.arch >= Arch::Sm80).then_some([32, 56]);
-        for warp in [[32, 64], [16, 32]].into_iter().chain(second_width) {
-            for (stacked, packs_input) in
-                [4, 2, 1].into_iter().flat_map(|stacked| [(stacked, false), (stacked, true)])
-            {
-                let (rows, columns) =
-                    (warp[0] * stacked, warp[1] * tiled::WARPS as usize / stacked);
-                all.push(Self { main_loop: Loop::Tiled(warp), rows, columns, packs_input });
+        for variant in Variant::serving(packing, gpu.arch) {
+            let [rows, columns] = variant.tile;
+            match variant.main_loop {
+                Loop::Hopper => all.push(Self { variant, rows, columns, packs_input: true }),
+                Loop::Tiled => {
+                    for stacked in
+                        (1..=WARPS).rev().filter(|&stacked| WARPS.is_multiple_of(stacked))
+                    {
+                        let gathering = Self::of_warps(variant, stacked);
+                        all.extend([gathering, Self { packs_input: true, ..gathering }]);
+                    }
+                }
             }
-        }
-        if gpu.arch == Arch::Sm90a && packing.units == Units::TensorCores {
-            let rows = hopper::ROWS as usize;
-            all.extend([256, 192, 128, 64].map(|columns| Self {
-                main_loop: Loop::Hopper,
-                rows,
-                columns,
-                packs_input: true,
-            }));
         }
         all.retain(|tiling| tiling.rows <= packing.block_rows);
         all
     }
 
+    /// The tiling for bands without taps, which only write.
+    pub(super) fn smallest(packing: &Packing, gpu: &GpuLimits) -> Self {
+        let tiled =
+            Variant::serving(packing, gpu.arch).filter(|variant| variant.main_loop == Loop::Tiled);
+        let variant = tiled.min_by_key(|variant| variant.tile);
+        Self::of_warps(variant.expect("every tier has a tiled kernel for each type"), 1)
+    }
+
+    /// A block of the tiled loop, with this many of its warps one above another.
+    fn of_warps(variant: &'static Variant, stacked: usize) -> Self {
+        let [rows, columns] = variant.tile;
+        Self {
+            variant,
+            rows: rows * stacked,
+            columns: columns * WARPS / stacked,
+            packs_input: false,
+        }
+    }
+
     /// The longest steps that fit in a stage, evened out.
     pub(super) fn steps(&self, packing: &Packing, band: &Band, gpu: &GpuLimits) -> Steps {
-        let room = match self.main_loop {
-            Loop::Hopper => hopper::stage_bytes(self.columns, packing.dtype.size()) as usize,
-            Loop::Tiled(_) => {
+        let room = match self.variant.main_loop {
+            Loop::Hopper => hopper::stage_bytes(self.columns, packing.float.size()) as usize,
+            Loop::Tiled => {
                 let share = gpu.block_share(tiled::MAX_BLOCKS) / tiled::STAGES;
                 (share.min(tiled::MAX_STAGE_BYTES) as usize).max(MIN_STAGE_BYTES)
             }
@@ -83,7 +87,7 @@ impl Tiling {
         let tap_step = packing.bands.lattice_steps[1];
         // Gathering in pairs may start a point early, and then leaves the last one out.
         let spare = usize::from(
-            !self.packs_input && packing.dtype.size() == 2 && packing.bands.halo[1] > 0,
+            !self.packs_input && packing.float.size() == 2 && packing.bands.halo[1] > 0,
         );
         let window = |taps: usize| {
             (self.columns + taps.saturating_sub(1) * tap_step + spare).next_multiple_of(8)
@@ -103,7 +107,7 @@ impl Tiling {
             };
         }
         // A tile that fits in the whole ring takes one step.
-        let at_once = self.main_loop != Loop::Hopper
+        let at_once = self.variant.main_loop != Loop::Hopper
             && band.lines == 1
             && packing.bands.list.len() == 1
             && slab_bytes(band.taps).saturating_mul(packing.slabs) <= tiled::STAGES as usize * room;

@@ -1,125 +1,205 @@
-//! The estimated time of a plan, in cycles of an H100.
-//!
-//! The constants here and in [`Kernel`](super::Kernel) are a least-squares fit to the times of every
-//! plan on a few hundred random shapes. On other GPUs only their ratios matter.
+//! The estimated time of a plan, in cycles.
 
 use super::outline::{Outline, Store};
-use super::{Packing, Plan, Unit};
+use super::variants::VARIANTS;
+use super::{Algorithm, Plan, Supply};
 use crate::limits::GpuLimits;
+use crate::plan::costs::{Lookup, cost_row};
 
-/// Bytes in a cycle for each multiprocessor: from memory, in a repacking, and of partial sums.
-const MEMORY_RATE: f32 = 12.0;
-const REPACK_RATE: f32 = 12.5;
-const PARTIAL_RATE: f32 = 10.1;
-
-/// The part of an operand that comes from memory again when many clusters read it.
-const REREAD: f32 = 0.23;
-
-/// What a repacking, a sum of slices and each of those slices add.
-const REPACK: f32 = 1680.0;
-const SUM: f32 = 2170.0;
-const SLICE: f32 = 50.0;
-
-/// What a cluster launch adds, for tiles of 64 rows and for taller ones.
-const CLUSTER: [f32; 2] = [1500.0, 1000.0];
-
-/// A warp's store of 16x32 sums: by TMA, straight from its registers, and through shared memory.
-const TILED_STORE: f32 = 150.0;
-const PAIRED_STORE: f32 = 440.0;
-const PATCH_STORE: f32 = 830.0;
-
-/// One line through TMA; and the factors if it starts inside a cache line, if it starts inside a
-/// 32-byte sector, and if a cluster shares it.
-const LINE: f32 = 2.0;
-const SPLIT_LINES: f32 = 1.3;
-const SPLIT_SECTORS: f32 = 2.07;
-const SHARED: f32 = 0.43;
-
-/// The factor on a step of the FMA kernel that cannot load vectors.
-const SCALAR_LOADS: f32 = 1.45;
-
-pub(super) fn cycles(problem: &Outline, plan: &Plan, gpu: &GpuLimits) -> f32 {
-    let (kernel, multiprocessors) = (&plan.kernel, gpu.multiprocessors as f32);
-    let operand_bytes =
-        [0, 1].map(|side| problem.sides[side].elements as f32 * problem.dtype.size() as f32);
-    let outputs =
-        problem.rows().map(|rows| rows as f32).iter().product::<f32>() * problem.matrices as f32;
-    let slices = plan.slices() as f32;
-
-    let blocks = plan.blocks(problem.matrices).div_ceil(gpu.multiprocessors.into());
-    let (rounds, blocks) = (blocks.div_ceil(kernel.resident.into()) as f32, blocks as f32);
-    let step = soft_max(blocks * step_busy(problem, plan), rounds * kernel.step_alone);
-    let overhead = kernel.tile_overhead + store(problem, plan);
-    let tiles = plan.slice_steps as f32 * step + rounds * overhead;
-    let written = if slices > 1.0 { 0.0 } else { outputs * problem.dtype.size() as f32 };
-    let read =
-        |side: usize| operand_bytes[side] * (1.0 + REREAD - REREAD / plan.tiles[1 - side] as f32);
-    let last_stores = overhead * blocks.min(kernel.resident as f32);
-    let memory = (read(0) + read(1) + written) / (MEMORY_RATE * multiprocessors) + last_stores;
-    let mut cycles = kernel.launch + soft_max(tiles * tiles, memory * memory).sqrt();
-
-    if plan.cluster > 1 {
-        cycles += CLUSTER[usize::from(kernel.tile[0] > 64)];
+cost_row! {
+    /// One tile of one kernel.
+    struct TileCosts {
+        /// Blocks that a multiprocessor runs at once.
+        resident,
+        /// How long a step occupies the multiprocessor.
+        step_busy,
+        /// How long a step takes a block that has the multiprocessor to itself.
+        step_alone,
+        /// What a tile costs beside its steps and its stores.
+        tile,
+        /// What a launch costs beside its tiles.
+        launch,
     }
-    if plan.packing != [Packing::InPlace; 2] {
-        let moved = |side: usize| match plan.packing[side] {
-            Packing::InPlace => 0.0,
-            Packing::Aligned { .. } => 2.0 * operand_bytes[side],
-            Packing::Split => 3.0 * operand_bytes[side],
+}
+
+cost_row! {
+    /// Loading the operands.
+    struct LoadCosts {
+        /// Bytes from memory in a cycle, for each multiprocessor.
+        rate,
+        /// The part of an operand that comes from memory again when many clusters read it.
+        reread,
+        /// One line through TMA.
+        line,
+        /// The factor on a line that starts inside a cache line.
+        split_line,
+        /// The factor on one that starts inside a 32-byte sector.
+        split_sector,
+        /// The factor on one that a cluster shares.
+        shared,
+        /// The factor on a step of the FMA kernel that cannot load vectors.
+        scalar,
+    }
+}
+
+cost_row! {
+    /// A warp's store of 16x32 sums, by the way that they take.
+    struct StoreCosts {
+        tiles,
+        pairs,
+        staged,
+    }
+}
+
+cost_row! {
+    /// What a plan may add to the one plain launch. Rates are as that of memory.
+    struct ExtraCosts {
+        /// Launching in clusters, with tiles of 64 rows.
+        short_cluster,
+        /// The same with taller tiles.
+        tall_cluster,
+        repack,
+        repack_rate,
+        /// The kernel that adds the slices of K.
+        sum,
+        sum_slice,
+        sum_rate,
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Model {
+    /// For each of [`VARIANTS`].
+    tiles: Vec<TileCosts>,
+    load: LoadCosts,
+    store: StoreCosts,
+    extra: ExtraCosts,
+}
+
+impl Model {
+    pub(in crate::plan) fn read(lookup: Lookup<'_>) -> Self {
+        Self {
+            tiles: VARIANTS.iter().map(|variant| TileCosts::read(&variant.name, lookup)).collect(),
+            load: LoadCosts::read("matmul_load", lookup),
+            store: StoreCosts::read("matmul_store", lookup),
+            extra: ExtraCosts::read("matmul_extra", lookup),
+        }
+    }
+
+    /// `problem` is the way round that the plan takes it.
+    pub(super) fn cycles(&self, problem: &Outline, plan: &Plan, gpu: &GpuLimits) -> f64 {
+        let (costs, multiprocessors) =
+            (&self.tiles[plan.variant.index], f64::from(gpu.multiprocessors));
+        let blocks = plan.blocks(problem.matrices).div_ceil(gpu.multiprocessors.into()) as f64;
+        let resident = costs.resident.round().max(1.0);
+        let rounds = (blocks / resident).ceil();
+
+        let step = overlap(blocks * self.step_busy(problem, plan), rounds * costs.step_alone);
+        let ending = costs.tile + self.store(problem, plan);
+        let arithmetic = f64::from(plan.slice_steps) * step + rounds * ending;
+        let streaming = self.traffic(problem, plan) / (self.load.rate * multiprocessors);
+        let memory = streaming + ending * blocks.min(resident);
+
+        costs.launch
+            + overlap(arithmetic * arithmetic, memory * memory).sqrt()
+            + self.cluster(plan)
+            + self.repacking(problem, plan, multiprocessors)
+            + self.summing(problem, plan, multiprocessors)
+    }
+
+    /// How long one block's step occupies its multiprocessor.
+    fn step_busy(&self, problem: &Outline, plan: &Plan) -> f64 {
+        let (variant, rows) = (plan.variant, problem.rows());
+        let products = self.tiles[variant.index].step_busy;
+        let loads_vectors =
+            |side: usize| problem.sides[side].aligned && rows[side] >= variant.tile[side];
+        match variant.algorithm {
+            Algorithm::Wgmma => overlap(products, self.tma_step(problem, plan)),
+            Algorithm::WgmmaSplit => overlap(products, 2.0 * self.tma_step(problem, plan)),
+            Algorithm::Fma if !(loads_vectors(0) && loads_vectors(1)) => {
+                products * self.load.scalar
+            }
+            _ => products,
+        }
+    }
+
+    /// How long TMA takes to bring one step of both operands.
+    fn tma_step(&self, problem: &Outline, plan: &Plan) -> f64 {
+        let lines = |side: usize| {
+            let factor = match problem.sides[side].pitch_alignment {
+                _ if plan.supply[side] != Supply::InPlace => 1.0,
+                ..=16 => self.load.split_sector,
+                32 | 64 => self.load.split_line,
+                _ => 1.0,
+            };
+            f64::from(problem.sides[side].rows.min(plan.variant.tile[side])) * factor
         };
-        cycles += REPACK + (moved(0) + moved(1)) / (REPACK_RATE * multiprocessors);
+        let sharing = if plan.cluster > 1 { self.load.shared } else { 1.0 };
+        self.load.line * (lines(0) + lines(1) * sharing)
     }
-    if slices > 1.0 {
-        cycles += SUM + slices * (SLICE + 4.0 * outputs / (PARTIAL_RATE * multiprocessors));
+
+    /// How long the busiest warp takes to store its part of a tile.
+    fn store(&self, problem: &Outline, plan: &Plan) -> f64 {
+        let ([m, n], [rows, columns]) = (problem.rows(), plan.variant.tile);
+        let (down, across) = (m.min(rows).div_ceil(16), n.min(columns).div_ceil(32));
+        let among = |warps: u32| f64::from((down * across).min(rows * columns / (16 * 32 * warps)));
+        match plan.variant.algorithm {
+            Algorithm::Dot => 0.0,
+            Algorithm::Fma => among(4) * self.store.staged,
+            Algorithm::MmaAsync | Algorithm::MmaGather | Algorithm::MmaGatherTuring => {
+                among(8) * self.store.staged
+            }
+            Algorithm::Wgmma | Algorithm::WgmmaSplit => {
+                f64::from(across)
+                    * match problem.store(plan.slices()) {
+                        Store::Tiles => self.store.tiles,
+                        Store::Pairs => self.store.pairs,
+                        Store::Staged => self.store.staged,
+                    }
+            }
+        }
     }
-    cycles
+
+    /// The bytes that the product moves to and from memory.
+    fn traffic(&self, problem: &Outline, plan: &Plan) -> f64 {
+        let read = |side: usize| {
+            let later_readers = 1.0 - 1.0 / f64::from(plan.tiles[1 - side]);
+            problem.operand_bytes(side) * (1.0 + self.load.reread * later_readers)
+        };
+        let written = if plan.slices() > 1 { 0.0 } else { problem.outputs() };
+        read(0) + read(1) + written * problem.float.size() as f64
+    }
+
+    fn cluster(&self, plan: &Plan) -> f64 {
+        match (plan.cluster, plan.variant.tile[0]) {
+            (1, _) => 0.0,
+            (_, ..=64) => self.extra.short_cluster,
+            _ => self.extra.tall_cluster,
+        }
+    }
+
+    fn repacking(&self, problem: &Outline, plan: &Plan, multiprocessors: f64) -> f64 {
+        if plan.supply == [Supply::InPlace; 2] {
+            return 0.0;
+        }
+        let moved = |side: usize| match plan.supply[side] {
+            Supply::InPlace => 0.0,
+            Supply::Aligned { .. } => 2.0 * problem.operand_bytes(side),
+            Supply::Split => 3.0 * problem.operand_bytes(side),
+        };
+        self.extra.repack + (moved(0) + moved(1)) / (self.extra.repack_rate * multiprocessors)
+    }
+
+    fn summing(&self, problem: &Outline, plan: &Plan, multiprocessors: f64) -> f64 {
+        if plan.slices() == 1 {
+            return 0.0;
+        }
+        let reading = 4.0 * problem.outputs() / (self.extra.sum_rate * multiprocessors);
+        self.extra.sum + f64::from(plan.slices()) * (self.extra.sum_slice + reading)
+    }
 }
 
 /// The time of two activities that overlap, but not perfectly.
-fn soft_max(a: f32, b: f32) -> f32 {
-    (f64::from(a).powi(4) + f64::from(b).powi(4)).sqrt().sqrt() as f32
-}
-
-/// How long one block's step occupies its multiprocessor.
-fn step_busy(problem: &Outline, plan: &Plan) -> f32 {
-    let (kernel, rows) = (&plan.kernel, problem.rows());
-    let loads_vectors =
-        |side: usize| problem.sides[side].aligned && rows[side] >= kernel.tile[side];
-    let lines = |side: usize| {
-        let factor = match problem.sides[side].pitch_alignment {
-            _ if plan.packing[side] != Packing::InPlace => 1.0,
-            ..=16 => SPLIT_SECTORS,
-            32 | 64 => SPLIT_LINES,
-            _ => 1.0,
-        };
-        rows[side].min(kernel.tile[side]) as f32 * factor
-    };
-    let copies = || LINE * (lines(0) + lines(1) * if plan.cluster > 1 { SHARED } else { 1.0 });
-    match kernel.unit {
-        Unit::Wgmma => soft_max(kernel.step_busy, copies()),
-        Unit::WgmmaSplit => soft_max(kernel.step_busy, 2.0 * copies()),
-        Unit::Fma if !(loads_vectors(0) && loads_vectors(1)) => kernel.step_busy * SCALAR_LOADS,
-        _ => kernel.step_busy,
-    }
-}
-
-/// How long the busiest warp takes to store its part of a tile.
-fn store(problem: &Outline, plan: &Plan) -> f32 {
-    let (kernel, [m, n]) = (&plan.kernel, problem.rows());
-    let (down, across) = (m.min(kernel.tile[0]).div_ceil(16), n.min(kernel.tile[1]).div_ceil(32));
-    if kernel.unit == Unit::Dot {
-        return 0.0;
-    }
-    if !kernel.is_persistent() {
-        let warps = if kernel.unit == Unit::Fma { 4 } else { 8 };
-        return (down * across).min(kernel.tile[0] * kernel.tile[1] / (16 * 32 * warps)) as f32
-            * PATCH_STORE;
-    }
-    let each = match plan.slices() {
-        1 if problem.store() == Store::Tiles => TILED_STORE,
-        1 if problem.store() == Store::Pairs => PAIRED_STORE,
-        2.. if n.is_multiple_of(2) && !problem.column_major => PAIRED_STORE,
-        _ => PATCH_STORE,
-    };
-    across as f32 * each
+fn overlap(a: f64, b: f64) -> f64 {
+    (a.powi(4) + b.powi(4)).sqrt().sqrt()
 }

@@ -1,17 +1,21 @@
 //! Chooses a matmul's kernel, orientation and split of K by estimating the time of each.
 
 mod cost;
-mod kernels;
 mod outline;
 mod problem;
+mod variants;
 
-pub(crate) use kernels::{Kernel, Packing, Unit};
-use outline::Outline;
-pub(crate) use problem::{Operand, Problem};
+use std::fmt;
+
 use warpsmith_kernels::matmul::Schedule;
 
+use super::costs::{Candidate, Costs, cheapest};
 use super::memo::Memo;
 use crate::limits::GpuLimits;
+pub(super) use cost::Model;
+use outline::Outline;
+pub(crate) use problem::{MatrixView, Problem};
+pub(crate) use variants::{Algorithm, Supply, Variant};
 
 /// Rows of the output in a band of the schedule: about the side of what the GPU works on at once.
 const BAND_ROWS: u32 = 2048;
@@ -28,10 +32,10 @@ const MAX_REPACKED: u64 = 1 << 31;
 /// How to run one [`Problem`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
-    pub kernel: Kernel,
+    pub variant: &'static Variant,
     /// Whether the rest is about [`Problem::transposed`].
     pub transposed: bool,
-    pub packing: [Packing; 2],
+    pub supply: [Supply; 2],
     /// Blocks that share the loading of an rhs tile.
     pub cluster: u32,
     /// Tiles down and across a matrix; a cluster's tiles count as one.
@@ -41,56 +45,63 @@ pub(crate) struct Plan {
     pub slice_steps: u32,
 }
 
+thread_local!(static PLANS: Memo<(Outline, GpuLimits), Plan> = Memo::new());
+
 /// The plan that should be quickest.
 pub(crate) fn plan(problem: &Problem, gpu: &GpuLimits) -> Plan {
-    thread_local!(static PLANS: Memo<(Outline, GpuLimits), Plan> = Memo::new());
-    *Memo::recall(&PLANS, (Outline::of(problem), *gpu), |(outline, gpu)| quickest(outline, gpu))
+    *Memo::recall(&PLANS, (Outline::of(problem), *gpu), |(problem, gpu)| {
+        let (model, ways) = (&Costs::shipped(gpu).matmul, [*problem, problem.transposed()]);
+        let cycles = |plan: &Plan| model.cycles(&ways[usize::from(plan.transposed)], plan, gpu);
+        cheapest(all_plans(problem, gpu), cycles).expect("every tier has a kernel for any operands")
+    })
 }
 
-fn quickest(problem: &Outline, gpu: &GpuLimits) -> Plan {
-    let mut best: Option<(f32, Plan)> = None;
-    for_each_plan(problem, gpu, |problem, plan| {
-        let cycles = cost::cycles(problem, &plan, gpu);
-        if best.is_none_or(|(fewest, _)| cycles < fewest) {
-            best = Some((cycles, plan));
-        }
-    });
-    best.expect("every tier has a kernel that takes any operands").1
+/// All that [`plan`] chooses among.
+pub(crate) fn candidates(problem: &Problem, gpu: &GpuLimits) -> Vec<Box<dyn Candidate>> {
+    let (problem, gpu) = (Outline::of(problem), *gpu);
+    let plans = all_plans(&problem, &gpu).into_iter();
+    plans.map(|plan| Box::new(Proposal { problem, gpu, plan }) as _).collect()
 }
 
-fn for_each_plan(problem: &Outline, gpu: &GpuLimits, mut visit: impl FnMut(&Outline, Plan)) {
+/// Each kernel, on the problem and on its transpose, with a few splits of K, alone and in pairs.
+fn all_plans(problem: &Outline, gpu: &GpuLimits) -> Vec<Plan> {
+    let mut plans = Vec::with_capacity(64);
     for (problem, transposed) in [(problem, false), (&problem.transposed(), true)] {
-        for kernel in kernels::for_problem(problem, gpu.arch).iter().chain(kernels::DOT) {
-            let Some(plan) = Plan::unsplit(problem, *kernel, transposed) else { continue };
-            let splits = plan.useful_splits(problem, gpu).map(|slices| plan.steps.div_ceil(slices));
-            for slice_steps in [plan.steps].into_iter().chain(splits) {
-                let plan = Plan { slice_steps, ..plan };
-                visit(problem, plan);
-                // Blocks share whole rhs tiles only: lines beyond a matrix are slow to load.
-                if kernel.is_persistent()
-                    && plan.tiles[0] > 1
-                    && problem.rows()[1] >= kernel.tile[1]
-                    && gpu.multiprocessors > 1
-                {
+        for variant in Variant::serving(problem, gpu.arch) {
+            let Some(whole) = Plan::unsplit(problem, variant, transposed) else { continue };
+            // Blocks share whole rhs tiles only: lines beyond a matrix are slow to load.
+            let pairs_up = variant.algorithm.is_persistent()
+                && whole.tiles[0] > 1
+                && problem.rows()[1] >= variant.tile[1]
+                && gpu.multiprocessors > 1;
+            let mut longer = u32::MAX;
+            for slices in [1].into_iter().chain(whole.useful_splits(problem, gpu)) {
+                let plan = Plan { slice_steps: whole.steps.div_ceil(slices), ..whole };
+                if std::mem::replace(&mut longer, plan.slice_steps) == plan.slice_steps {
+                    continue;
+                }
+                plans.push(plan);
+                if pairs_up {
                     let tiles = [plan.tiles[0].div_ceil(2), plan.tiles[1]];
-                    visit(problem, Plan { cluster: 2, tiles, ..plan });
+                    plans.push(Plan { cluster: 2, tiles, ..plan });
                 }
             }
         }
     }
+    plans
 }
 
 impl Plan {
-    fn unsplit(problem: &Outline, kernel: Kernel, transposed: bool) -> Option<Self> {
-        let packing = kernel.packing(problem)?;
+    fn unsplit(problem: &Outline, variant: &'static Variant, transposed: bool) -> Option<Self> {
+        let supply = variant.supply(problem)?;
         if (0..2).any(|side| {
-            packing[side] != Packing::InPlace && problem.sides[side].elements >= MAX_REPACKED
+            supply[side] != Supply::InPlace && problem.sides[side].elements >= MAX_REPACKED
         }) {
             return None;
         }
-        let tiles = [0, 1].map(|side| problem.rows()[side].div_ceil(kernel.tile[side]));
-        let steps = problem.depth.div_ceil(kernel.step(problem.dtype)).max(1);
-        Some(Plan { kernel, transposed, packing, cluster: 1, tiles, steps, slice_steps: steps })
+        let tiles = [0, 1].map(|side| problem.rows()[side].div_ceil(variant.tile[side]));
+        let steps = problem.depth.div_ceil(variant.step).max(1);
+        Some(Plan { variant, transposed, supply, cluster: 1, tiles, steps, slice_steps: steps })
     }
 
     /// Numbers of slices that fill the GPU once, twice and so on, where the tiles alone do not.
@@ -121,7 +132,7 @@ impl Plan {
 
     /// `None` if there are more tiles than a launch can number.
     pub fn schedule(&self, problem: &Problem) -> Option<Schedule> {
-        let band = BAND_ROWS / (self.kernel.tile[0] * self.cluster);
+        let band = BAND_ROWS / (self.variant.tile[0] * self.cluster);
         Schedule::new(self.tiles, band, problem.batch, self.steps, self.slice_steps)
     }
 
@@ -129,17 +140,56 @@ impl Plan {
     /// only push out the partial sums and whatever the next kernel needs.
     pub fn streams(&self, problem: &Problem, gpu: &GpuLimits) -> bool {
         let elements = problem.elements(0).saturating_add(problem.elements(1));
-        let one_wave = self.blocks(problem.matrices())
-            <= u64::from(gpu.multiprocessors * self.kernel.resident);
-        one_wave && elements > (gpu.l2_bytes / problem.dtype.size()) as u64
+        let one_wave = self.blocks(problem.matrices()) <= u64::from(self.persistent_blocks(gpu));
+        one_wave && elements > (gpu.l2_bytes / problem.float.size()) as u64
+    }
+
+    /// The blocks of a persistent kernel that the GPU holds at once.
+    fn persistent_blocks(&self, gpu: &GpuLimits) -> u32 {
+        gpu.multiprocessors * self.variant.instance.info.bounds.min_blocks
     }
 
     /// The blocks to launch for a schedule.
     pub fn grid(&self, schedule: &Schedule, gpu: &GpuLimits) -> u32 {
-        if !self.kernel.is_persistent() {
+        if !self.variant.algorithm.is_persistent() {
             return schedule.units();
         }
-        let clusters = gpu.multiprocessors * self.kernel.resident / self.cluster;
+        let clusters = self.persistent_blocks(gpu) / self.cluster;
         clusters.min(schedule.units()) * self.cluster
+    }
+}
+
+/// A plan, with what it is for.
+struct Proposal {
+    problem: Outline,
+    gpu: GpuLimits,
+    plan: Plan,
+}
+
+impl Candidate for Proposal {
+    fn cycles(&self, costs: &Costs) -> f64 {
+        let problem = if self.plan.transposed { &self.problem.transposed() } else { &self.problem };
+        costs.matmul.cycles(problem, &self.plan, &self.gpu)
+    }
+
+    fn impose(&self) {
+        Memo::impose(&PLANS, (self.problem, self.gpu), self.plan);
+    }
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plan = &self.plan;
+        f.write_str(&plan.variant.name)?;
+        if plan.transposed {
+            f.write_str(", transposed")?;
+        }
+        if plan.cluster > 1 {
+            f.write_str(", in pairs")?;
+        }
+        if plan.slices() > 1 {
+            write!(f, ", {} slices of {} steps", plan.slices(), plan.slice_steps)?;
+        }
+        Ok(())
     }
 }

@@ -1,12 +1,14 @@
 //! All that the choice of a plan may depend on. Problems that share it share their plan.
 
+use warpsmith_device::dispatch::FloatType;
+
 use super::Problem;
-use crate::{DType, Precision};
+use crate::Precision;
 
 /// A [`Problem`] without its addresses and strides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Outline {
-    pub dtype: DType,
+    pub float: FloatType,
     pub precision: Precision,
     /// The lhs and the rhs.
     pub sides: [Side; 2],
@@ -19,7 +21,7 @@ pub(super) struct Outline {
     stores: [Store; 2],
 }
 
-/// What matters of an [`Operand`](super::Operand).
+/// What matters of a [`MatrixView`](super::MatrixView).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Side {
     pub rows: u32,
@@ -34,16 +36,19 @@ pub(super) struct Side {
 /// The quickest way out of a persistent kernel that an output allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Store {
+    /// By TMA.
     Tiles,
+    /// Straight from the registers.
     Pairs,
-    Patches,
+    /// Through shared memory.
+    Staged,
 }
 
 impl Outline {
     pub fn of(problem: &Problem) -> Self {
         let side = |side: usize| {
             let operand = &problem.operands[side];
-            let pitch_bytes = operand.pitch() * problem.dtype.size() as u64;
+            let pitch_bytes = operand.pitch() * problem.float.size() as u64;
             Side {
                 rows: problem.rows()[side],
                 elements: problem.elements(side),
@@ -55,10 +60,10 @@ impl Outline {
         let store = |problem: &Problem| match problem.tiled_output() {
             Some(_) => Store::Tiles,
             None if problem.has_paired_output() => Store::Pairs,
-            None => Store::Patches,
+            None => Store::Staged,
         };
         Self {
-            dtype: problem.dtype,
+            float: problem.float,
             precision: problem.precision,
             sides: [side(0), side(1)],
             depth: problem.depth,
@@ -84,8 +89,21 @@ impl Outline {
         self.sides.map(|side| side.rows)
     }
 
-    pub fn store(&self) -> Store {
-        self.stores[0]
+    /// How the output is stored, or else the partial sums of several slices.
+    pub fn store(&self, slices: u32) -> Store {
+        match slices {
+            1 => self.stores[0],
+            _ if self.rows()[1].is_multiple_of(2) && !self.column_major => Store::Pairs,
+            _ => Store::Staged,
+        }
+    }
+
+    pub fn operand_bytes(&self, side: usize) -> f64 {
+        self.sides[side].elements as f64 * self.float.size() as f64
+    }
+
+    pub fn outputs(&self) -> f64 {
+        self.rows().map(f64::from).iter().product::<f64>() * self.matrices as f64
     }
 
     /// Bytes of one slice's partial sums. They lie as the output does, in lines of whole quads.

@@ -1,12 +1,13 @@
 //! A matmul as one launch sees it.
 
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_kernels::matmul::{Epilogue, Matrices};
 
-use crate::{DType, Precision};
+use crate::Precision;
 
-/// One operand: `rows` by `depth`, in each matrix of a batch.
+/// An operand or an output: `rows` by `depth`, in each matrix of a batch.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Operand {
+pub(crate) struct MatrixView {
     /// Its strides count elements.
     pub matrices: Matrices<u8>,
     /// Whether its rows lie closer together than the elements of a row.
@@ -15,7 +16,7 @@ pub(crate) struct Operand {
     pub aligned: bool,
 }
 
-impl Operand {
+impl MatrixView {
     pub fn new(mut matrices: Matrices<u8>, rows: u32, depth: u32, element_bytes: usize) -> Self {
         let (rows, depth) = (u64::from(rows), u64::from(depth));
         // An axis of one element has no stride to speak of, so it may as well have a useful one.
@@ -35,7 +36,7 @@ impl Operand {
         };
         let starts =
             data.address() | ((pitch | batch_strides[0] | batch_strides[1]) * element_bytes as u64);
-        Operand {
+        MatrixView {
             matrices,
             mn_major,
             aligned: step == 1 && pitch >= line && starts.is_multiple_of(16),
@@ -56,10 +57,10 @@ impl Operand {
 /// Everything about one launch's worth of matmul.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Problem {
-    pub dtype: DType,
+    pub float: FloatType,
     pub precision: Precision,
     /// The lhs and the rhs.
-    pub operands: [Operand; 2],
+    pub operands: [MatrixView; 2],
     /// The output, with M and N.
     pub epilogue: Epilogue,
     /// K.
@@ -106,9 +107,9 @@ impl Problem {
 
     /// The output as TMA would see it, if it is halves that can be finished in registers and that
     /// TMA can store. Its rows must end on 16 bytes too, since a store clips no finer.
-    pub fn tiled_output(&self) -> Option<Operand> {
+    pub fn tiled_output(&self) -> Option<MatrixView> {
         let Epilogue { out, rows, columns, .. } = self.epilogue;
-        let operand = Operand::new(out.matrices, rows, columns, self.dtype.size());
+        let operand = MatrixView::new(out.matrices, rows, columns, self.float.size());
         let is_dense = operand.aligned && !operand.mn_major && columns.is_multiple_of(8);
         (is_dense && !out.is_f32 && self.epilogue.is_linear()).then_some(operand)
     }

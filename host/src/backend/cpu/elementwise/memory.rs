@@ -5,7 +5,8 @@ use std::ptr;
 
 use bytemuck::Pod;
 use half::slice::HalfFloatSliceExt;
-use warpsmith_device::{DType, Float, bf16, f16};
+use warpsmith_device::dispatch::ElementType;
+use warpsmith_device::{DType, Float, bf16, f16, with_word};
 use warpsmith_kernels::elementwise::convert;
 use warpsmith_kernels::index::{Strided, WideDivisor};
 
@@ -59,26 +60,27 @@ impl Memory {
     /// The floats at up to `N` positions, then zeros.
     #[inline(always)]
     pub fn read<const N: usize>(&self, positions: Range<usize>) -> [f32; N] {
-        match self.dtype {
-            DType::F32 => self.gather(positions),
-            DType::BF16 => bf16::widen(self.gather(positions)),
-            _ => {
+        match self.dtype.element_type() {
+            ElementType::F32 => self.gather(positions),
+            ElementType::BF16 => bf16::widen(self.gather(positions)),
+            ElementType::F16 => {
                 let mut values = [0.0; N];
                 self.gather::<f16, N>(positions).convert_to_f32_slice(&mut values);
                 values
             }
+            ElementType::I32 | ElementType::I64 => unreachable!("arithmetic takes only floats"),
         }
     }
 
     /// Converts the first of `values`, one for each position, and writes them.
     #[inline(always)]
     pub fn write<const N: usize>(&self, positions: Range<usize>, values: [f32; N]) {
-        match self.dtype {
-            DType::F32 => self.scatter(positions, &values),
-            DType::BF16 => self.scatter(positions, &bf16::narrow(values)),
-            DType::I32 => self.scatter(positions, &convert::<i32, N>(values)),
-            DType::I64 => self.scatter(positions, &convert::<i64, N>(values)),
-            _ => {
+        match self.dtype.element_type() {
+            ElementType::F32 => self.scatter(positions, &values),
+            ElementType::BF16 => self.scatter(positions, &bf16::narrow(values)),
+            ElementType::I32 => self.scatter(positions, &convert::<i32, N>(values)),
+            ElementType::I64 => self.scatter(positions, &convert::<i64, N>(values)),
+            ElementType::F16 => {
                 let mut halves = [f16::ZERO; N];
                 halves.convert_from_f32_slice(&values);
                 self.scatter(positions, &halves);
@@ -88,20 +90,15 @@ impl Memory {
 
     /// Writes the low bytes of `bits` to each position.
     pub fn fill(&self, positions: Range<usize>, bits: u64) {
-        match self.dtype.size() {
-            2 => self.fill_with(positions, bits as u16),
-            4 => self.fill_with(positions, bits as u32),
-            _ => self.fill_with(positions, bits),
-        }
+        let bytes = bits.to_le_bytes();
+        with_word!(self.dtype, W => {
+            self.fill_with::<W>(positions, bytemuck::pod_read_unaligned(&bytes[..size_of::<W>()]))
+        })
     }
 
     /// Copies from a tensor of the same type.
     pub fn copy_from(&self, source: &Self, positions: Range<usize>) {
-        match self.dtype.size() {
-            2 => self.copy_as::<u16>(source, positions),
-            4 => self.copy_as::<u32>(source, positions),
-            _ => self.copy_as::<u64>(source, positions),
-        }
+        with_word!(self.dtype, W => self.copy_as::<W>(source, positions))
     }
 
     fn fill_with<T: Pod>(&self, positions: Range<usize>, value: T) {

@@ -5,10 +5,10 @@ use warpsmith_device::Global;
 use warpsmith_kernels::index::merged_axes;
 use warpsmith_kernels::matmul::{Epilogue, Matrices, Plane};
 
-use crate::plan::matmul::{Operand, Problem};
-use crate::problem::matmul::{MAX_SIZE, split_matrix};
+use crate::plan::matmul::{MatrixView, Problem};
+use crate::problem::matmul::{Call, MAX_SIZE, split_matrix};
 use crate::tensor::{Layout, MAX_RANK};
-use crate::{Activation, DType, Precision};
+use crate::{DType, Float};
 
 /// The lhs, the rhs, the output, the bias and the residual.
 const TENSORS: usize = 5;
@@ -16,7 +16,7 @@ const RHS: usize = 1;
 const OUT: usize = 2;
 
 /// A size, and each tensor's stride.
-type Axis = (usize, [usize; TENSORS]);
+type BatchAxis = (usize, [usize; TENSORS]);
 
 /// A matmul with its batch axes merged as far as they go.
 pub(super) struct Batched {
@@ -27,7 +27,7 @@ pub(super) struct Batched {
     /// M, N and K.
     sizes: [usize; 3],
     /// The longest first. A launch takes two, and the host counts through the rest.
-    axes: SmallVec<[Axis; 2]>,
+    axes: SmallVec<[BatchAxis; 2]>,
 }
 
 impl Batched {
@@ -64,14 +64,11 @@ impl Batched {
         }
     }
 
-    pub fn problems(
-        &self,
-        scale: f32,
-        activation: Activation,
-        precision: Precision,
-    ) -> impl Iterator<Item = Problem> {
+    /// One for each launch.
+    pub fn problems<T: Float>(&self, call: &Call<'_, T>) -> impl Iterator<Item = Problem> {
+        let &Call { scale, activation, precision, .. } = call;
         let [m, n, k] = self.sizes.map(|size| size as u32);
-        let dtype = self.tensors[0].1;
+        let float = T::FLOAT_TYPE;
         let [out_row, out_column] = self.strides[OUT];
         let column_major = n == 1 || (m > 1 && out_row < out_column);
         // A size that does not fit has too many tiles, and is refused for that.
@@ -81,11 +78,11 @@ impl Batched {
             let [lhs, rhs, out, bias, residual] =
                 std::array::from_fn(|tensor| self.plane(tensor, launch));
             Problem {
-                dtype,
+                float,
                 precision,
                 operands: [
-                    Operand::new(lhs.matrices, m, k, dtype.size()),
-                    Operand::new(rhs.matrices, n, k, dtype.size()),
+                    MatrixView::new(lhs.matrices, m, k, float.size()),
+                    MatrixView::new(rhs.matrices, n, k, float.size()),
                 ],
                 epilogue: Epilogue {
                     out,

@@ -3,19 +3,19 @@
 mod batch;
 mod product;
 mod repack;
+mod tma;
 
-use warpsmith_device::Global;
+use warpsmith_device::{Global, with_float};
 use warpsmith_kernels::index::Divisor;
 use warpsmith_kernels::matmul::{Epilogue, Matrices, Plane, SliceParams, sum_slices};
 
 use self::batch::Batched;
 use crate::backend::Access;
 use crate::limits::GpuLimits;
-use crate::plan::matmul::{Plan, Problem, plan};
+use crate::plan::costs::Candidate;
+use crate::plan::matmul::{self, Plan, Problem};
 use crate::problem::matmul::{Call, OP};
-use crate::{
-    Activation, AnyTensor, DType, Error, Float, Grid, Launch, Result, TensorMut, bf16, f16,
-};
+use crate::{Activation, AnyTensor, Error, Float, Grid, Launch, Result, TensorMut};
 
 pub(crate) fn run<T: Float, U: Float>(
     call: &Call<'_, T>,
@@ -23,7 +23,33 @@ pub(crate) fn run<T: Float, U: Float>(
     gpu: &GpuLimits,
 ) -> Result<()> {
     let mut launch = call.operands[0].device().launch();
-    let [bias, residual] = [&call.bias, &call.residual].map(|addend| match addend {
+    batched(&mut launch, call, out)?
+        .problems(call)
+        .try_for_each(|mut problem| solve(&mut launch, &mut problem, gpu))
+}
+
+/// The plans that `gpu` could use for the call's first launch.
+pub(crate) fn candidates<T: Float, U: Float>(
+    call: &Call<'_, T>,
+    out: &mut TensorMut<'_, U>,
+    gpu: &GpuLimits,
+) -> Result<Vec<Box<dyn Candidate>>> {
+    let batched = batched(&mut call.operands[0].device().launch(), call, out)?;
+    Ok(batched
+        .problems(call)
+        .take(1)
+        .flat_map(|problem| matmul::candidates(&problem, gpu))
+        .collect())
+}
+
+/// Hands the call's tensors to `launch`.
+fn batched<T: Float, U: Float>(
+    launch: &mut Launch<'_>,
+    call: &Call<'_, T>,
+    out: &mut TensorMut<'_, U>,
+) -> Result<Batched> {
+    let addends = [&call.bias, &call.residual].map(Option::as_ref);
+    let [bias, residual] = addends.map(|addend| match addend {
         Some(tensor) => (launch.register(tensor.operand(Access::Read)), tensor.dtype()),
         None => (Global::NULL, T::DTYPE),
     });
@@ -34,27 +60,19 @@ pub(crate) fn run<T: Float, U: Float>(
         bias,
         residual,
     ];
-    let [bias, residual] =
-        [&call.bias, &call.residual].map(|addend| addend.as_ref().map(AnyTensor::layout));
+    let [bias, residual] = addends.map(|addend| addend.map(AnyTensor::layout));
     let layouts =
         [Some(&call.layouts[0]), Some(&call.layouts[1]), Some(out.layout()), bias, residual];
-    let batched = Batched::new(tensors, layouts);
-    batched
-        .problems(call.scale, call.activation, call.precision)
-        .try_for_each(|mut problem| solve(&mut launch, &mut problem, gpu))
+    Ok(Batched::new(tensors, layouts))
 }
 
 /// Runs a problem whose pointers all come from `launch`.
 fn solve(launch: &mut Launch<'_>, problem: &mut Problem, gpu: &GpuLimits) -> Result<()> {
-    let plan = plan(problem, gpu);
+    let plan = matmul::plan(problem, gpu);
     if plan.transposed {
         *problem = problem.transposed();
     }
-    match problem.dtype {
-        DType::F16 => solve_as::<f16>(launch, problem, &plan, gpu),
-        DType::BF16 => solve_as::<bf16>(launch, problem, &plan, gpu),
-        _ => solve_as::<f32>(launch, problem, &plan, gpu),
-    }
+    with_float!(problem.float, T => solve_as::<T>(launch, problem, &plan, gpu))
 }
 
 fn solve_as<T: Float>(
@@ -64,7 +82,7 @@ fn solve_as<T: Float>(
     gpu: &GpuLimits,
 ) -> Result<()> {
     let schedule = plan.schedule(problem).ok_or_else(too_many_tiles)?;
-    repack::run(launch, problem, plan.packing)?;
+    repack::run(launch, problem, plan.supply)?;
     if plan.slices() == 1 {
         return product::run::<T>(launch, problem, plan, schedule, gpu);
     }

@@ -2,33 +2,34 @@
 
 use bytemuck::Pod;
 use warpsmith_device::Kernel;
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_kernels::index::Divisor;
 use warpsmith_kernels::matmul::{Matrices, Repack, RepackParams, repack, repack_split};
 
-use crate::plan::matmul::{Operand, Packing, Problem};
-use crate::{DType, Grid, Launch, Result};
+use crate::plan::matmul::{MatrixView, Problem, Supply};
+use crate::{Grid, Launch, Result};
 
 /// Points `problem` at copies of the operands that are not used in place.
 pub(super) fn run(
     launch: &mut Launch<'_>,
     problem: &mut Problem,
-    packing: [Packing; 2],
+    supply: [Supply; 2],
 ) -> Result<()> {
-    match (packing, problem.dtype) {
-        ([Packing::InPlace, Packing::InPlace], _) => Ok(()),
-        ([Packing::Split, _], _) => copy(launch, problem, packing, repack_split()),
-        (_, DType::F32) => copy(launch, problem, packing, repack::<u32>()),
-        _ => copy(launch, problem, packing, repack::<u16>()),
+    match (supply, problem.float) {
+        ([Supply::InPlace, Supply::InPlace], _) => Ok(()),
+        ([Supply::Split, _], FloatType::F32) => copy(launch, problem, supply, repack_split()),
+        (_, FloatType::F32) => copy(launch, problem, supply, repack::<u32>()),
+        (_, FloatType::F16 | FloatType::BF16) => copy(launch, problem, supply, repack::<u16>()),
     }
 }
 
 fn copy<E: Pod>(
     launch: &mut Launch<'_>,
     problem: &mut Problem,
-    packing: [Packing; 2],
+    supply: [Supply; 2],
     kernel: Kernel<RepackParams<E>>,
 ) -> Result<()> {
-    let params = [job(launch, problem, 0, packing[0])?, job(launch, problem, 1, packing[1])?];
+    let params = [job(launch, problem, 0, supply[0])?, job(launch, problem, 1, supply[1])?];
     let grid = Grid::new(params[0].blocks() + params[1].blocks()).overlap_previous();
     // SAFETY: each job reads its operand inside its sizes, and writes each group of its own scratch once.
     unsafe { launch.run_shipped(kernel, grid, &params) }
@@ -39,14 +40,14 @@ fn job<E: Pod>(
     launch: &mut Launch<'_>,
     problem: &mut Problem,
     side: usize,
-    packing: Packing,
+    supply: Supply,
 ) -> Result<Repack<E>> {
     let (operand, rows) = (problem.operands[side], problem.rows()[side]);
-    let mn_major = packing == Packing::Aligned { mn_major: true };
+    let mn_major = supply == Supply::Aligned { mn_major: true };
     let as_lines = |matrices: Matrices<u8>| if mn_major { matrices.transposed() } else { matrices };
     let (lines, line_len) = if mn_major { (problem.depth, rows) } else { (rows, problem.depth) };
-    let (written, pitch) = match packing {
-        Packing::Split => (line_len.next_multiple_of(32), 2 * line_len.next_multiple_of(32)),
+    let (written, pitch) = match supply {
+        Supply::Split => (line_len.next_multiple_of(32), 2 * line_len.next_multiple_of(32)),
         // Whole cache lines load faster, but are not worth padding a short line to.
         _ => (
             line_len,
@@ -68,7 +69,7 @@ fn job<E: Pod>(
         inner_batch: Divisor::new(inner),
         turns,
     };
-    if packing == Packing::InPlace {
+    if supply == Supply::InPlace {
         return Ok(idle);
     }
 
@@ -80,6 +81,6 @@ fn job<E: Pod>(
         row_stride: pitch.into(),
         column_stride: 1,
     };
-    problem.operands[side] = Operand { matrices: as_lines(to.cast()), mn_major, aligned: true };
+    problem.operands[side] = MatrixView { matrices: as_lines(to.cast()), mn_major, aligned: true };
     Ok(Repack { to, groups: fast * slow * outer * inner, ..idle })
 }

@@ -3,7 +3,7 @@
 use warpsmith_kernels::conv::Chunk;
 
 use super::bands::{Band, Extent};
-use super::packing::Packing;
+use super::packing::{Packing, break_even};
 use super::tiling::{Steps, Tiling};
 use super::{INDEX_LIMIT, Layouts, Request};
 use crate::limits::GpuLimits;
@@ -12,7 +12,8 @@ use crate::problem::conv::Problem;
 /// Room for the columns by which the last tile and its window overhang the lattice.
 const OVERHANG: usize = 1 << 12;
 
-pub(super) struct Geometry {
+#[derive(Clone)]
+pub(super) struct Footprint {
     pub packing: Packing,
     pub problem: Problem,
     pub layouts: Layouts,
@@ -20,9 +21,11 @@ pub(super) struct Geometry {
     pub extents: [Extent; 2],
     /// Points of the lattice, up to the last that has an output.
     pub columns: usize,
+    /// Bytes of scratch for the packed weights; 0 if they were packed ahead of time.
+    pub weight_bytes: usize,
 }
 
-impl Geometry {
+impl Footprint {
     /// `None` if the direct kernel is faster, or the problem needs more than 32-bit indices.
     pub fn new(request: &Request, packing: Packing) -> Option<Self> {
         let &Request { problem, layouts, gpu, .. } = request;
@@ -44,8 +47,23 @@ impl Geometry {
         }
         let columns = (lattice_rows - down.pitch + down.used - 1) * across.pitch + across.used;
         let used = (problem.images * down.used * across.used) as f64 / columns as f64;
-        let pays = used * packing.density >= packing.units.break_even();
-        pays.then_some(Self { packing, problem, layouts, gpu, extents, columns })
+        let pays = used * packing.density >= break_even(packing.units);
+        let weight_bytes = request.weight_bytes(&packing);
+        pays.then_some(Self { packing, problem, layouts, gpu, extents, columns, weight_bytes })
+    }
+
+    /// The tilings whose scratch fits in `room`, and whose tiles a launch can number.
+    pub fn tilings(&self, room: usize) -> Vec<Tiling> {
+        let (bands, smallest) =
+            (&self.packing.bands.list, Tiling::smallest(&self.packing, &self.gpu));
+        let most_tiles: f64 = bands.iter().map(|band| self.tiles(&smallest, band)).sum();
+        let mut tilings = Tiling::all(&self.packing, &self.gpu);
+        tilings.retain(|tiling| {
+            let tiles: f64 = self.with_taps().map(|band| self.tiles(tiling, band)).sum();
+            self.input_bytes(tiling).saturating_add(self.weight_bytes) <= room
+                && tiles.max(most_tiles) < (INDEX_LIMIT / 2) as f64
+        });
+        tilings
     }
 
     /// Bytes of scratch for the packed input; 0 if the kernel gathers it.
@@ -99,7 +117,7 @@ impl Geometry {
     pub fn reads_pairs(&self) -> bool {
         let (filter, width) = (&self.problem.filter, self.problem.input[1]);
         let Extent { pitch, origin, .. } = self.extents[1];
-        let is_whole_slabs = self.packing.dtype.size() == 2 && filter.inputs.is_multiple_of(16);
+        let is_whole_slabs = self.packing.float.size() == 2 && filter.inputs.is_multiple_of(16);
         let holds_rows =
             filter.steps(1).1 == 1 && origin <= 0 && pitch >= width + origin.unsigned_abs();
         let is_even = self.layouts.input_pairs && (pitch | width).is_multiple_of(2);

@@ -1,0 +1,75 @@
+//! Describes a matmul's tensors to TMA.
+
+use warpsmith_device::dispatch::FloatType;
+use warpsmith_device::tma::{CachePolicy, Swizzle, TensorMap, TensorMapSpec, TmaElement};
+use warpsmith_kernels::matmul::{Epilogue, STORE_TILE, Schedule, TmaOperand, TmaParams};
+
+use crate::limits::GpuLimits;
+use crate::plan::matmul::{Algorithm, MatrixView, Plan, Problem};
+use crate::{Float, Launch, Result};
+
+pub(super) fn params<T: Float>(
+    launch: &Launch<'_>,
+    problem: &Problem,
+    plan: &Plan,
+    schedule: Schedule,
+    gpu: &GpuLimits,
+) -> Result<TmaParams> {
+    let (element, depth) = match T::FLOAT_TYPE {
+        // Each step of 32 has its leading parts, and then its trailing ones.
+        FloatType::F32 if plan.variant.algorithm == Algorithm::WgmmaSplit => {
+            (TmaElement::Bits32, 2 * problem.depth.next_multiple_of(32))
+        }
+        FloatType::F32 => (TmaElement::Tf32, problem.depth),
+        FloatType::F16 | FloatType::BF16 => (TmaElement::Bits16, problem.depth),
+    };
+    let map = |view: &MatrixView, sizes, tile| {
+        launch.tensor_map(&spec(view, element, sizes, problem.batch, tile))
+    };
+    let operand = |side: usize, sharing_blocks: u32| {
+        let (MatrixView { matrices, mn_major, .. }, tile) =
+            (problem.operands[side], plan.variant.tile[side]);
+        let sizes = [problem.rows()[side], depth];
+        TmaOperand::new::<T>(matrices.batch_strides, mn_major, sizes, tile, sharing_blocks)
+    };
+    let ([m, n], lhs, rhs) = (problem.rows(), operand(0, 1), operand(1, plan.cluster));
+    let out = problem.tiled_output();
+    Ok(TmaParams {
+        lhs_map: map(&problem.operands[0], [m, depth], lhs.tile::<T>())?,
+        rhs_map: map(&problem.operands[1], [n, depth], rhs.tile::<T>())?,
+        out_map: out.map_or(Ok(TensorMap::default()), |out| map(&out, [m, n], STORE_TILE))?,
+        epilogue: Epilogue { stores_pairs: problem.has_paired_output(), ..problem.epilogue },
+        schedule,
+        lhs,
+        rhs,
+        cluster_size: plan.cluster,
+        stores_tiles: out.is_some(),
+        cache_policy: match plan.streams(problem, gpu) {
+            true => CachePolicy::EvictFirst,
+            false => CachePolicy::Normal,
+        },
+    })
+}
+
+/// A view as four axes: along a line, across the lines, and the inner and outer batch axis.
+fn spec(
+    view: &MatrixView,
+    element: TmaElement,
+    [rows, depth]: [u32; 2],
+    batch: [u32; 2],
+    tile: [u32; 2],
+) -> TensorMapSpec {
+    let (line, lines) = if view.mn_major { (rows, depth) } else { (depth, rows) };
+    let ([outer, inner], pitch) = (view.batch(batch), view.pitch());
+    // The driver wants a real stride even on an axis of size 1.
+    let [outer_stride, inner_stride] =
+        view.matrices.batch_strides.map(|stride| if stride == 0 { pitch } else { stride });
+    TensorMapSpec::new(
+        view.matrices.data.address(),
+        element,
+        [line, lines, inner, outer].map(u64::from),
+        [1, pitch, inner_stride, outer_stride].map(|stride| stride * element.size() as u64),
+        [tile[0], tile[1], 1, 1],
+        Swizzle::Bytes128,
+    )
+}

@@ -1,0 +1,72 @@
+//! The compiled implicit GEMMs, read from their `#[kernel]` lists.
+
+use std::sync::LazyLock;
+
+use warpsmith_device::instance::Instance;
+use warpsmith_kernels::conv::{hopper, tiled};
+
+use super::packing::Packing;
+use crate::Arch;
+use crate::plan::units::Units;
+
+/// Which main loop runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Loop {
+    Tiled,
+    Hopper,
+}
+
+/// One instance of a kernel.
+#[derive(Debug)]
+pub(crate) struct Variant {
+    pub instance: Instance,
+    pub(super) main_loop: Loop,
+    /// The rows and columns of a warp in the tiled loop, and of a block in Hopper's.
+    pub(super) tile: [usize; 2],
+    /// Its row in the table of costs, which it shares with those that differ only in type and tier.
+    pub(super) name: String,
+    /// Its place in [`VARIANTS`].
+    pub(super) index: usize,
+    units: Units,
+}
+
+pub(super) static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
+    use {Loop::*, Units::*};
+    let lists: [(_, _, _, &[Instance]); _] = [
+        ("conv_mma", Tiled, TensorCores, &tiled::conv_mma_instances()),
+        ("conv_mma", Tiled, TensorCores, &tiled::conv_mma_turing_instances()),
+        ("conv_fma", Tiled, Fma, &tiled::conv_fma_instances()),
+        ("conv_fma", Tiled, Fma, &tiled::conv_fma_turing_instances()),
+        ("conv_wgmma", Hopper, TensorCores, &hopper::conv_wgmma_instances()),
+    ];
+    let mut variants = Vec::new();
+    for (kernel, main_loop, units, instances) in lists {
+        for &instance in instances {
+            let rows = instance.number("ROWS").unwrap_or(hopper::ROWS);
+            let columns = instance.number("COLUMNS").expect("each kernel lists its widths");
+            let (tile, name) =
+                ([rows as usize, columns as usize], format!("{kernel}_{rows}x{columns}"));
+            variants.push(Variant {
+                instance,
+                main_loop,
+                tile,
+                name,
+                index: variants.len(),
+                units,
+            });
+        }
+    }
+    variants
+});
+
+impl Variant {
+    /// Those that read this packing on this tier. Turing's own serve no other.
+    pub(super) fn serving(packing: &Packing, arch: Arch) -> impl Iterator<Item = &'static Self> {
+        let runs = move |&tier: &Arch| tier == arch || (tier == Arch::Sm80 && arch > tier);
+        VARIANTS.iter().filter(move |variant| {
+            variant.units == packing.units
+                && variant.instance.info.tiers.iter().any(runs)
+                && variant.instance.dtype("T") == Some(packing.float.dtype())
+        })
+    }
+}
