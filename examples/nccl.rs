@@ -5,6 +5,7 @@
 use std::error::Error;
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{env, io};
 
 use warpsmith::{Communicator, CommunicatorId, Device, Float, Tensor, bf16, f16};
@@ -64,6 +65,14 @@ fn run_rank(rank: usize, ranks: usize) -> Result {
 
     if let Err(error) = group.all_reduce(&mut Tensor::<f32>::zeros(&device, [rank + 1])?) {
         println!("rank {rank}: as it should, a call with unequal shapes failed: {error}");
+    }
+
+    // The other ranks leave, and the first does not wait for them for ever.
+    if rank == 0 && ranks > 1 {
+        group.set_timeout(Duration::from_secs(2));
+        let error = group.all_reduce(&mut ones).err().ok_or("a sum without the others ended")?;
+        println!("rank 0: as it should, a call that no other rank made failed: {error}");
+        device.synchronize()?;
     }
     Ok(())
 }

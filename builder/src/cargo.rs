@@ -7,7 +7,7 @@ use std::path::{self, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-pub(crate) const TARGET: &str = "nvptx64-nvidia-cuda";
+const TARGET: &str = "nvptx64-nvidia-cuda";
 
 /// Flags for every crate of a kernel build, `core` included.
 const RUSTFLAGS: &[&str] = &[
@@ -31,19 +31,29 @@ const RUSTFLAGS: &[&str] = &[
     "-Cdebuginfo=0",
 ];
 
-/// The whole crate as one PTX text.
-pub(crate) fn emit_ptx(builder: &Builder, tier: &'static str) -> Result<String> {
+/// The folder of cargo's output.
+pub(crate) fn artifacts(builder: &Builder) -> PathBuf {
+    builder.target_dir.join(TARGET).join("release")
+}
+
+/// Where [`emit_ptx`] leaves its text.
+pub(crate) fn ptx_file(builder: &Builder, tier: &'static str) -> Result<PathBuf> {
     // Cargo skips a build that it has seen before, so each needs a file of its own.
     let mut build = fnv::FnvHasher::default();
     (builder.kernels.canonicalize().map_err(at(&builder.kernels))?, &builder.cfgs).hash(&mut build);
     let file = builder.target_dir.join(format!("{:016x}.{tier}.ptx", build.finish()));
-    let file = path::absolute(&file).map_err(at(file))?;
+    path::absolute(&file).map_err(at(file))
+}
+
+/// The whole crate as one PTX text.
+pub(crate) fn emit_ptx(builder: &Builder, tier: &'static str) -> Result<String> {
+    let file = ptx_file(builder, tier)?;
     let mut cargo = command(builder, tier, &["rustc", "--crate-type=staticlib"])?;
     cargo.arg(format!("--emit=asm={}", file.display()));
     cargo.args(["-Clto=fat", "-Cembed-bitcode=yes"]);
     // Keeps a `wgmma` fence in the branch with its products, where ptxas looks for it.
     cargo.arg("-Cllvm-args=-simplifycfg-hoist-common=false");
-    run(&mut cargo, tier)?;
+    run(cargo.args(builder.rustc_args), tier)?;
     fs::read_to_string(&file).map_err(at(file))
 }
 

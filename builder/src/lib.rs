@@ -12,6 +12,7 @@
 
 mod cargo;
 mod error;
+mod fingerprint;
 mod module;
 #[doc(hidden)]
 pub mod shipped;
@@ -34,6 +35,8 @@ pub struct Builder {
     kernels: PathBuf,
     target_dir: PathBuf,
     cfgs: Vec<(String, String)>,
+    /// For the kernel crate alone.
+    rustc_args: &'static [&'static str],
 }
 
 impl Builder {
@@ -41,7 +44,8 @@ impl Builder {
     pub fn new(kernels: impl AsRef<Path>) -> Self {
         let kernels = kernels.as_ref().to_owned();
         let scratch = env::var_os("OUT_DIR").map_or_else(|| kernels.join("target"), PathBuf::from);
-        Builder { kernels, target_dir: scratch.join("ptx-build"), cfgs: Vec::new() }
+        let target_dir = scratch.join("ptx-build");
+        Builder { kernels, target_dir, cfgs: Vec::new(), rustc_args: &[] }
     }
 
     /// Keeps intermediate files in `dir`. The default is under `OUT_DIR`, else the crate's `target`.
@@ -79,7 +83,9 @@ impl Builder {
         for watched in watch::inputs(self)? {
             println!("cargo::rerun-if-changed={}", watched.display());
         }
-        module::write_table(&files, &out_dir)
+        module::write_table(&files, &out_dir, |kernel, tier, file| {
+            Ok(format!("Ptx::new({kernel:?}, {tier}, include_str!({file:?}))"))
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 //! With `--lint` it runs clippy for the GPU target instead. With no family it takes them all.
 
 use std::error::Error;
+use std::io::{Write, stderr};
 use std::path::Path;
 use warpsmith_builder::shipped::Tree;
 
@@ -16,7 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err(format!("{unknown} is not --lint or a family: {}", known.join(", ")).into());
     }
     for family in if named.is_empty() { known } else { named } {
-        eprintln!("{family}");
+        _ = writeln!(stderr(), "{family}");
         let builder = tree.builder(&family).target_dir(root.join("target/ptx-build"));
         if lint.is_empty() { tree.refresh(&family, &builder)? } else { builder.lint()? }
     }

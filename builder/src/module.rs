@@ -32,8 +32,13 @@ pub(crate) fn save_all(modules: &[Module], dir: &Path) -> Result<Vec<PathBuf>> {
     modules.iter().map(save).collect()
 }
 
-/// Writes `ptx.rs`: a `&[Ptx]` expression that includes every module among `files`.
-pub(crate) fn write_table(files: &[PathBuf], out_dir: &Path) -> Result<()> {
+/// Writes `ptx.rs`: a slice with an element for every module among `files`. `row` spells one, given
+/// the kernel, the tier's place and the file.
+pub(crate) fn write_table(
+    files: &[PathBuf],
+    out_dir: &Path,
+    row: impl Fn(&str, usize, &Path) -> Result<String>,
+) -> Result<()> {
     let mut seen = HashSet::new();
     let mut rows = String::new();
     for file in files {
@@ -44,7 +49,7 @@ pub(crate) fn write_table(files: &[PathBuf], out_dir: &Path) -> Result<()> {
                 cause: "two kernels have this name",
             });
         }
-        rows += &format!("Ptx::new({kernel:?}, {tier}, include_str!({file:?})),\n");
+        rows += &(row(kernel, tier, file)? + ",\n");
     }
     let table = out_dir.join("ptx.rs");
     fs::write(&table, format!("&[\n{rows}]\n")).map_err(at(table))

@@ -3,17 +3,18 @@
 //! `ptx/<family>/` holds a family's modules and a fingerprint of the sources they came from.
 
 use crate::error::{Result, at};
-use crate::{Builder, list, module, out_dir};
-use std::hash::Hasher;
+use crate::fingerprint::{self, Fingerprint, LIST_CRATES};
+use crate::{Builder, TIERS, cargo, list, module, out_dir};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{env, fs};
 
-/// Everything that decides what the PTX is.
-const SOURCES: [&str; 5] =
-    ["kernels-gpu/src", "device/src", "macros/src", "builder/src/cargo.rs", "builder/src/split.rs"];
+/// What decides the PTX beside the compiler's inputs: its flags, and what is done to its output.
+const RECIPE: [&str; 2] = ["builder/src/cargo.rs", "builder/src/split.rs"];
 
-/// The part of [`SOURCES`] that no build for the GPU sees.
-const SIMULATOR: &str = "device/src/sim";
+/// Build scripts are not optimised. This level takes about a second, and leaves a quarter.
+const COMPRESSION_LEVEL: u8 = 2;
 
 /// Set to embed `ptx/` even if it is stale: the simulator needs no PTX.
 const KEEP_SHIPPED: &str = "WARPSMITH_SHIPPED_PTX";
@@ -41,14 +42,15 @@ impl Tree {
 
     /// A builder for one family.
     pub fn builder(&self, family: &str) -> Builder {
-        Builder::new(self.root.join("kernels-gpu")).cfg("family", family)
+        let builder = Builder::new(self.root.join("kernels-gpu")).cfg("family", family);
+        Builder { rustc_args: &[LIST_CRATES], ..builder }
     }
 
     /// Compiles a family with `builder` and replaces its folder of `ptx/`.
     pub fn refresh(&self, family: &str, builder: &Builder) -> Result<()> {
-        let (fingerprint, dir) = (self.fingerprint(family)?, self.shipped(family));
-        module::save_all(&builder.compile()?, &dir)?;
-        fs::write(dir.join("fingerprint"), fingerprint + "\n").map_err(at(dir))
+        let dir = self.shipped(family);
+        let fingerprint = self.compile(builder, &dir)?;
+        fs::write(dir.join("fingerprint"), fingerprint.to_string()).map_err(at(dir))
     }
 
     /// The root package's build script: embeds `ptx/`, compiling any stale family afresh.
@@ -56,62 +58,61 @@ impl Tree {
         let out_dir = out_dir()?;
         println!("cargo::rerun-if-changed=ptx");
         println!("cargo::rerun-if-env-changed={KEEP_SHIPPED}");
-        let mut files = Vec::new();
         // A package has no kernel sources beside it.
-        if env::var_os(KEEP_SHIPPED).is_some() || !self.root.join("kernels-gpu").exists() {
-            for family in list(&self.root.join("ptx"))?.iter().filter(|path| path.is_dir()) {
-                files.extend(list(family)?);
-            }
-            return module::write_table(&files, &out_dir);
-        }
-        for source in SOURCES {
-            println!("cargo::rerun-if-changed={source}");
-        }
+        let is_kept =
+            env::var_os(KEEP_SHIPPED).is_some() || !self.root.join("kernels-gpu").exists();
+        let folders = match is_kept {
+            true => list(&self.root.join("ptx"))?.into_iter().filter(|p| p.is_dir()).collect(),
+            false => self.current_folders(&out_dir)?,
+        };
+        let files = folders.iter().map(|folder| list(folder)).collect::<Result<Vec<_>>>()?;
+        module::write_table(&files.concat(), &out_dir, |kernel, tier, file| {
+            let packed = out_dir.join(format!("{kernel}.{tier}.deflate"));
+            let text = fs::read(file).map_err(at(file))?;
+            let bytes = miniz_oxide::deflate::compress_to_vec(&text, COMPRESSION_LEVEL);
+            fs::write(&packed, bytes).map_err(at(&packed))?;
+            Ok(format!("({kernel:?}, {tier}, include_bytes!({packed:?}))"))
+        })
+    }
+
+    /// The folder of each family's modules: in `ptx/`, or in `out_dir` where that is stale.
+    fn current_folders(&self, out_dir: &Path) -> Result<Vec<PathBuf>> {
+        let (mut folders, mut sources) = (Vec::new(), BTreeSet::new());
         for family in self.families()? {
-            let recorded =
-                fs::read_to_string(self.shipped(&family).join("fingerprint")).unwrap_or_default();
-            if recorded.trim() == self.fingerprint(&family)? {
-                files.extend(list(&self.shipped(&family))?);
-            } else {
+            let (mut folder, mut fingerprint) = (self.shipped(&family), self.recorded(&family));
+            if !fingerprint.is_current(&self.root) {
                 println!(
                     "cargo::warning=ptx/{family} is stale: refresh it with `cargo run -p warpsmith-builder`"
                 );
-                files.extend(module::save_all(
-                    &self.builder(&family).compile()?,
-                    &out_dir.join(&family),
-                )?);
+                folder = out_dir.join(&family);
+                fingerprint = self.compile(&self.builder(&family), &folder)?;
             }
+            folders.push(folder);
+            sources.extend(fingerprint.files);
         }
-        module::write_table(&files, &out_dir)
+        sources.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
+        Ok(folders)
+    }
+
+    /// Makes `dir` hold what `builder` compiles.
+    fn compile(&self, builder: &Builder, dir: &Path) -> Result<Fingerprint> {
+        let started = SystemTime::now();
+        module::save_all(&builder.compile()?, dir)?;
+        let deps = cargo::artifacts(builder).join("deps");
+        let mut files = BTreeSet::from(RECIPE.map(String::from));
+        for tier in TIERS {
+            let output = cargo::ptx_file(builder, tier)?;
+            files.extend(fingerprint::sources_of(&output, &deps, &self.root)?);
+        }
+        Fingerprint::new(&self.root, files, started)
     }
 
     fn shipped(&self, family: &str) -> PathBuf {
         self.root.join("ptx").join(family)
     }
 
-    fn fingerprint(&self, family: &str) -> Result<String> {
-        let others = self.families()?.into_iter().filter(|other| other != family);
-        let mut unseen: Vec<_> =
-            others.map(|other| self.root.join("kernels-gpu/src").join(other)).collect();
-        unseen.push(self.root.join(SIMULATOR));
-        let mut hasher = fnv::FnvHasher::default();
-        for source in SOURCES {
-            hash_sources(&self.root.join(source), &unseen, &mut hasher)?;
-        }
-        Ok(format!("{:016x}", hasher.finish()))
+    fn recorded(&self, family: &str) -> Fingerprint {
+        let file = self.shipped(family).join("fingerprint");
+        Fingerprint::parse(&fs::read_to_string(file).unwrap_or_default())
     }
-}
-
-fn hash_sources(path: &Path, unseen: &[PathBuf], hasher: &mut impl Hasher) -> Result<()> {
-    if path.is_dir() && !unseen.iter().any(|dir| dir == path) {
-        return list(path)?.iter().try_for_each(|entry| hash_sources(entry, unseen, hasher));
-    }
-    if path.extension().is_some_and(|extension| extension == "rs") {
-        // By lines, so that a checkout with CRLF endings is not stale.
-        for line in fs::read_to_string(path).map_err(at(path))?.lines() {
-            hasher.write(line.as_bytes());
-            hasher.write(b"\n");
-        }
-    }
-    Ok(())
 }

@@ -11,7 +11,7 @@ pub(crate) fn inputs(builder: &Builder) -> Result<Vec<PathBuf>> {
     let root = path::absolute(&builder.kernels).map_err(at(&builder.kernels))?;
     let lock = root.ancestors().map(|folder| folder.join("Cargo.lock")).find(|lock| lock.exists());
     let mut inputs: Vec<_> = [root.join("Cargo.toml")].into_iter().chain(lock).collect();
-    for file in list(&builder.target_dir.join(cargo::TARGET).join("release"))? {
+    for file in list(&cargo::artifacts(builder))? {
         if file.extension().is_some_and(|extension| extension == "d") {
             inputs.extend(prerequisites(&fs::read_to_string(&file).map_err(at(&file))?));
         }
@@ -19,8 +19,8 @@ pub(crate) fn inputs(builder: &Builder) -> Result<Vec<PathBuf>> {
     Ok(inputs)
 }
 
-/// What follows the colon in the Makefile rule that cargo writes beside an artifact.
-fn prerequisites(rule: &str) -> Vec<PathBuf> {
+/// What follows the colon in the Makefile rule that cargo or rustc writes beside an artifact.
+pub(crate) fn prerequisites(rule: &str) -> Vec<PathBuf> {
     let paths = rule.split_once(": ").map_or("", |(_, paths)| paths).replace("\\ ", "\0");
     paths.split_whitespace().map(|path| path.replace('\0', " ").into()).collect()
 }

@@ -81,6 +81,18 @@ pub enum Unavailable {
     #[error("no NVIDIA driver: the CUDA driver library (libcuda) could not be loaded")]
     NoDriver,
 
+    /// Only a toolkit's stub of the driver could be loaded.
+    #[error(
+        "no NVIDIA driver: {} is a toolkit's stub, which is only for linking; install the driver, \
+         or take the stub off the library path",
+        path.display()
+    )]
+    #[non_exhaustive]
+    DriverStub {
+        /// The stub.
+        path: std::path::PathBuf,
+    },
+
     /// The driver is older than CUDA 12.0.
     #[error("the NVIDIA driver supports CUDA {major}.{minor}, and 12.0 or later is needed")]
     #[non_exhaustive]
@@ -109,11 +121,11 @@ pub enum Unavailable {
         count: usize,
     },
 
-    /// NCCL is not installed.
+    /// NCCL is not installed, or is older than 2.14.
     #[error("NCCL could not be loaded: {cause}")]
     #[non_exhaustive]
     NoNccl {
-        /// The loader's own words.
+        /// The loader's own words, or what is wrong with the library that it found.
         cause: String,
     },
 

@@ -7,11 +7,9 @@ use smallvec::SmallVec;
 use warpsmith_device::tma::{TensorMap, TensorMapSpec};
 use warpsmith_device::{Element, Global, Kernel, KernelInfo, Ptx};
 
+use crate::backend::cuda::Modules;
 use crate::backend::{Access, Backend, Operand};
 use crate::{Destination, Device, Error, Grid, Result, Tensor};
-
-/// The library's own kernels.
-static SHIPPED: &[Ptx] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
 
 const OP: &str = "launch";
 
@@ -77,8 +75,8 @@ impl Launch<'_> {
         grid: Grid,
         params: &P,
     ) -> Result<()> {
-        // SAFETY: the caller's promise, and `SHIPPED` is built from the library's kernels.
-        unsafe { self.run(SHIPPED, kernel, grid, params) }
+        // SAFETY: the caller's promise, and these modules are built from the library's kernels.
+        unsafe { self.run_from(Modules::Shipped, kernel, grid, params) }
     }
 
     /// Queues a kernel whose PTX is in `modules`, the table that `warpsmith-builder` wrote for its
@@ -100,11 +98,8 @@ impl Launch<'_> {
         grid: Grid,
         params: &P,
     ) -> Result<()> {
-        let kernel = kernel.info().map_err(|missing| Error::invalid(OP, missing))?;
-        let params =
-            std::ptr::slice_from_raw_parts(std::ptr::from_ref(params).cast(), size_of::<P>());
-        // SAFETY: the caller's promise; the handle's type says that the kernel takes a `P`.
-        unsafe { self.dispatch(modules, kernel, grid, params) }
+        // SAFETY: the caller's promise.
+        unsafe { self.run_from(Modules::Table(modules), kernel, grid, params) }
     }
 
     /// Queues another library's work, such as a cuBLAS call, as if it were a kernel. `work` gets
@@ -132,10 +127,25 @@ impl Launch<'_> {
         first
     }
 
+    /// As [`run`](Self::run), under the same contract.
+    unsafe fn run_from<P: Copy>(
+        &self,
+        modules: Modules<'_>,
+        kernel: Kernel<P>,
+        grid: Grid,
+        params: &P,
+    ) -> Result<()> {
+        let kernel = kernel.info().map_err(|missing| Error::invalid(OP, missing))?;
+        let params =
+            std::ptr::slice_from_raw_parts(std::ptr::from_ref(params).cast(), size_of::<P>());
+        // SAFETY: the caller's promise; the handle's type says that the kernel takes a `P`.
+        unsafe { self.dispatch(modules, kernel, grid, params) }
+    }
+
     /// The part of [`run`](Self::run) that is compiled once, under the same contract.
     unsafe fn dispatch(
         &self,
-        modules: &[Ptx],
+        modules: Modules<'_>,
         kernel: &'static KernelInfo,
         grid: Grid,
         params: *const [u8],

@@ -9,9 +9,24 @@
 // Every build for the GPU needs the panic handler, whichever kernels it holds.
 use warpsmith_device as _;
 
+// A family sees only the shared modules that it uses, so an edit to another does not recompile it.
+#[cfg(any(not(target_arch = "nvptx64"), family = "conv", family = "matmul"))]
 pub mod gemm;
+#[cfg(not(family = "conformance"))]
 pub mod index;
+#[cfg(any(
+    not(target_arch = "nvptx64"),
+    family = "conv",
+    family = "elementwise",
+    family = "matmul"
+))]
 pub mod math;
+#[cfg(any(
+    not(target_arch = "nvptx64"),
+    family = "normalize",
+    family = "reduce",
+    family = "transpose"
+))]
 pub mod staged;
 
 // A build for the GPU sees one family. They are written out, for rustfmt does not look into macros.

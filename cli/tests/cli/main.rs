@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod driver;
 mod released;
 
 use std::path::{Path, PathBuf};

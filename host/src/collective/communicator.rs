@@ -2,16 +2,24 @@
 
 use std::ffi::c_int;
 use std::fmt;
+use std::time::Duration;
 
 use warpsmith_device::{DType, Float};
 
+use super::connection::Connection;
 use super::nccl::{self, ID_BYTES, Nccl, UniqueId};
-use crate::{Device, Error, Result, Tensor, TensorMut};
+use crate::{Device, Error, Result, Tensor};
 
 const OP: &str = "all_reduce";
 
 /// Room for the text by which ranks compare their calls, in 8-byte words.
 const DESCRIPTION_WORDS: usize = 32;
+
+/// Opens the description of a rank that could not prepare its call.
+const UNABLE: &str = "cannot take part: ";
+
+/// Long enough for one rank to load or save a model while the others wait.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Names a group of ranks. One process makes it, and sends its bytes to the others by any means.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,24 +50,36 @@ impl CommunicatorId {
 /// One rank of a group of processes, each with a GPU. It needs `libnccl.so.2` at run time.
 ///
 /// Every rank must make the same calls in the same order, and each call blocks until all have made
-/// it. `examples/nccl.rs` starts a group.
+/// it and its work is done. `examples/nccl.rs` starts a group.
+///
+/// No call waits for the others for longer than the timeout, which is ten minutes unless it is set.
+/// A timeout or a failure in NCCL is an [`Error::Driver`], and aborts the communicator: every later
+/// call fails at once, and the ranks that are left can join a new group.
 pub struct Communicator {
-    nccl: &'static Nccl,
-    raw: nccl::Comm,
+    connection: Connection,
     /// A stream on which the ranks compare their calls without waiting for their queued work.
     control: Device,
+    /// Each rank's description of its call. It is allocated once, so that a rank that is out of
+    /// memory can still say so.
+    descriptions: Tensor<i64>,
     rank: usize,
     ranks: usize,
 }
 
-// SAFETY: NCCL lets any thread use a communicator, one at a time; calls take `&mut self`.
-unsafe impl Send for Communicator {}
-// SAFETY: as above.
-unsafe impl Sync for Communicator {}
-
 impl Communicator {
     /// Joins group `id` as `rank` of `ranks`, on `device`'s GPU. Blocks until all have joined.
     pub fn join(device: &Device, id: &CommunicatorId, rank: usize, ranks: usize) -> Result<Self> {
+        Self::join_with_timeout(device, id, rank, ranks, DEFAULT_TIMEOUT)
+    }
+
+    /// As [`join`](Self::join), with another timeout for the joining and for later calls.
+    pub fn join_with_timeout(
+        device: &Device,
+        id: &CommunicatorId,
+        rank: usize,
+        ranks: usize,
+        timeout: Duration,
+    ) -> Result<Self> {
         if rank >= ranks || c_int::try_from(ranks).is_err() {
             return Err(Error::invalid("join", format!("there is no rank {rank} of {ranks}")));
         }
@@ -67,14 +87,17 @@ impl Communicator {
             return Err(Error::invalid("join", format!("NCCL needs a real GPU, not {device}")));
         };
         let (nccl, control) = (Nccl::get()?, device.new_stream()?);
+        let descriptions = Tensor::zeros(&control, [ranks, DESCRIPTION_WORDS])?;
         stream.context().bind()?;
-        let mut raw = std::ptr::null_mut();
-        // SAFETY: the GPU is current, and the numbers are in range.
-        let status = unsafe {
-            (nccl.comm_init_rank)(&mut raw, ranks as c_int, UniqueId(id.0), rank as c_int)
-        };
-        nccl.check("ncclCommInitRank", status)?;
-        Ok(Self { nccl, raw, control, rank, ranks })
+        let place = (rank as c_int, ranks as c_int);
+        let connection = Connection::open(nccl, UniqueId(id.0), place, timeout)?;
+        Ok(Self { connection, control, descriptions, rank, ranks })
+    }
+
+    /// Sets how long later calls may take. That includes the work that is queued before a sum on
+    /// its tensor's stream.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.connection.timeout = timeout;
     }
 
     /// This process's number in the group.
@@ -87,96 +110,102 @@ impl Communicator {
         self.ranks
     }
 
-    /// Queues the replacement of `tensor` with the sum over all ranks. f16 and bf16 travel as f32,
-    /// so the sum is rounded to them once. NCCL chooses the order of the additions.
+    /// Replaces `tensor` with the sum over all ranks. f16 and bf16 travel as f32, so the sum is
+    /// rounded to them once. NCCL chooses the order of the additions.
     ///
     /// # Errors
-    /// On every rank, if their shapes or types differ.
+    /// - On every rank, if their shapes or types differ or one is out of memory. The tensors keep
+    ///   their values, and the group can go on.
+    /// - [`Error::Driver`], if the communicator is aborted. The tensor may hold a partial sum.
     pub fn all_reduce<T: Float>(&mut self, tensor: &mut Tensor<T>) -> Result<()> {
-        if T::DTYPE == DType::F32 {
-            return self.all_reduce_narrow(tensor);
-        }
-        self.agree(tensor, DType::F32)?;
-        let mut wide = tensor.cast::<f32>()?;
-        self.sum(&mut wide)?;
-        tensor.copy_from(&wide.cast()?)
+        self.sum_as::<T, f32>(tensor)
     }
 
     /// As [`all_reduce`](Self::all_reduce), but f16 and bf16 travel as they are: half the bytes,
     /// and a rounding after every addition.
     pub fn all_reduce_narrow<T: Float>(&mut self, tensor: &mut Tensor<T>) -> Result<()> {
-        self.agree(tensor, T::DTYPE)?;
-        self.sum(tensor)
+        self.sum_as::<T, T>(tensor)
     }
 
-    fn sum<T: Float>(&mut self, tensor: &mut Tensor<T>) -> Result<()> {
-        if tensor.is_contiguous() {
-            return self.sum_contiguous(&mut tensor.view_mut()?);
+    fn sum_as<T: Float, Sent: Float>(&mut self, tensor: &mut Tensor<T>) -> Result<()> {
+        self.connection.begin(OP)?;
+        self.control.backend().forbid_in_capture(OP)?;
+        // All that can fail on one rank alone comes before the ranks agree.
+        let prepared = self.prepare::<T, Sent>(tensor);
+        let all = self.gather(&match &prepared {
+            Ok(_) => format!("{} {:?} sent as {}", T::DTYPE, tensor.shape(), Sent::DTYPE),
+            Err(error) => format!("{UNABLE}{error}"),
+        })?;
+        let packed = prepared?;
+        ensure_unanimous(&all)?;
+        let Some(mut packed) = packed else { return self.sum_in_place(tensor) };
+        self.sum_in_place(&mut packed)?;
+        packed.cast_into(tensor)
+    }
+
+    /// Makes `tensor` writable, and gives the copy to send if it cannot be sent as it is.
+    fn prepare<T: Float, Sent: Float>(
+        &self,
+        tensor: &mut Tensor<T>,
+    ) -> Result<Option<Tensor<Sent>>> {
+        self.control.ensure_same(OP, tensor.device())?;
+        tensor.view_mut()?;
+        if T::DTYPE == Sent::DTYPE && tensor.is_contiguous() {
+            return Ok(None);
         }
-        let mut packed = tensor.contiguous()?;
-        self.sum_contiguous(&mut packed.view_mut()?)?;
-        tensor.copy_from(&packed)
+        // SAFETY: the cast writes every element.
+        let mut packed = unsafe { Tensor::uninit(tensor.device(), tensor.shape()) }?;
+        tensor.cast_into(&mut packed)?;
+        Ok(Some(packed))
     }
 
-    fn sum_contiguous<T: Float>(&mut self, tensor: &mut TensorMut<'_, T>) -> Result<()> {
+    /// `tensor` is contiguous and writable.
+    fn sum_in_place<T: Float>(&mut self, tensor: &mut Tensor<T>) -> Result<()> {
         let (device, len, dtype) =
-            (tensor.device().clone(), tensor.layout().len(), nccl::data_type(T::DTYPE));
+            (tensor.device().clone(), tensor.len(), nccl::data_type(T::DTYPE));
         let mut launch = device.launch();
         let data = launch.write(tensor)?.address();
         // SAFETY: NCCL sums the tensor's `len` elements in place, and the ranks agree on `len`.
-        let status = unsafe {
-            launch.enqueue(|stream| {
-                (self.nccl.all_reduce)(data, data, len, dtype, nccl::SUM, self.raw, stream)
+        unsafe {
+            self.connection.run("ncclAllReduce", &device, launch, |nccl, comm, stream| {
+                (nccl.all_reduce)(data, data, len, dtype, nccl::SUM, comm, stream)
             })
-        }?;
-        self.nccl.check("ncclAllReduce", status)
-    }
-
-    /// Fails on every rank unless all are making the same call. NCCL itself would hang, or give a
-    /// wrong sum.
-    fn agree<T: Float>(&mut self, tensor: &Tensor<T>, sent_as: DType) -> Result<()> {
-        let ours = match self.control.shares_memory_with(tensor.device()) {
-            true => format!("{} {:?} sent as {sent_as}", T::DTYPE, tensor.shape()),
-            false => format!("a tensor on {}, which is not its GPU", tensor.device()),
-        };
-        let all = self.gather(&ours)?;
-        if let Some(rank) = all.iter().position(|theirs| *theirs != all[0]) {
-            return Err(Error::invalid(
-                OP,
-                format!("rank {rank} has {}, and rank 0 has {}", all[rank], all[0]),
-            ));
         }
-        self.control.ensure_same(OP, tensor.device())
     }
 
-    /// Every rank's `text`.
+    /// Every rank's `text`, or as much of it as fits.
     fn gather(&mut self, text: &str) -> Result<Vec<String>> {
         let mut words = [0i64; DESCRIPTION_WORDS];
-        bytemuck::cast_slice_mut(&mut words)[..text.len()].copy_from_slice(text.as_bytes());
-        let ours = Tensor::from_slice(&self.control, &words, [DESCRIPTION_WORDS])?;
-        let mut all = Tensor::<i64>::zeros(&self.control, [self.ranks, DESCRIPTION_WORDS])?;
+        let text = &text.as_bytes()[..text.floor_char_boundary(size_of_val(&words))];
+        bytemuck::cast_slice_mut(&mut words)[..text.len()].copy_from_slice(text);
+        self.descriptions.select_mut(0, self.rank as isize)?.upload(&words)?;
 
         let mut launch = self.control.launch();
-        let (from, to) = (launch.read(&ours)?.address(), launch.write(&mut all)?.address());
+        let all = launch.write(&mut self.descriptions)?;
+        let (ours, all) = (all.add(self.rank * DESCRIPTION_WORDS).address(), all.address());
         let dtype = nccl::data_type(DType::I64);
-        // SAFETY: `all` has room for the words of every rank.
-        let status = unsafe {
-            launch.enqueue(|stream| {
-                (self.nccl.all_gather)(from, to, DESCRIPTION_WORDS, dtype, self.raw, stream)
+        // SAFETY: there is a row for every rank, and NCCL gathers in place from a rank's own.
+        unsafe {
+            self.connection.run("ncclAllGather", &self.control, launch, |nccl, comm, stream| {
+                (nccl.all_gather)(ours, all, DESCRIPTION_WORDS, dtype, comm, stream)
             })
         }?;
-        self.nccl.check("ncclAllGather", status)?;
 
         let text = |words| String::from_utf8_lossy(bytemuck::cast_slice(words)).replace('\0', "");
-        Ok(all.to_vec()?.chunks(DESCRIPTION_WORDS).map(text).collect())
+        Ok(self.descriptions.to_vec()?.chunks(DESCRIPTION_WORDS).map(text).collect())
     }
 }
 
-impl Drop for Communicator {
-    fn drop(&mut self) {
-        // SAFETY: the handle is ours, and NCCL first finishes the operations in flight.
-        unsafe { (self.nccl.comm_destroy)(self.raw) };
+/// Fails unless all the ranks are ready for the same call. NCCL would hang, or give a wrong sum.
+fn ensure_unanimous(descriptions: &[String]) -> Result<()> {
+    let find = |is_odd: &dyn Fn(&String) -> bool| (0..).zip(descriptions).find(|(_, d)| is_odd(d));
+    if let Some((rank, excuse)) = find(&|theirs| theirs.starts_with(UNABLE)) {
+        return Err(Error::invalid(OP, format!("rank {rank} {excuse}")));
     }
+    let first = &descriptions[0];
+    find(&|theirs| theirs != first).map_or(Ok(()), |(rank, theirs)| {
+        Err(Error::invalid(OP, format!("rank {rank} has {theirs}, and rank 0 has {first}")))
+    })
 }
 
 impl fmt::Debug for Communicator {

@@ -1,6 +1,7 @@
 //! Summing one tensor per rank, within a process or across processes.
 
 mod communicator;
+mod connection;
 mod local;
 mod nccl;
 

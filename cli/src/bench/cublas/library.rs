@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_longlong, c_void};
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use libloading::Library;
 use warpsmith::cudarc::driver::sys::CUstream;
 
@@ -63,11 +63,7 @@ pub struct Api {
 
 impl Api {
     pub fn load() -> Result<Self> {
-        // SAFETY: loading cuBLAS runs only its own initialisers.
-        let library = candidates().find_map(|path| unsafe { Library::new(path) }.ok());
-        let library =
-            library.context("cuBLAS was not found; WARPSMITH_CUBLAS can name its file")?;
-        let library = Box::leak(Box::new(library));
+        let library = Box::leak(Box::new(find()?));
         // SAFETY: the types are those of cublas_api.h, and the library is never unloaded.
         unsafe {
             Ok(Self {
@@ -82,7 +78,34 @@ impl Api {
     }
 }
 
-/// The named file if there is one; else the loader's own search, the toolkit, then Python's wheels.
+fn find() -> Result<Library> {
+    let mut stub = None;
+    for path in candidates() {
+        // SAFETY: loading cuBLAS runs only its own initialisers.
+        match unsafe { Library::new(&path) } {
+            Ok(library) if knows_its_version(&library) => return Ok(library),
+            Ok(_) => stub = stub.or(Some(path)),
+            Err(_) => {}
+        }
+    }
+    let stub = stub.map(|stub| format!(": {} is a toolkit's stub", stub.display()));
+    bail!("cuBLAS was not found{}; WARPSMITH_CUBLAS can name its file", stub.unwrap_or_default())
+}
+
+/// A toolkit's stub has all the functions, and none of them does anything.
+fn knows_its_version(library: &Library) -> bool {
+    const MAJOR_VERSION: c_int = 0;
+    type GetProperty = unsafe extern "C" fn(c_int, *mut c_int) -> Status;
+    let mut major = 0;
+    // SAFETY: the type is that of cublas_api.h, and the function needs no handle.
+    let status = unsafe {
+        library.get::<GetProperty>("cublasGetProperty").map(|get| get(MAJOR_VERSION, &mut major))
+    };
+    matches!(status, Ok(0)) && major > 0
+}
+
+/// The named file if there is one; else the loader's own choice, the library path behind that, the
+/// toolkit, then Python's wheels.
 fn candidates() -> Box<dyn Iterator<Item = PathBuf>> {
     if let Some(file) = env::var_os("WARPSMITH_CUBLAS") {
         return Box::new([file.into()].into_iter());
@@ -93,6 +116,9 @@ fn candidates() -> Box<dyn Iterator<Item = PathBuf>> {
         let listing = listing.map(|listing| listing.stdout).unwrap_or_default();
         String::from_utf8_lossy(&listing).lines().map(PathBuf::from).collect::<Vec<_>>()
     });
-    let folders = [PathBuf::new(), toolkit.join("lib64")].into_iter().chain(wheels.flatten());
+    let mut folders = vec![PathBuf::new()];
+    folders.extend(env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()));
+    folders.push(toolkit.join("lib64"));
+    let folders = folders.into_iter().chain(wheels.flatten());
     Box::new(folders.flat_map(|folder| NAMES.iter().map(move |name| folder.join(name))))
 }

@@ -7,13 +7,15 @@ use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::{CudaContext, sys};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
-use warpsmith_device::{Arch, KernelInfo, Ptx};
+use warpsmith_device::{Arch, KernelInfo};
 
 use super::driver::{self, During};
 use super::function::{Function, Module};
+use super::modules::Modules;
 use super::overlap;
 use super::pool::Pool;
 use super::queue::Queue;
+use super::staging::Staging;
 use crate::backend::Meter;
 use crate::limits::GpuLimits;
 use crate::{DeviceInfo, DeviceKind, Error, Result, Unavailable};
@@ -29,6 +31,7 @@ pub(crate) struct Context {
     pools: Mutex<Vec<Weak<Pool>>>,
     peers: Mutex<Vec<Weak<Context>>>,
     meter: Meter,
+    pub(super) staging: Mutex<Staging>,
 }
 
 impl Context {
@@ -101,7 +104,8 @@ impl Context {
             compute_capability: Some((major, minor)),
         };
         let (modules, pools, peers, meter) = Default::default();
-        Ok(Arc::new(Self { raw, info, limits, modules, pools, peers, meter }))
+        let staging = Mutex::new(Staging::new(raw.clone()));
+        Ok(Arc::new(Self { raw, info, limits, modules, pools, peers, meter, staging }))
     }
 
     pub fn raw(&self) -> &Arc<CudaContext> {
@@ -138,7 +142,7 @@ impl Context {
     /// The kernel's version of the given tier, compiled now if this is its first use.
     pub fn function(
         &self,
-        modules: &[Ptx],
+        modules: Modules<'_>,
         kernel: &'static KernelInfo,
         tier: Arch,
         stream_tier: Arch,
@@ -147,17 +151,12 @@ impl Context {
         if let Some(module) = self.modules.read().get(&key) {
             return Ok(module.function());
         }
-        let Some(ptx) = modules.iter().find(|ptx| ptx.kernel == kernel.name && ptx.arch == tier)
-        else {
-            return Err(Error::invalid(
-                "launch",
-                format!("no {tier} PTX for kernel {}", kernel.name),
-            ));
-        };
+        let ptx = modules.text(kernel.name, tier)?;
         let can_overlap =
             stream_tier == Arch::Sm90a && self.info.driver_version >= Some(overlap::OLDEST_DRIVER);
         // Compiled outside the lock, so that other threads go on launching.
-        let module = Module::compile(&self.raw, ptx, self.limits.shared_bytes, can_overlap)?;
+        let (instance, shared_bytes) = ((kernel.name, tier), self.limits.shared_bytes);
+        let module = Module::compile(&self.raw, instance, &ptx, shared_bytes, can_overlap)?;
         Ok(self.modules.write().entry(key).or_insert(module).function())
     }
 

@@ -2,9 +2,9 @@
 
 use std::slice::from_ref;
 
-use cudarc::driver::sys::{self, CUpointer_attribute};
+use cudarc::driver::sys::{self, CUstream};
 
-use super::driver::{During, pointer_attribute};
+use super::driver::During;
 use super::{Stream, capture};
 use crate::Result;
 use crate::backend::{Access, Buffer, Operand};
@@ -42,11 +42,7 @@ impl Stream {
         if data.is_empty() {
             return Ok(());
         }
-        let send = |address, raw| {
-            // SAFETY: the lengths agree, and `data` is read by the time that `upload` returns.
-            unsafe { sys::cuMemcpyHtoDAsync_v2(address, data.as_ptr().cast(), data.len(), raw) }
-                .during("copying to the GPU")
-        };
+        let send = |address, raw| self.send(address, data, raw);
         if capture::current(self).is_none() {
             self.submit(from_ref(to), |raw| send(to.address, raw))?;
         } else {
@@ -55,8 +51,19 @@ impl Stream {
             self.submit_now(&[(&constant, Access::Write)], |raw| send(constant.address(), raw))?;
             self.copy(to, &Buffer::Cuda(constant).operand(0..data.len(), Access::Read))?;
         }
-        // The driver stages pageable memory at once, but reads pinned memory only later.
-        if is_pinned(data)? { self.queue().synchronize() } else { Ok(()) }
+        Ok(())
+    }
+
+    /// Queues a copy of `data` to `address` on `raw`, which is this stream, and is done with `data`.
+    fn send(&self, address: u64, data: &[u8], raw: CUstream) -> Result<()> {
+        let send = |source: *const u8| {
+            // SAFETY: the caller has that much room at `address`. The source is `data`, which is
+            // borrowed until the stream is drained, or a copy that is kept for as long as needed.
+            unsafe { sys::cuMemcpyHtoDAsync_v2(address, source.cast(), data.len(), raw) }
+                .during("copying to the GPU")
+        };
+        let is_staged = self.context().staging.lock().send(data, self.queue(), send)?;
+        if is_staged { Ok(()) } else { send(data.as_ptr()).and(self.queue().synchronize()) }
     }
 
     /// Copies `from` to `data`, which is as long, and waits for it.
@@ -107,10 +114,4 @@ impl Stream {
                 .during("copying between GPUs")
         })
     }
-}
-
-fn is_pinned(data: &[u8]) -> Result<bool> {
-    let kind = CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    // SAFETY: this attribute is a 32-bit number.
-    Ok(unsafe { pointer_attribute::<u32>(data.as_ptr() as u64, kind) }? != 0)
 }

@@ -1,15 +1,24 @@
 //! Loads the driver, and turns its status codes into errors.
 
+use std::ptr::fn_addr_eq;
 use std::sync::LazyLock;
 
 use bytemuck::Pod;
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::{self, CUpointer_attribute, CUresult};
+use libloading::Library;
 
+use super::alias;
+use super::library::{self, GetVersion};
 use crate::{Error, Result, Unavailable};
 
 /// The oldest driver that has every function in use, and that reads our PTX.
 const OLDEST_CUDA: u32 = 12;
+
+const DRIVER_NAME: &str = "libcuda.so.1";
+/// The name that cudarc tries first, and that a toolkit's stub has.
+const LINKER_NAME: &str = "libcuda.so";
+const GET_VERSION: &str = "cuDriverGetVersion";
 
 /// A driver that has started.
 #[derive(Clone, Copy)]
@@ -25,15 +34,42 @@ pub(crate) fn start() -> Result<Driver, Unavailable> {
     DRIVER.clone()
 }
 
-fn probe() -> Result<Driver, Unavailable> {
-    // SAFETY: loading the driver's library runs only its own initialisers.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(Unavailable::NoDriver);
+/// Loads the driver's library without starting it. Other CUDA libraries then find the same one.
+pub(crate) fn load() -> Result<(), Unavailable> {
+    static LOADED: LazyLock<Result<(), Unavailable>> = LazyLock::new(load_past_stubs);
+    LOADED.clone()
+}
+
+fn load_past_stubs() -> Result<(), Unavailable> {
+    // SAFETY: loading the driver or its stub runs only their own initialisers, and the signature
+    // is that of cuda.h.
+    unsafe {
+        if let Ok(driver) = library::find(DRIVER_NAME, GET_VERSION, 0) {
+            let is_hidden = Library::new(LINKER_NAME).is_ok_and(|other| {
+                let theirs = other.get::<GetVersion>(GET_VERSION);
+                !theirs.is_ok_and(|theirs| fn_addr_eq(*theirs, driver.get_version))
+            });
+            if is_hidden {
+                // If this fails, cudarc takes the stub, which is then reported.
+                alias::register(LINKER_NAME, &driver.name);
+            }
+            std::mem::forget(driver);
+        }
+        if !sys::is_culib_present() {
+            return Err(Unavailable::NoDriver);
+        }
+        let get_version = sys::culib().get::<GetVersion>(GET_VERSION.as_bytes());
+        let get_version = *get_version.map_err(|_| Unavailable::NoDriver)?;
+        match library::version(get_version) {
+            Some(_) => Ok(()),
+            None => Err(Unavailable::DriverStub { path: library::file_of(get_version) }),
+        }
     }
-    let broken = |error: DriverError| match error.0 {
-        CUresult::CUDA_ERROR_STUB_LIBRARY => Unavailable::NoDriver,
-        _ => Unavailable::DriverBroken { cause: describe(error) },
-    };
+}
+
+fn probe() -> Result<Driver, Unavailable> {
+    load()?;
+    let broken = |error| Unavailable::DriverBroken { cause: describe(error) };
 
     let mut version = 0;
     // SAFETY: every driver has this function, and it works before `cuInit`.

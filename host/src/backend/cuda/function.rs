@@ -10,7 +10,7 @@ use cudarc::driver::sys::CUjit_option::*;
 use cudarc::driver::sys::CUlaunchAttributeID::*;
 use cudarc::driver::sys::{self, CUlaunchAttribute, CUlaunchAttributeValue, CUstream};
 use smallvec::SmallVec;
-use warpsmith_device::Ptx;
+use warpsmith_device::Arch;
 
 use super::driver::{During, describe};
 use super::overlap::{self, Overlap};
@@ -40,14 +40,15 @@ impl Module {
     /// Compiles `ptx`, and lets its kernel ask for up to `shared_bytes` of shared memory.
     pub fn compile(
         context: &Arc<CudaContext>,
-        ptx: &Ptx,
+        (kernel, tier): (&str, Arch),
+        ptx: &str,
         shared_bytes: u32,
         can_overlap: bool,
     ) -> Result<Self> {
         const CALL: &str = "loading a kernel";
-        let (text, overlap) = overlap::prepare(ptx.text, can_overlap);
+        let (text, overlap) = overlap::prepare(ptx, can_overlap);
         let c_string = |text: &str| CString::new(text).map_err(|nul| Error::invalid("launch", nul));
-        let (text, name) = (c_string(&text)?, c_string(ptx.kernel)?);
+        let (text, name) = (c_string(&text)?, c_string(kernel)?);
         context.bind_to_thread().during(CALL)?;
 
         let mut log = [0u8; 4096];
@@ -61,7 +62,7 @@ impl Module {
         };
         if let Err(error) = status.result() {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-            let cause = format!("{} for {}: {} {log}", ptx.kernel, ptx.arch, describe(error));
+            let cause = format!("{kernel} for {tier}: {} {log}", describe(error));
             return Err(Error::Driver { call: CALL, cause });
         }
 

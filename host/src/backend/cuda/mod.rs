@@ -4,6 +4,7 @@
 //! queue of work and a pool of memory. All work reaches the GPU through [`Stream::submit`], which
 //! orders it after other streams' use of the same buffers, or records it into a graph.
 
+mod alias;
 mod buffer;
 mod capture;
 mod context;
@@ -12,10 +13,13 @@ pub(crate) mod driver;
 mod event;
 mod foreign;
 mod function;
+pub(crate) mod library;
+mod modules;
 mod overlap;
 mod pinned;
 mod pool;
 mod queue;
+mod staging;
 mod stream;
 mod tensor_map;
 
@@ -23,5 +27,6 @@ pub(crate) use buffer::Buffer;
 pub(super) use capture::{Executable, Recorder};
 use context::Context;
 pub(crate) use event::Event;
+pub(crate) use modules::Modules;
 pub(crate) use pinned::Pinned;
 pub(crate) use stream::Stream;
