@@ -11,7 +11,7 @@ use crate::Global;
 pub fn fetch_add(counter: Global<u32>, value: u32) -> u32 {
     primitive!(
         ptx = ptx_value!(reg32: u32, "atom.acq_rel.gpu.global.add.u32 {}, [{}], {};", in(reg64) counter.address(), in(reg32) value),
-        sim = crate::sim::global::atomic(counter.address(), &|old| old.wrapping_add(value)),
+        sim = crate::sim::atomic::update(counter.address(), &|old| old.wrapping_add(value)),
     )
 }
 
@@ -23,7 +23,7 @@ pub fn arrive_is_last(counter: Global<u32>, expected: u32) -> bool {
     let last = expected - 1;
     let earlier: u32 = primitive!(
         ptx = ptx_value!(reg32: u32, "atom.acq_rel.gpu.global.inc.u32 {}, [{}], {};", in(reg64) counter.address(), in(reg32) last),
-        sim = crate::sim::global::atomic(counter.address(), &|old| if old >= last {
+        sim = crate::sim::atomic::update(counter.address(), &|old| if old >= last {
             0
         } else {
             old + 1

@@ -100,7 +100,7 @@ impl<T: Pod> Global<T> {
     pub fn load_readonly(self) -> T {
         primitive!(
             ptx = ptx_load!("ld.global.nc", T, reg64, self.address),
-            sim = crate::sim::global::load(self.address),
+            sim = crate::sim::global::load_readonly(self.address),
         )
     }
 
@@ -111,7 +111,7 @@ impl<T: Pod> Global<T> {
     pub fn load_often(self) -> T {
         primitive!(
             ptx = ptx_load!("ld.global.nc.L1::evict_last", T, reg64, self.address),
-            sim = crate::sim::global::load(self.address),
+            sim = crate::sim::global::load_readonly(self.address),
         )
     }
 
@@ -125,13 +125,14 @@ impl<T: Pod> Global<T> {
         )
     }
 
-    /// Starts to bring this element's part of a cache line into L2, and does not wait.
+    /// Starts to bring this element's part of a cache line into L2, and does not wait. It races
+    /// with nothing, so it may come before the wait for the previous kernel.
     #[inline(always)]
     #[track_caller]
     pub fn prefetch(self) {
         primitive!(
             ptx = ptx!("prefetch.global.L2 [{}];", in(reg64) self.address),
-            sim = crate::sim::global::check(self.address, size_of::<T>(), false),
+            sim = crate::sim::global::prefetch(self.address, size_of::<T>()),
         )
     }
 

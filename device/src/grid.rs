@@ -3,7 +3,9 @@
 
 /// Waits until the previous kernel has finished and its writes are visible.
 ///
-/// A kernel launched to overlap its predecessor calls this before it touches global memory.
+/// A kernel launched to overlap its predecessor calls this before it reads what an earlier kernel
+/// that may still be running writes, and before it writes what one reads or writes. Those are the
+/// previous kernel and, if that calls [`release_next`] before its own wait, the one before, and so on.
 #[inline(always)]
 #[track_caller]
 pub fn wait_for_previous() {
@@ -11,7 +13,7 @@ pub fn wait_for_previous() {
         ptx = if cfg!(tier = "sm_90a") {
             ptx!("griddepcontrol.wait;")
         },
-        sim = crate::sim::global::wait_for_previous_kernel()
+        sim = crate::sim::overlap::wait_for_previous()
     )
 }
 
@@ -23,6 +25,6 @@ pub fn release_next() {
         ptx = if cfg!(tier = "sm_90a") {
             ptx!("griddepcontrol.launch_dependents;")
         },
-        sim = ()
+        sim = crate::sim::overlap::release_next()
     )
 }

@@ -159,6 +159,7 @@ impl Device {
     /// Waits until all the work queued on this stream is done.
     pub fn synchronize(&self) -> Result<()> {
         self.backend().forbid_in_capture("synchronize")?;
+        self.backend().end_overlap();
         self.stream().map_or(Ok(()), cuda::Stream::synchronize)
     }
 

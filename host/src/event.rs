@@ -32,6 +32,7 @@ impl Device {
     /// Marks the end of the work queued so far.
     pub fn record(&self) -> Result<Event> {
         self.backend().forbid_in_capture("record")?;
+        self.backend().end_overlap();
         let mark = match self.stream() {
             Some(stream) => Mark::Queued(stream.record()?),
             None => Mark::Passed(Instant::now()),

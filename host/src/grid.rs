@@ -56,7 +56,7 @@ impl Grid {
 
     /// Lets the kernel start while the previous one on the stream is still finishing (programmatic
     /// dependent launch). Its sm_90a version must call `grid::wait_for_previous` before it touches
-    /// global memory; versions of lower tiers are launched as usual.
+    /// memory that earlier kernels may be using; versions of lower tiers are launched as usual.
     pub fn overlap_previous(self) -> Self {
         Self { overlaps_previous: true, ..self }
     }

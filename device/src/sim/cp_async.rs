@@ -1,8 +1,10 @@
 //! `cp.async`. A copy's destination may not be touched from its issue until something waits for it.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::fault::{Site, require};
+use super::history::Use;
 use super::mbarrier::Signal;
 use super::order::Agent;
 use super::scheduler::execute;
@@ -14,16 +16,25 @@ use crate::Arch;
 /// One thread's copies in flight.
 #[derive(Default)]
 pub(super) struct Copies {
-    /// Each with the number of its group, oldest first.
-    in_flight: VecDeque<(u32, Span, Site)>,
+    /// Oldest first.
+    in_flight: VecDeque<InFlight>,
     committed_groups: u32,
 }
 
+struct InFlight {
+    group: u32,
+    source: Range<u64>,
+    span: Span,
+    site: Site,
+}
+
 impl Cluster<'_> {
-    /// Turns the running thread's copies of the groups before `end` into writes by `agent`.
+    /// Turns the running thread's copies of the groups before `end` into accesses by `agent`.
     fn land_copies(&mut self, end: u32, agent: Agent) {
-        let in_flight = &mut self.threads[self.current].copies.in_flight;
-        while let Some((_, span, site)) = in_flight.pop_front_if(|(group, ..)| *group < end) {
+        while let Some(InFlight { source, span, site, .. }) =
+            self.thread().copies.in_flight.pop_front_if(|copy| copy.group < end)
+        {
+            self.land_global(&source, agent);
             let stamp = Stamp { agent, time: self.now, site: Some(site) };
             self.blocks[span.rank].shared.shadow.land(span.offset, span.bytes, stamp);
         }
@@ -40,14 +51,16 @@ pub(crate) fn copy(destination: u32, source: u64, bytes: u32, valid: u32) {
         let span = cluster.span(destination, bytes, bytes)?;
         let mut data = [0; 16];
         if valid > 0 {
-            cluster.check_global(source, valid, bytes, false)?;
+            cluster.read_global(source, valid, bytes, Use::AsyncCopy, IN_FLIGHT)?;
             // SAFETY: the source was checked, and `valid` is at most 16.
             unsafe { (source as *const u8).copy_to(data.as_mut_ptr(), valid) };
         }
         let target = cluster.access(span, Mode::Write, cluster.current, IN_FLIGHT)?;
         target.copy_from_slice(&data[..bytes]);
         let thread = cluster.thread();
-        thread.copies.in_flight.push_back((thread.copies.committed_groups, span, thread.site));
+        let (group, site) = (thread.copies.committed_groups, thread.site);
+        let source = source..source + valid as u64;
+        thread.copies.in_flight.push_back(InFlight { group, source, span, site });
         Ok(())
     });
 }

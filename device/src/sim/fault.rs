@@ -18,7 +18,7 @@ pub enum FaultKind {
     Misaligned,
     /// A read of shared memory that nothing wrote.
     Uninitialized,
-    /// Two accesses to shared memory, one of them a write, with nothing to order them.
+    /// Two accesses to the same memory, one of them a write, with nothing to order them.
     Race,
     /// A barrier or a collective instruction that not all of its threads reach.
     Divergence,

@@ -1,14 +1,19 @@
 //! A launch: its limits, and the order and parallelism of its clusters.
 
+use std::any::Any;
 use std::collections::BTreeSet;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, PoisonError, Weak};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::fault::{Checked, Fault, require};
+use super::ledger::Ledger;
+use super::overlap::{Stream, Trace};
 use super::random::Random;
 use super::scheduler;
+use super::state::WARP;
 use crate::{Arch, KernelInfo};
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
@@ -32,7 +37,7 @@ pub fn launched_kernels() -> BTreeSet<(&'static str, Arch)> {
 }
 
 /// Host memory that a launch may use as global memory. Regions may overlap.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Region {
     /// The first byte.
     pub address: u64,
@@ -40,6 +45,8 @@ pub struct Region {
     pub bytes: u64,
     /// Whether the kernel may write it as well as read it.
     pub writable: bool,
+    /// Lives for as long as the memory does.
+    pub allocation: Weak<dyn Any + Send + Sync>,
 }
 
 /// The arguments of [`launch`].
@@ -53,7 +60,9 @@ pub struct Launch<'a> {
     pub cluster: u32,
     /// Bytes of shared memory for each block.
     pub shared_bytes: u32,
-    /// Whether the kernel must wait for its predecessor before it touches global memory.
+    /// Where it is launched.
+    pub stream: &'a Stream,
+    /// Whether the kernel may start before the earlier ones of the stream have ended.
     pub overlaps_previous: bool,
     /// The kernel's parameter struct.
     pub params: *const u8,
@@ -106,7 +115,8 @@ impl Launch<'_> {
 /// # Safety
 /// - `params` points at a value of the kernel's parameter type.
 /// - Every region is valid for reads, and for writes if it says so, and nothing else writes it.
-/// - Blocks of different clusters do not race on global memory, which is not checked.
+/// - Blocks of different clusters do not race on global memory. That is reported, but only after
+///   two of the host's threads may have raced.
 pub unsafe fn launch(launch: &Launch<'_>) -> Result<(), Fault> {
     launch.check_limits().map_err(|violation| Fault {
         kind: violation.kind,
@@ -117,26 +127,76 @@ pub unsafe fn launch(launch: &Launch<'_>) -> Result<(), Fault> {
     let instance = launch.tier().map(|tier| (launch.kernel.name, tier));
     LAUNCHED.lock().unwrap_or_else(PoisonError::into_inner).extend(instance);
 
-    let [width, height, depth] = launch.grid.map(u64::from);
-    let size = u64::from(launch.cluster);
-    let clusters = width / size * height * depth;
-
-    // One seed gives each kernel and each size of grid an order of its own.
-    let streams = launch.kernel.name.bytes().map(u64::from).chain([clusters]);
-    let seed = streams.fold(launch.seed, |seed, stream| Random::new(seed, stream).next());
-
-    // Clusters start from a random one, in either direction, so that any can be the last.
-    let mut random = Random::new(seed, clusters);
-    let (start, backwards) = (random.next() % clusters, random.below(2) == 1);
-    let run = |turn: u64| {
-        let index = (start + if backwards { clusters - turn } else { turn }) % clusters;
-        let block = index * size;
-        let position = [block % width, block / width % height, block / width / height];
-        let random = Random::new(seed, index);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { scheduler::run(launch, position.map(|axis| axis as u32), random) }.err()
+    let turns = Turns::new(launch);
+    let (ledger, trace) = (Ledger::new(&turns), Trace::begin(launch));
+    let progress = Progress { turns: &turns, ledger, trace };
+    // Turns are taken in order, so a cluster that waits for the earlier ones waits for running ones.
+    let next_turn = AtomicU64::new(0);
+    let work = |_| {
+        while let turn = next_turn.fetch_add(1, Relaxed)
+            && turn < turns.clusters
+        {
+            // SAFETY: the caller's promises are passed on.
+            if !progress.ledger.enter(turn, unsafe { scheduler::run(&progress, turn) }) {
+                next_turn.fetch_max(turns.clusters, Relaxed);
+            }
+        }
     };
-    on_workers(|| (0..clusters).into_par_iter().find_map_first(run)).map_or(Ok(()), Err)
+    let workers = turns.clusters.min(WORKERS.current_num_threads() as u64);
+    on_workers(|| (0..workers).into_par_iter().for_each(work));
+    progress.ledger.verdict()?;
+    progress.trace.end(launch);
+    Ok(())
+}
+
+/// What the clusters of a running launch share.
+pub(super) struct Progress<'a> {
+    pub turns: &'a Turns<'a>,
+    pub ledger: Ledger<'a>,
+    pub trace: Trace,
+}
+
+/// The seeded order of a launch's clusters. It starts from a random one, in either direction, so
+/// that any can be the last.
+pub(super) struct Turns<'a> {
+    pub launch: &'a Launch<'a>,
+    clusters: u64,
+    seed: u64,
+    start: u64,
+    backwards: bool,
+}
+
+impl<'a> Turns<'a> {
+    fn new(launch: &'a Launch<'a>) -> Self {
+        let blocks: u64 = launch.grid.map(u64::from).iter().product();
+        let clusters = blocks / u64::from(launch.cluster);
+        // One seed gives each kernel and each size of grid an order of its own.
+        let streams = launch.kernel.name.bytes().map(u64::from).chain([clusters]);
+        let seed = streams.fold(launch.seed, |seed, stream| Random::new(seed, stream).next());
+        let mut random = Random::new(seed, clusters);
+        let (start, backwards) = (random.next() % clusters, random.below(2) == 1);
+        Self { launch, clusters, seed, start, backwards }
+    }
+
+    fn cluster(&self, turn: u64) -> u64 {
+        (self.start + if self.backwards { self.clusters - turn } else { turn }) % self.clusters
+    }
+
+    pub fn first_block(&self, turn: u64) -> [u32; 3] {
+        let [width, height, _] = self.launch.grid.map(u64::from);
+        let block = self.cluster(turn) * u64::from(self.launch.cluster);
+        [block % width, block / width % height, block / width / height].map(|axis| axis as u32)
+    }
+
+    /// The choices of that cluster's scheduler.
+    pub fn random(&self, turn: u64) -> Random {
+        Random::new(self.seed, self.cluster(turn))
+    }
+
+    /// The threads of a block, padded to whole warps.
+    pub fn block_size(&self) -> u16 {
+        self.launch.kernel.bounds.threads.next_multiple_of(WARP as u32) as u16
+    }
 }
 
 fn on_workers<T: Send>(work: impl FnOnce() -> T + Send) -> T {

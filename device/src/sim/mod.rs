@@ -7,7 +7,9 @@
 // The engine.
 mod collective;
 mod fault;
+mod history;
 mod launch;
+mod ledger;
 mod order;
 mod random;
 mod scheduler;
@@ -16,12 +18,14 @@ mod stall;
 mod state;
 
 // The instructions.
+pub(crate) mod atomic;
 pub(crate) mod barrier;
 pub(crate) mod cp_async;
 mod descriptor;
 pub(crate) mod global;
 pub(crate) mod mbarrier;
 pub(crate) mod mma;
+pub(crate) mod overlap;
 pub(crate) mod param;
 mod product;
 pub(crate) mod shared;
@@ -34,5 +38,7 @@ pub(crate) mod wgmma;
 pub use fault::{Fault, FaultKind, Origin};
 #[doc(hidden)]
 pub use launch::{Launch, Region, launch, launched_kernels};
+#[doc(hidden)]
+pub use overlap::Stream;
 #[doc(hidden)]
 pub use tensor_map::encode_tensor_map;

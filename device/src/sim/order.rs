@@ -1,6 +1,6 @@
 //! Happens-before, as vector clocks.
 //!
-//! Every access to shared memory is stamped with its agent and the cluster's logical time. A thread
+//! Every access to memory is stamped with its agent and the cluster's logical time. A thread
 //! has a [`View`]: for each agent, the time up to which that agent's accesses are ordered before
 //! the thread's next one. Views are immutable and shared, since all threads that leave a barrier
 //! have the same one, so synchronising costs one vector per barrier and not one per thread.
@@ -34,7 +34,7 @@ impl View {
     }
 }
 
-fn covers(times: &[Time], agent: Agent, time: Time) -> bool {
+pub(super) fn covers(times: &[Time], agent: Agent, time: Time) -> bool {
     time <= times.get(agent as usize).copied().unwrap_or(0)
 }
 
@@ -70,6 +70,10 @@ impl Published {
 
     pub fn view(&self) -> View {
         View(self.times.as_slice().into())
+    }
+
+    pub fn into_times(self) -> Vec<Time> {
+        self.times
     }
 
     fn reserve(&mut self, agents: usize) {

@@ -8,11 +8,13 @@ use std::ptr;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
-use super::fault::{Checked, Fault, FaultKind, Violation, violation};
+use super::fault::{Checked, FaultKind, Violation, violation};
+use super::launch::Progress;
+use super::ledger::Report;
 use super::random::Random;
 use super::shared::SharedMemory;
+use super::stall;
 use super::state::{Cluster, WARP};
-use super::{Launch, stall};
 
 /// Enough for an unoptimised kernel and a panic's backtrace. Only the pages in use cost memory.
 const STACK_BYTES: usize = 256 << 10;
@@ -83,18 +85,15 @@ fn pause(reason: Pause) {
     YIELDER.set(yielder);
 }
 
-/// Runs the cluster that starts at `first_block` to its end or its first fault.
+/// Runs the cluster whose turn this is, to its end or its first fault.
 ///
 /// # Safety
 /// As for [`super::launch`].
-pub(super) unsafe fn run(
-    launch: &Launch<'_>,
-    first_block: [u32; 3],
-    random: Random,
-) -> Result<(), Fault> {
+pub(super) unsafe fn run(progress: &Progress<'_>, turn: u64) -> Report {
+    let (launch, random) = (progress.turns.launch, progress.turns.random(turn));
     POOL.with_borrow_mut(|Pool { stacks, memories }| {
         let shared = (0..launch.cluster).map(|_| memories.pop().unwrap_or_default()).collect();
-        let mut cluster = Cluster::new(launch, first_block, shared);
+        let mut cluster = Cluster::new(progress, turn, shared);
         let threads = cluster.threads.iter().map(|_| None).collect();
         let (entry, params) = (launch.kernel.simulate, launch.params);
         let mut scheduler = Scheduler { entry, params, threads, stacks, random };
@@ -105,9 +104,7 @@ pub(super) unsafe fn run(
 
         scheduler.abandon();
         let outcome = outcome.unwrap_or_else(|payload| Err(panicked(&*payload)));
-        let outcome = outcome.map_err(|violation| cluster.blame(*violation));
-        memories.extend(cluster.blocks.into_iter().map(|block| block.shared));
-        outcome
+        cluster.into_report(outcome, memories)
     })
 }
 

@@ -3,13 +3,17 @@
 use std::panic::Location;
 
 use super::Launch;
+use super::atomic::{Atomics, Polling};
 use super::barrier::{ClusterBarrier, NamedBarrier};
 use super::collective::{Mailbox, Rendezvous};
 use super::cp_async::Copies;
 use super::fault::{Checked, Fault, Origin, Site, Violation, require};
-use super::global::Polling;
+use super::history::History;
+use super::launch::Progress;
+use super::ledger::{Ledger, Report};
 use super::mbarrier::{Completions, Mbarrier};
 use super::order::{Agent, Joiner, Published, Time, View};
+use super::overlap::{Handover, Trace};
 use super::shared::SharedMemory;
 use super::tma::BulkStores;
 use super::wgmma::Warpgroup;
@@ -18,7 +22,7 @@ use crate::Arch;
 pub(super) const WARP: usize = 32;
 pub(super) const WARPGROUP: usize = 128;
 
-/// The agent of a `cp.async` that nothing has waited for. No view covers it.
+/// The agent of a copy that nothing has waited for. No view covers it.
 pub(super) const IN_FLIGHT: Agent = Agent::MAX;
 
 /// Why a thread is not running.
@@ -58,10 +62,15 @@ pub(super) struct Block {
     pub mbarriers: Vec<Mbarrier>,
     pub warpgroups: Vec<Warpgroup>,
     pub live_threads: u32,
+    pub handover: Handover,
 }
 
 pub(super) struct Cluster<'a> {
     pub launch: &'a Launch<'a>,
+    pub ledger: &'a Ledger<'a>,
+    pub trace: &'a Trace,
+    /// Its place in the seeded order of the launch's clusters.
+    pub turn: u64,
     pub tier: Arch,
     pub blocks: Vec<Block>,
     /// Block after block, each padded to whole warps by threads that have exited.
@@ -81,15 +90,20 @@ pub(super) struct Cluster<'a> {
     pub joiner: Joiner,
     /// The ordinary stores that a proxy fence has made visible to TMA and wgmma.
     pub fenced: Published,
+    /// Its accesses to the global memory that the launch may write.
+    pub history: History,
+    pub atomics: Atomics,
     /// The names of the agents that follow the threads and the warps.
     engines: Vec<&'static str>,
 }
 
 impl<'a> Cluster<'a> {
-    /// `memories` has one entry for each block, the first of which is at `first_block`.
-    pub fn new(launch: &'a Launch<'a>, first_block: [u32; 3], memories: Vec<SharedMemory>) -> Self {
+    /// `memories` has one entry for each block.
+    pub fn new(progress: &'a Progress<'a>, turn: u64, memories: Vec<SharedMemory>) -> Self {
+        let Progress { turns, ledger, trace } = progress;
+        let (launch, first_block) = (turns.launch, turns.first_block(turn));
         let size = launch.kernel.bounds.threads;
-        let padded = size.next_multiple_of(WARP as u32);
+        let padded = u32::from(turns.block_size());
         let (site, view) = (Location::caller(), View::default());
         let mut threads = Vec::with_capacity(memories.len() * padded as usize);
         let mut blocks = Vec::new();
@@ -102,6 +116,7 @@ impl<'a> Cluster<'a> {
                 mbarriers: Vec::new(),
                 warpgroups: (0..size / WARPGROUP as u32).map(|_| Warpgroup::default()).collect(),
                 live_threads: size,
+                handover: Handover::default(),
             });
             threads.extend((0..padded).map(|index| Thread {
                 rank,
@@ -119,6 +134,9 @@ impl<'a> Cluster<'a> {
         let present = |warp: &[Thread]| u32::MAX >> (warp[0].index + 32).saturating_sub(size);
         Self {
             launch,
+            ledger,
+            trace,
+            turn,
             tier: launch.tier().unwrap_or(launch.arch),
             blocks,
             ready: threads.chunks(WARP).map(present).collect(),
@@ -132,6 +150,8 @@ impl<'a> Cluster<'a> {
             now: 1,
             joiner: Joiner::default(),
             fenced: Published::default(),
+            history: History::default(),
+            atomics: Atomics::default(),
             engines: vec!["the previous kernel"],
         }
     }
@@ -228,8 +248,17 @@ impl<'a> Cluster<'a> {
         Ok(())
     }
 
+    /// Sums up a cluster that has stopped, and gives back its blocks' memories.
+    pub fn into_report(self, outcome: Checked, memories: &mut Vec<SharedMemory>) -> Report {
+        self.end_overlap();
+        let fault = outcome.err().map(|violation| self.blame(*violation));
+        memories.extend(self.blocks.into_iter().map(|block| block.shared));
+        let releases = self.atomics.into_releases(self.turn as u32);
+        Report { history: self.history, releases, fault }
+    }
+
     /// Lays a violation at the running thread's door.
-    pub fn blame(&self, Violation { kind, detail }: Violation) -> Fault {
+    fn blame(&self, Violation { kind, detail }: Violation) -> Fault {
         let thread = &self.threads[self.current];
         let block = self.blocks[thread.rank as usize].position;
         let origin = Some(Origin { block, thread: thread.index, location: thread.site });

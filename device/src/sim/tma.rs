@@ -6,11 +6,12 @@
 use std::collections::VecDeque;
 
 use super::fault::{Checked, require};
+use super::history::Use;
 use super::mbarrier::Signal;
 use super::order::{Agent, Time, View};
 use super::scheduler::execute;
 use super::shared::{Mode, in_block};
-use super::state::Cluster;
+use super::state::{Cluster, IN_FLIGHT};
 use crate::Arch;
 use crate::tma::{TensorMapSpec, TmaElement};
 
@@ -93,7 +94,7 @@ impl Cluster<'_> {
         for chunk in chunks {
             let mut words = [0u32; CHUNK / 4];
             if chunk.valid > 0 {
-                self.check_global(chunk.global, chunk.valid, CHUNK, false)?;
+                self.read_global(chunk.global, chunk.valid, CHUNK, Use::BulkLoad, engine)?;
                 let to = words.as_mut_ptr().cast();
                 // SAFETY: the source was checked, and `valid` is at most `CHUNK`.
                 unsafe { (chunk.global as *const u8).copy_to(to, chunk.valid) };
@@ -128,9 +129,10 @@ impl Cluster<'_> {
             let span = self.span(chunk.shared, CHUNK, CHUNK)?;
             // The hardware clips whole chunks only: one that a row ends in is written in full.
             if chunk.valid > 0 {
-                self.check_global(chunk.global, CHUNK, CHUNK, true)?;
                 let source = self.access(span, Mode::AsyncRead, self.current, engine)?;
-                let data = bytemuck::pod_read_unaligned(source);
+                let data: [u8; CHUNK] = bytemuck::pod_read_unaligned(source);
+                // No primitive waits for the write, so it stays in flight until the kernel ends.
+                self.write_global(chunk.global, &data, Use::BulkStore, IN_FLIGHT)?;
                 self.bulk_stores().writing.push((chunk.global, data));
             }
         }

@@ -2,12 +2,15 @@
 //! pass the same kernel with its one mistake mended.
 
 mod asynchronous;
+mod global;
 mod launches;
 mod memory;
+mod overlap;
 mod synchronisation;
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use warpsmith_device::sim::{self, Fault, FaultKind, Launch, Region};
 use warpsmith_device::tma::{Swizzle, TensorMap, TensorMapSpec, TmaElement};
@@ -36,9 +39,24 @@ fn run(
     broken: bool,
     adjust: impl Fn(&mut Launch<'_>),
 ) -> Result<Vec<u32>, Fault> {
+    run_all(&[kernel], broken, adjust)
+}
+
+/// As [`run`], for several kernels on one stream.
+fn run_all(
+    kernels: &[Kernel<Params>],
+    broken: bool,
+    adjust: impl Fn(&mut Launch<'_>),
+) -> Result<Vec<u32>, Fault> {
     let input = Buffer(std::array::from_fn(|index| index as u32));
     let mut output = Buffer([0; WORDS as usize]);
-    let region = |address, writable| Region { address, bytes: 4 * u64::from(WORDS), writable };
+    let (owner, bytes) = (Arc::new(()), 4 * u64::from(WORDS));
+    let region = |address, writable| Region {
+        address,
+        bytes,
+        writable,
+        allocation: Arc::downgrade(&owner) as _,
+    };
     let regions =
         [region(input.0.as_ptr() as u64, false), region(output.0.as_mut_ptr() as u64, true)];
     let (address, element) = (regions[1].address, TmaElement::Bits32);
@@ -49,28 +67,32 @@ fn run(
         output: Global::from_address(regions[1].address),
         broken,
     };
-    let kernel = kernel.info().unwrap();
-    let mut launch = Launch {
-        kernel,
-        grid: [2, 1, 1],
-        cluster: 1,
-        shared_bytes: kernel.bounds.shared,
-        overlaps_previous: false,
-        params: (&raw const params).cast(),
-        regions: &regions,
-        arch: Arch::Sm90a,
-        seed: 0,
-    };
-    adjust(&mut launch);
-    // SAFETY: the parameters have the kernel's type, the buffers outlive the call, and in these
-    // kernels no two clusters write the same word.
-    unsafe { sim::launch(&launch) }.map(|()| output.0.to_vec())
+    let stream = sim::Stream::default();
+    for kernel in kernels.iter().map(|kernel| kernel.info().unwrap()) {
+        let mut launch = Launch {
+            kernel,
+            grid: [2, 1, 1],
+            cluster: 1,
+            shared_bytes: kernel.bounds.shared,
+            stream: &stream,
+            overlaps_previous: false,
+            params: (&raw const params).cast(),
+            regions: &regions,
+            arch: Arch::Sm90a,
+            seed: 0,
+        };
+        adjust(&mut launch);
+        // SAFETY: the parameters have the kernel's type, and the buffers outlive the call. The
+        // kernels that race do so for plain numbers, on which nothing unsafe depends.
+        unsafe { sim::launch(&launch) }?;
+    }
+    Ok(output.0.to_vec())
 }
 
-/// The fault must be of this kind, mention `detail`, and name a line marked `// caught`.
+/// The last kernel's fault must be of this kind, mention `detail`, and name a line marked `// caught`.
 #[track_caller]
-fn assert_caught_with(
-    kernel: Kernel<Params>,
+fn assert_last_caught(
+    kernels: &[Kernel<Params>],
     kind: FaultKind,
     detail: &str,
     adjust: impl Fn(&mut Launch<'_>),
@@ -80,14 +102,16 @@ fn assert_caught_with(
             launch.seed = seed;
             adjust(launch);
         };
-        if let Err(fault) = run(kernel, false, adjust) {
+        if let Err(fault) = run_all(kernels, false, adjust) {
             panic!("a false alarm with seed {seed}: {fault}");
         }
-        let Err(fault) = run(kernel, true, adjust) else { panic!("not caught with seed {seed}") };
+        let Err(fault) = run_all(kernels, true, adjust) else {
+            panic!("not caught with seed {seed}")
+        };
         let (message, origin) = (fault.to_string(), fault.origin.unwrap());
         assert!(fault.kind == kind && message.contains(detail), "seed {seed}: {message}");
 
-        let (name, location) = (kernel.info().unwrap().name, origin.location);
+        let (name, location) = (kernels[kernels.len() - 1].info().unwrap().name, origin.location);
         let (block, thread) = (origin.block, origin.thread);
         let place = format!("kernel {name}, block {block:?}, thread {thread}, at {location}");
         assert!(message.contains(&place), "{message}");
@@ -96,6 +120,16 @@ fn assert_caught_with(
         let line = source.lines().nth(location.line() as usize - 1).unwrap();
         assert!(line.ends_with("// caught"), "seed {seed} blames `{line}`: {message}");
     }
+}
+
+#[track_caller]
+fn assert_caught_with(
+    kernel: Kernel<Params>,
+    kind: FaultKind,
+    detail: &str,
+    adjust: impl Fn(&mut Launch<'_>),
+) {
+    assert_last_caught(&[kernel], kind, detail, adjust);
 }
 
 #[track_caller]

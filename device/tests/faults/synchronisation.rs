@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use warpsmith_device::sim::FaultKind::{Deadlock, Divergence, OutOfBounds, Race};
 use warpsmith_device::thread::{barrier_arrive, barrier_sync, index_1d, sync_threads, thread_idx};
-use warpsmith_device::{Mbarrier, Shared, atomic, cluster, grid, kernel, warp, wgmma};
+use warpsmith_device::{Mbarrier, Shared, atomic, cluster, kernel, warp, wgmma};
 
 use crate::{Params, assert_caught, assert_caught_with, clustered, run};
 
@@ -139,21 +139,6 @@ fn a_read_from_a_block_that_has_exited() {
         }
     }
     assert_caught_with(orphan(), OutOfBounds, "has exited", clustered);
-}
-
-#[test]
-fn a_global_access_before_the_previous_kernel_has_ended() {
-    #[kernel(threads = 64)]
-    fn early(p: &Params) {
-        if thread_idx() == 0 {
-            grid::wait_for_previous();
-        }
-        if !p.broken {
-            sync_threads();
-        }
-        p.input.load(); // caught
-    }
-    assert_caught_with(early(), Race, "previous kernel", |launch| launch.overlaps_previous = true);
 }
 
 #[test]

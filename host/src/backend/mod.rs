@@ -59,6 +59,15 @@ impl Backend {
         Ok(buffer)
     }
 
+    /// Tells the simulator that the stream has been waited for or marked, so that no later kernel
+    /// overlaps those launched so far.
+    pub fn end_overlap(&self) {
+        #[cfg(feature = "sim")]
+        if let Self::Sim(simulator) = self {
+            simulator.drain();
+        }
+    }
+
     /// There is one meter to each address space, so it also serves as that space's identity.
     pub fn meter(&self) -> &Meter {
         match self {

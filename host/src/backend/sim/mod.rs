@@ -24,6 +24,7 @@ pub(crate) struct Simulator {
     limits: GpuLimits,
     options: SimOptions,
     meter: Arc<Meter>,
+    stream: Arc<sim::Stream>,
     /// A replay writes memory that other threads have handles on, so it runs alone.
     turn: Arc<RwLock<()>>,
 }
@@ -31,7 +32,8 @@ pub(crate) struct Simulator {
 impl Simulator {
     pub fn new(arch: Arch, options: SimOptions) -> Self {
         let limits = GpuLimits::smallest(arch, options.multiprocessors);
-        Self { limits, options, meter: Arc::default(), turn: Arc::default() }
+        let (meter, stream, turn) = Default::default();
+        Self { limits, options, meter, stream, turn }
     }
 
     /// The same memory, run at tier `arch`.
@@ -45,6 +47,11 @@ impl Simulator {
 
     pub(super) fn meter(&self) -> &Arc<Meter> {
         &self.meter
+    }
+
+    /// Lets no later kernel overlap those launched so far.
+    pub fn drain(&self) {
+        self.stream.drain();
     }
 
     pub(super) fn records_graphs(&self) -> bool {
@@ -76,31 +83,37 @@ impl Simulator {
         params: *const [u8],
         operands: &[Operand],
     ) -> Result<()> {
-        let region = |operand: &Operand| sim::Region {
-            address: operand.address,
-            bytes: operand.bytes as u64,
-            writable: operand.access == Access::Write,
-        };
-        let regions: Vec<_> = operands.iter().map(region).collect();
+        let regions: Vec<_> = operands.iter().filter_map(region).collect();
         // SAFETY: the caller's promise.
         let params = unsafe { ParamBlock::copy_of(params) };
         let (arch, seed) = (self.limits.arch, self.options.seed);
-        self.submit(operands, move || {
+        self.submit_step(operands, move |stream| {
             let launch = sim::Launch {
                 kernel,
                 grid: geometry.blocks,
                 cluster: geometry.cluster,
                 shared_bytes: geometry.shared,
+                stream,
                 overlaps_previous: geometry.overlaps_previous,
                 params: params.as_ptr().cast(),
                 regions: &regions,
                 arch,
                 seed,
             };
-            // SAFETY: the caller's promise, and `submit` keeps the regions alive.
+            // SAFETY: the caller's promise, and `submit_step` keeps the regions alive.
             Ok(unsafe { sim::launch(&launch) }?)
         })
     }
+}
+
+fn region(operand: &Operand) -> Option<sim::Region> {
+    let Buffer::Host(buffer) = &operand.buffer else { return None };
+    Some(sim::Region {
+        address: operand.address,
+        bytes: operand.bytes as u64,
+        writable: operand.access == Access::Write,
+        allocation: Arc::downgrade(buffer) as _,
+    })
 }
 
 /// Part of a kernel's parameters, padding included, aligned as a tensor map must be.
