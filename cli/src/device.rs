@@ -4,7 +4,7 @@ use std::env;
 use std::str::FromStr;
 
 use anyhow::{Result, anyhow};
-use warpsmith::{Arch, Device};
+use warpsmith::{Arch, Device, SimOptions};
 
 use crate::console::tell;
 
@@ -40,7 +40,7 @@ impl Choice {
         let device = match self {
             Self::Best => Device::best()?,
             Self::Cuda(ordinal) => Device::cuda(ordinal)?,
-            Self::Sim => Device::sim(simulated_tier()?),
+            Self::Sim => Device::sim_with(simulated_tier()?, SimOptions::new().record_graphs(true)),
             Self::Cpu => Device::cpu(),
         };
         if let Some(reason) = device.fallback_reason() {

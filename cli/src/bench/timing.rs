@@ -3,8 +3,8 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::Result;
-use warpsmith::{Device, Graph};
+use anyhow::{Result, bail};
+use warpsmith::{Device, DeviceKind, Graph};
 use warpsmith_check::AnyTensor;
 
 /// A replay should last this long, so that the gap between replays does not count.
@@ -57,6 +57,15 @@ pub fn race(
         });
         first_failure()?;
         graphs.push(graph?);
+    }
+    if device.info().kind == DeviceKind::Cuda {
+        // A closure that keeps its results is called once more, which must not be timed.
+        for graph in &mut graphs {
+            graph.replay()?;
+            if let Some(reason) = graph.fallback_reason() {
+                bail!("the calls cannot be timed as one launch: {reason}");
+            }
+        }
     }
     // Nothing waits from here to the last event, so the GPU never idles while the host launches.
     graphs.iter_mut().try_for_each(Graph::replay)?;
