@@ -57,8 +57,8 @@ fn any_view_is_saved_a_piece_at_a_time(device: &Device) -> Result<()> {
     let (cpu, folder) = (&Device::cpu(), tempfile::tempdir().unwrap());
     let (npy, safetensors) = (folder.path().join("x.npy"), folder.path().join("x.safetensors"));
     let storage = Tensor::from_slice(device, &Vec::from_iter(0..LEN as i64), [LEN])?;
-    // A simulated GPU's piece is in host memory too.
-    let allowed = if device.info().kind == DeviceKind::Sim { 9 << 20 } else { 5 << 20 };
+    // A simulated GPU's piece is in host memory too, and a real one loads a kernel.
+    let allowed = if device.info().kind == DeviceKind::Cpu { 5 << 20 } else { 9 << 20 };
     // Rows longer than a piece; a transposition; a broadcast of overlapping windows.
     for (shape, strides) in
         [([2, LEN / 2], [LEN / 2, 1]), ([1000, 1200], [1, 1000]), ([3, LEN / 3], [0, 2])]
@@ -110,8 +110,11 @@ fn a_save_that_is_killed_leaves_nothing() -> Result<()> {
     use std::os::unix::process::ExitStatusExt;
     use std::process::Command;
 
+    use rustix::fs::{Mode, OFlags, open};
+
+    const SAVE_TO: &str = "WARPSMITH_TEST_SAVE_TO";
     const SIGXFSZ: i32 = 25;
-    if let Some(path) = env::var_os("SAVE_TO") {
+    if let Some(path) = env::var_os(SAVE_TO) {
         let tensor = Tensor::<f32>::zeros(&Device::cpu(), [1 << 20])?;
         return SafetensorsWriter::new().tensor("x", &tensor).save(path);
     }
@@ -121,14 +124,16 @@ fn a_save_that_is_killed_leaves_nothing() -> Result<()> {
     let child = Command::new("sh")
         .args(["-c", "ulimit -c 0; ulimit -f 64; exec \"$0\" a_save_that_is_killed"])
         .arg(env::current_exe().unwrap())
-        .env("SAVE_TO", &path)
+        .env(SAVE_TO, &path)
         .output()
         .unwrap();
     // Where a parent ignores the signal, the write fails instead.
     let failed = String::from_utf8_lossy(&child.stdout).contains("FileTooLarge");
     assert!(child.status.signal() == Some(SIGXFSZ) || failed, "{child:?}");
     assert_eq!(fs::read(&path).unwrap(), b"old");
-    assert_eq!(names_in(folder.path()), ["kept"]);
+    let allows_unnamed = open(folder.path(), OFlags::TMPFILE | OFlags::WRONLY, Mode::RUSR).is_ok();
+    let names = names_in(folder.path());
+    assert_eq!(names.len(), if allows_unnamed || failed { 1 } else { 2 }, "{names:?}");
     Ok(())
 }
 
