@@ -69,7 +69,7 @@ on_every_backend!(the_listed_types_work);
 /// this one is found only if the bounds on the library's keep `$T` out.
 macro_rules! lacks {
     ($Type:ident<$T:ty>::$function:ident) => {{
-        #[allow(dead_code, reason = "it is unused where the library has the function")]
+        #[allow(dead_code, clippy::new_ret_no_self, reason = "only its name matters")]
         trait StandIn {
             fn $function() {}
         }
