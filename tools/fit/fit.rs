@@ -3,7 +3,9 @@
 //! The loss has three parts: the regret of a planner whose estimates are slightly noisy, which is
 //! smooth where the real one's is not; the error of the estimates themselves, most of all for the fast
 //! plans, which keeps the constants physical; and each constant's distance from its old value, which
-//! decides those that the shapes say little about. The models have maxima and whole rounds, so the
+//! decides those that the shapes say little about. A listed row counts only if it gets slower.
+//!
+//! The models have maxima and whole rounds, so the
 //! search uses no gradient: it scales one constant at a time, in ever smaller steps.
 
 use std::collections::BTreeMap;
@@ -11,13 +13,20 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use warpsmith::tuning::Costs;
 
-use crate::samples::Sample;
+use crate::samples::{Role, Sample};
 use crate::table::Constants;
 
 /// The noise on the logarithm of an estimate.
 const TEMPERATURE: f64 = 0.03;
 /// The weight of the estimates' squared error beside the regret.
 const ACCURACY: f64 = 1.0;
+/// How much more it counts to make a shape slower than it was, for a refit should trade no shapes.
+const HARM: f64 = 4.0;
+/// The same for a listed row, beyond the noise of a timing.
+const LISTED_HARM: f64 = 40.0;
+const NOISE: f64 = 0.02;
+/// A larger error in the logarithm counts only linearly: it may be a timing that was disturbed.
+const OUTLIER: f64 = 0.3;
 /// The logarithm of the first step, and of the last.
 const STEPS: [f64; 2] = [0.4, 0.01];
 const SWEEPS: usize = 24;
@@ -26,7 +35,9 @@ const SWEEPS: usize = 24;
 struct Scored<'a> {
     sample: &'a Sample,
     regrets: Vec<f64>,
-    /// How much each plan's error counts. They add up to 1.
+    /// The loss if each plan is chosen.
+    penalties: Vec<f64>,
+    /// How much each plan's error counts. They add up to 1, or to 0 for a listed row.
     weights: Vec<f64>,
     /// The logarithm of the cycles that the fastest plan should be given.
     origin: f64,
@@ -38,10 +49,17 @@ impl<'a> Scored<'a> {
     fn new(sample: &'a Sample, costs: &Costs, cycles_per_microsecond: f64) -> Self {
         let (fastest, times) = (sample.fastest(), sample.plans.iter().map(|&(_, time)| time));
         let total: f64 = times.clone().map(|time| (fastest / time).powi(2)).sum();
+        let (old, is_listed) = (sample.chosen(costs), sample.role == Role::Listed);
+        let penalty = |time: f64| match is_listed {
+            true => (LISTED_HARM * ((time / old).ln() - NOISE)).clamp(0.0, 4.0),
+            false => ((time / fastest).ln() + HARM * (time / old).ln().max(0.0)).min(1.0),
+        };
+        let weight = |time: f64| if is_listed { 0.0 } else { (fastest / time).powi(2) / total };
         let mut scored = Self {
             sample,
             regrets: times.clone().map(|time| (time / fastest).ln()).collect(),
-            weights: times.map(|time| (fastest / time).powi(2) / total).collect(),
+            penalties: times.clone().map(penalty).collect(),
+            weights: times.map(weight).collect(),
             origin: (fastest * cycles_per_microsecond).ln(),
             estimates: vec![0.0; sample.plans.len()],
             loss: 0.0,
@@ -61,8 +79,9 @@ impl<'a> Scored<'a> {
         for (plan, estimate) in estimates.iter().enumerate() {
             let chance = ((least - estimate) / TEMPERATURE).exp();
             odds += chance;
-            regret += chance * self.regrets[plan];
-            error += self.weights[plan] * (estimate - self.regrets[plan]).powi(2);
+            let miss = (estimate - self.regrets[plan]).abs();
+            regret += chance * self.penalties[plan];
+            error += self.weights[plan] * miss * miss.min(OUTLIER);
         }
         (estimates, regret / odds + ACCURACY * error)
     }
@@ -176,7 +195,6 @@ mod tests {
     use warpsmith::tuning::GpuLimits;
 
     use super::*;
-    use crate::samples::Role;
     use crate::table::{self, Table};
 
     /// A made-up card, on which the best tiles of an H100 are slow.

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use warpsmith::{Arch, Device, tuning};
 
-use samples::Sample;
+use samples::{Role, Sample};
 use table::Table;
 
 #[derive(Parser)]
@@ -34,7 +34,7 @@ enum Command {
         /// Draw a third of the shapes for the tiers below the card's own
         #[arg(long)]
         lower_tiers: bool,
-        /// First time the rows of this `warpsmith bench` file. They are never fitted to
+        /// First time the rows of this `warpsmith bench` file. The fit keeps them from getting slower
         #[arg(long)]
         workloads: Vec<PathBuf>,
     },
@@ -49,7 +49,7 @@ enum Command {
         #[arg(long)]
         write: bool,
         /// How strongly each constant is held to its old value
-        #[arg(long, default_value_t = 0.05)]
+        #[arg(long, default_value_t = 0.2)]
         stiffness: f64,
     },
     /// Record the plans that the tests pin
@@ -72,8 +72,12 @@ fn main() -> Result<()> {
             let (section, samples) = samples::read(&timings)?;
             let mut table = Table::read(&path)?;
             let old = table.constants(&section)?;
-            let fitted: Vec<&Sample> = samples.iter().filter(|sample| sample.is_fitted()).collect();
-            ensure!(!fitted.is_empty(), "{timings:?} hold no random shape to fit to");
+            let fitted: Vec<&Sample> =
+                samples.iter().filter(|sample| sample.role != Role::HeldOut).collect();
+            ensure!(
+                fitted.iter().any(|sample| sample.role == Role::Fitted),
+                "{timings:?} hold no random shape to fit to"
+            );
             let new = fit::fit(&fitted, &old, stiffness);
             print!("{}", regret::report(&samples, &old.costs(), &new.costs()));
             if write {

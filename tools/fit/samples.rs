@@ -38,7 +38,7 @@ pub struct Timings {
 pub enum Role {
     Fitted,
     HeldOut,
-    /// A row of a workloads file, which is held out too.
+    /// A row of a workloads file, which the fit only keeps from getting slower.
     Listed,
 }
 
@@ -100,10 +100,6 @@ impl Card {
 }
 
 impl Sample {
-    pub fn is_fitted(&self) -> bool {
-        self.role == Role::Fitted
-    }
-
     pub fn fastest(&self) -> f64 {
         self.plans.iter().map(|&(_, time)| time).fold(f64::INFINITY, f64::min)
     }

@@ -63,7 +63,7 @@ fn time_plans(device: &Device, shape: &Shape) -> Result<BTreeMap<String, f64>> {
     }
     let single = plans
         .iter()
-        .map(|plan| time_once(device, &**plan, &mut *first))
+        .map(|plan| time_alone(device, &**plan, &mut *first))
         .collect::<Result<Vec<_>>>()?;
     let best = single.iter().copied().min().unwrap_or_default().max(Duration::from_nanos(1));
 
@@ -89,13 +89,16 @@ fn time_plans(device: &Device, shape: &Shape) -> Result<BTreeMap<String, f64>> {
         .collect())
 }
 
-/// One call, after another that loads its kernels.
-fn time_once(device: &Device, plan: &dyn Candidate, call: &mut dyn Call) -> Result<Duration> {
+/// The quickest of a few calls: the first loads the kernels, and any may wait for the host.
+fn time_alone(device: &Device, plan: &dyn Candidate, call: &mut dyn Call) -> Result<Duration> {
     plan.impose();
-    call.run()?;
-    let start = device.record()?;
-    call.run()?;
-    Ok(device.record()?.elapsed_since(&start)?)
+    let mut quickest = Duration::MAX;
+    for _ in 0..3 {
+        let start = device.record()?;
+        call.run()?;
+        quickest = quickest.min(device.record()?.elapsed_since(&start)?);
+    }
+    Ok(quickest)
 }
 
 /// Each plan's median time for a call.
@@ -142,6 +145,7 @@ mod tests {
     use warpsmith::SimOptions;
 
     use super::*;
+    use crate::samples::Role;
 
     #[test]
     fn what_is_recorded_can_be_read_without_a_gpu() -> Result<()> {
@@ -156,7 +160,7 @@ mod tests {
         record(&device, shapes, std::iter::empty(), Duration::ZERO, &path)?;
         let (section, samples) = crate::samples::read(&[path])?;
         assert_eq!((section.as_str(), samples.len()), ("9.0", 2));
-        assert!(samples.iter().all(|sample| sample.plans.len() > 1 && !sample.is_fitted()));
+        assert!(samples.iter().all(|sample| sample.plans.len() > 1 && sample.role == Role::Listed));
         Ok(())
     }
 }

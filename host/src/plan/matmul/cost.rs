@@ -27,6 +27,8 @@ cost_row! {
     struct LoadCosts {
         /// Bytes from memory in a cycle, for each multiprocessor.
         rate,
+        /// The factor on that time for the share of the multiprocessors that the last blocks leave idle.
+        idle,
         /// The part of an operand that comes from memory again when many clusters read it.
         reread,
         /// One line through TMA.
@@ -90,7 +92,8 @@ impl Model {
     pub(super) fn cycles(&self, problem: &Outline, plan: &Plan, gpu: &GpuLimits) -> f64 {
         let (costs, multiprocessors) =
             (&self.tiles[plan.variant.index], f64::from(gpu.multiprocessors));
-        let blocks = plan.blocks(problem.matrices).div_ceil(gpu.multiprocessors.into()) as f64;
+        let even_share = plan.blocks(problem.matrices) as f64 / multiprocessors;
+        let blocks = even_share.ceil();
         let resident = costs.resident.round().max(1.0);
         let rounds = (blocks / resident).ceil();
 
@@ -98,7 +101,9 @@ impl Model {
         let ending = costs.tile + self.store(problem, plan);
         let arithmetic = f64::from(plan.slice_steps) * step + rounds * ending;
         let streaming = self.traffic(problem, plan) / (self.load.rate * multiprocessors);
-        let memory = streaming + ending * blocks.min(resident);
+        let used = even_share / blocks;
+        let memory =
+            streaming * (used + (1.0 - used) * self.load.idle) + ending * blocks.min(resident);
 
         costs.launch
             + overlap(arithmetic * arithmetic, memory * memory).sqrt()
