@@ -22,7 +22,7 @@ fn shipped_kernels() -> BTreeSet<String> {
 
 fn run_everything(arch: Arch) {
     let device = small_sim(arch);
-    matrix::cases().iter().for_each(|case| case.assert_on(&device));
+    matrix::for_device(&device).iter().for_each(|case| case.assert_on(&device));
     for probe in conformance::probes().iter().filter(|probe| probe.runs_on(arch)) {
         probe.run(&device).unwrap();
     }

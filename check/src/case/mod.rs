@@ -63,6 +63,8 @@ pub struct Case {
     pub(crate) tolerance: Option<Array>,
     pub(crate) error: Option<String>,
     pub(crate) samples: Option<usize>,
+    /// The name of the plan to run it by, in place of the planner's choice.
+    pub(crate) plan: Option<String>,
     seed: u64,
 }
 
@@ -75,6 +77,11 @@ impl Case {
     /// Adds a word to the case's description, for filters to match.
     pub fn label(self, label: impl Into<String>) -> Self {
         Self { label: Some(label.into()), ..self }
+    }
+
+    /// Runs it by one of its [`candidates`](Self::candidates).
+    pub(crate) fn with_plan(self, plan: String) -> Self {
+        Self { plan: Some(plan), ..self }
     }
 
     /// Seeds the random inputs that are added after this call.

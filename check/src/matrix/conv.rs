@@ -29,7 +29,7 @@ pub fn layer(
         .arg("groups", groups)
 }
 
-/// Cases that launch every kernel of the family.
+/// Cases for each kind of kernel, epilogue and access.
 pub fn cases() -> Vec<Case> {
     let each = ARITHMETIC.into_iter().flat_map(|(dtype, precision)| {
         let cases = [direct(dtype), gemm(dtype), fused(dtype), vectors(dtype)].concat();

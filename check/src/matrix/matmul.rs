@@ -7,7 +7,7 @@ use crate::Case;
 /// The type or precision, M, N and K, and the layout as in a workload.
 type Shape = (&'static str, [usize; 3], &'static str);
 
-/// Between them these launch every kernel of every tier on four multiprocessors.
+/// These take many different plans on four multiprocessors.
 const SMALL: &[Shape] = &[
     ("bf16", [128, 3, 67], "nt"),
     ("bf16", [136, 264, 136], "nt"),
@@ -85,7 +85,7 @@ const LARGE: &[Shape] = &[
     ("tf32", [520, 2056, 392], "nn"),
 ];
 
-/// Cases that launch every kernel of the family on the small simulated GPU.
+/// Cases for the small simulated GPU.
 pub fn cases() -> Vec<Case> {
     let mut cases: Vec<Case> = SMALL.iter().map(|shape| product(shape).sampled(8192)).collect();
     for dtype in [DType::F32, DType::F16, DType::BF16] {
@@ -118,12 +118,12 @@ pub fn cases() -> Vec<Case> {
     cases
 }
 
-/// Cases that do the same on an H100, whose planner keeps the large tiles for larger problems.
+/// Cases for an H100, whose planner keeps the large tiles for larger problems.
 pub fn large_cases() -> Vec<Case> {
     LARGE.iter().map(|shape| product(shape).sampled(8192)).collect()
 }
 
-fn product(&(kind, [m, n, k], layout): &Shape) -> Case {
+pub(super) fn product(&(kind, [m, n, k], layout): &Shape) -> Case {
     let (dtype, precision) = match kind {
         "f16" => (DType::F16, "full"),
         "bf16" => (DType::BF16, "full"),

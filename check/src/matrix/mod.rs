@@ -4,8 +4,9 @@ pub mod conv;
 pub mod elementwise;
 pub mod matmul;
 pub mod reduce;
+mod tiles;
 
-use warpsmith::{Device, DeviceKind};
+use warpsmith::{Device, DeviceKind, tuning};
 
 use crate::Case;
 
@@ -14,9 +15,10 @@ pub fn cases() -> Vec<Case> {
     [elementwise::cases(), reduce::cases(), matmul::cases(), conv::cases()].concat()
 }
 
-/// [`cases`], and on a real GPU the larger ones that its planners need to choose their large tiles.
+/// [`cases`]; one for each tiled kernel of the device's tier; and on a real GPU, some that fill it.
 pub fn for_device(device: &Device) -> Vec<Case> {
     let (info, mut cases) = (device.info(), cases());
+    cases.extend(tuning::limits(device).iter().flat_map(tiles::cases));
     if info.kind == DeviceKind::Cuda {
         cases.extend(matmul::large_cases());
         cases.extend(conv::filling(info.multiprocessors as usize));

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use warpsmith::{Conv1d, ConvTranspose, ConvWeight, DType, Float, PackedWeight, Tensor};
 
-use super::{Inputs, epilogue};
+use super::{Inputs, Planned, epilogue};
 use crate::{AnyTensor, Case, with_float};
 
-pub fn run(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
+pub(super) fn builder(case: &Case, inputs: &Inputs) -> Result<Box<dyn Planned>> {
     let dtype = case.dtype()?;
     match inputs.any("weight")? {
         AnyTensor::F16(weight) if dtype == DType::F32 => maybe_packed::<f32>(case, inputs, weight),
@@ -30,7 +30,7 @@ fn maybe_packed<T: Float>(
     case: &Case,
     inputs: &Inputs,
     weight: &impl ConvWeight<T>,
-) -> Result<AnyTensor> {
+) -> Result<Box<dyn Planned>> {
     if !case.flag("packed")? {
         return convolve(case, inputs, weight);
     }
@@ -63,7 +63,7 @@ fn convolve<T: Float>(
     case: &Case,
     inputs: &Inputs,
     weight: &impl ConvWeight<T>,
-) -> Result<AnyTensor> {
+) -> Result<Box<dyn Planned>> {
     let (x, kernel) = (inputs.get::<T>("x")?, kernel_shape(inputs)?);
     let axes = kernel.len();
     macro_rules! finish {
@@ -89,7 +89,7 @@ fn convolve<T: Float>(
             if case.flag("channels_last")? {
                 conv = conv.channels_last();
             }
-            Ok(conv.run()?.into())
+            Ok(Box::new(conv))
         }};
     }
     let padding = case.padding(kernel)?;

@@ -3,14 +3,14 @@
 use anyhow::Result;
 use warpsmith::{DType, Float, Matmul};
 
-use super::{Inputs, epilogue};
-use crate::{AnyTensor, Case, CaseTensor, with_float};
+use super::{Inputs, Planned, epilogue};
+use crate::{Case, CaseTensor, with_float};
 
-pub fn run(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
+pub(super) fn builder(case: &Case, inputs: &Inputs) -> Result<Box<dyn Planned>> {
     with_float!(case.dtype()?, T => typed::<T>(case, inputs))
 }
 
-fn typed<T: Float>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
+fn typed<T: Float>(case: &Case, inputs: &Inputs) -> Result<Box<dyn Planned>> {
     let mut matmul = Matmul::new(inputs.get::<T>("lhs")?, inputs.get::<T>("rhs")?)
         .scale(case.number("scale", 1.0)? as f32)
         .precision(epilogue::precision(case)?);
@@ -24,8 +24,8 @@ fn typed<T: Float>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
         matmul = with_float!(residual.dtype(), R => matmul.residual(residual.typed::<R>()?));
     }
     Ok(if case.output_dtype()? == DType::F32 {
-        matmul.output::<f32>().run()?.into()
+        Box::new(matmul.output::<f32>())
     } else {
-        matmul.run()?.into()
+        Box::new(matmul)
     })
 }

@@ -13,7 +13,8 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
-use warpsmith::{DType, Device, Element, Tensor};
+use warpsmith::tuning::{self, Candidate, GpuLimits};
+use warpsmith::{DType, Device, Element, Float, Tensor};
 
 use crate::operations::Family;
 use crate::{AnyTensor, Array, Case, CaseTensor, FLOATS, Reference};
@@ -61,6 +62,27 @@ impl Inputs {
         prepared.context("these inputs were prepared for another call")
     }
 }
+
+/// A matmul or a convolution with its options set.
+trait Planned {
+    fn candidates(&self, gpu: &GpuLimits) -> Result<Vec<Box<dyn Candidate>>>;
+    fn run(&self) -> Result<AnyTensor>;
+}
+
+macro_rules! planned {
+    ($($builder:ident<$($T:ident),+>),*) => {$(
+        impl<$($T: Float),+> Planned for warpsmith::$builder<$($T),+> {
+            fn candidates(&self, gpu: &GpuLimits) -> Result<Vec<Box<dyn Candidate>>> {
+                Ok(self.candidates(gpu)?)
+            }
+
+            fn run(&self) -> Result<AnyTensor> {
+                Ok(self.run()?.into())
+            }
+        }
+    )*};
+}
+planned!(Matmul<T, U>, Conv1d<T>, ConvTranspose<T>);
 
 impl Case {
     /// Uploads the inputs and makes the call.
@@ -124,12 +146,38 @@ impl Case {
             Family::Convert => elementwise::convert(self, inputs),
             Family::Snake => with_float!(dtype, T => elementwise::snake::<T>(inputs)),
             Family::Fused => with_float!(self.output_dtype()?, T => fused::run::<T>(self, inputs)),
-            Family::Matmul => matmul::run(self, inputs),
+            Family::Matmul | Family::Conv => self.call_planned(inputs),
             Family::Reduce => with_float!(dtype, T => reduce::reduce::<T>(self, inputs)),
             Family::Normalize => with_float!(dtype, T => reduce::normalize::<T>(self, inputs)),
             Family::Arrange => reduce::arrange(self, inputs),
-            Family::Conv => conv::run(self, inputs),
             Family::AllReduce => with_float!(dtype, T => all_reduce::run::<T>(self, inputs)),
+        }
+    }
+
+    /// The plans that `gpu` would choose among, for a matmul or a convolution.
+    pub(crate) fn candidates(
+        &self,
+        inputs: &Inputs,
+        gpu: &GpuLimits,
+    ) -> Result<Vec<Box<dyn Candidate>>> {
+        self.builder(inputs)?.candidates(gpu)
+    }
+
+    fn call_planned(&self, inputs: &Inputs) -> Result<AnyTensor> {
+        let builder = self.builder(inputs)?;
+        if let Some(name) = &self.plan {
+            let gpu = inputs.tensors.values().find_map(|tensor| tuning::limits(tensor.device()));
+            let plans = builder.candidates(&gpu.context("only a GPU has plans")?)?;
+            let plan = plans.iter().find(|plan| plan.to_string() == *name);
+            plan.with_context(|| format!("this GPU has no plan `{name}`"))?.impose();
+        }
+        builder.run()
+    }
+
+    fn builder(&self, inputs: &Inputs) -> Result<Box<dyn Planned>> {
+        match self.family()? {
+            Family::Matmul => matmul::builder(self, inputs),
+            _ => conv::builder(self, inputs),
         }
     }
 }

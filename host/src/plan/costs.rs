@@ -88,6 +88,9 @@ pub fn cheapest<P>(plans: impl IntoIterator<Item = P>, cycles: impl Fn(&P) -> f6
 
 /// One of the plans that the planner weighs for a call. It prints as a name that no other has.
 pub trait Candidate: fmt::Display + Send + Sync {
+    /// The instance that multiplies.
+    fn kernel(&self) -> &'static str;
+
     /// Its estimated time.
     fn cycles(&self, costs: &Costs) -> f64;
 

@@ -126,6 +126,10 @@ struct Proposal {
 }
 
 impl Candidate for Proposal {
+    fn kernel(&self) -> &'static str {
+        self.tiling.variant.instance.info.name
+    }
+
     fn cycles(&self, costs: &Costs) -> f64 {
         costs.conv.cycles(&self.footprint, &self.tiling)
     }

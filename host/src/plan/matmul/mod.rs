@@ -167,6 +167,10 @@ struct Proposal {
 }
 
 impl Candidate for Proposal {
+    fn kernel(&self) -> &'static str {
+        self.plan.variant.instance.info.name
+    }
+
     fn cycles(&self, costs: &Costs) -> f64 {
         let problem = if self.plan.transposed { &self.problem.transposed() } else { &self.problem };
         costs.matmul.cycles(problem, &self.plan, &self.gpu)
