@@ -3,7 +3,7 @@
 //! The loss has three parts: the regret of a planner whose estimates are slightly noisy, which is
 //! smooth where the real one's is not; the error of the estimates themselves, most of all for the fast
 //! plans, which keeps the constants physical; and each constant's distance from its old value, which
-//! decides those that the shapes say little about. A listed row counts only if it gets slower.
+//! decides those that the shapes say little about. A listed row only forbids what slows it.
 //!
 //! The models have maxima and whole rounds, so the
 //! search uses no gradient: it scales one constant at a time, in ever smaller steps.
@@ -22,9 +22,8 @@ const TEMPERATURE: f64 = 0.03;
 const ACCURACY: f64 = 1.0;
 /// How much more it counts to make a shape slower than it was, for a refit should trade no shapes.
 const HARM: f64 = 4.0;
-/// The same for a listed row, beyond the noise of a timing.
-const LISTED_HARM: f64 = 40.0;
-const NOISE: f64 = 0.02;
+/// No step may slow a listed row by more than this factor, which is the noise of a timing.
+const NOISE: f64 = 1.025;
 /// A larger error in the logarithm counts only linearly: it may be a timing that was disturbed.
 const OUTLIER: f64 = 0.3;
 /// The logarithm of the first step, and of the last.
@@ -37,10 +36,12 @@ struct Scored<'a> {
     regrets: Vec<f64>,
     /// The loss if each plan is chosen.
     penalties: Vec<f64>,
-    /// How much each plan's error counts. They add up to 1, or to 0 for a listed row.
+    /// How much each plan's error counts. They add up to 1.
     weights: Vec<f64>,
     /// The logarithm of the cycles that the fastest plan should be given.
     origin: f64,
+    /// The time of the plan that the old constants choose.
+    old: f64,
     estimates: Vec<f64>,
     loss: f64,
 }
@@ -49,18 +50,16 @@ impl<'a> Scored<'a> {
     fn new(sample: &'a Sample, costs: &Costs, cycles_per_microsecond: f64) -> Self {
         let (fastest, times) = (sample.fastest(), sample.plans.iter().map(|&(_, time)| time));
         let total: f64 = times.clone().map(|time| (fastest / time).powi(2)).sum();
-        let (old, is_listed) = (sample.chosen(costs), sample.role == Role::Listed);
-        let penalty = |time: f64| match is_listed {
-            true => (LISTED_HARM * ((time / old).ln() - NOISE)).clamp(0.0, 4.0),
-            false => ((time / fastest).ln() + HARM * (time / old).ln().max(0.0)).min(1.0),
-        };
-        let weight = |time: f64| if is_listed { 0.0 } else { (fastest / time).powi(2) / total };
+        let old = sample.chosen(costs);
+        let penalty =
+            |time: f64| ((time / fastest).ln() + HARM * (time / old).ln().max(0.0)).min(1.0);
         let mut scored = Self {
             sample,
             regrets: times.clone().map(|time| (time / fastest).ln()).collect(),
             penalties: times.clone().map(penalty).collect(),
-            weights: times.map(weight).collect(),
+            weights: times.map(|time| (fastest / time).powi(2) / total).collect(),
             origin: (fastest * cycles_per_microsecond).ln(),
+            old,
             estimates: vec![0.0; sample.plans.len()],
             loss: 0.0,
         };
@@ -75,6 +74,11 @@ impl<'a> Scored<'a> {
             estimates[plan] = self.sample.plans[plan].0.cycles(costs).ln() - self.origin;
         }
         let least = estimates.iter().copied().fold(f64::INFINITY, f64::min);
+        if self.sample.role == Role::Listed {
+            let chosen = estimates.iter().position(|&estimate| estimate == least).unwrap_or(0);
+            let is_slower = self.sample.plans[chosen].1 > NOISE * self.old;
+            return (estimates, if is_slower { f64::INFINITY } else { 0.0 });
+        }
         let (mut odds, mut regret, mut error) = (0.0, 0.0, 0.0);
         for (plan, estimate) in estimates.iter().enumerate() {
             let chance = ((least - estimate) / TEMPERATURE).exp();
