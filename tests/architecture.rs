@@ -89,3 +89,70 @@ fn a_re_export_counts_as_its_module() {
     assert!(modules_named(&root().join("host/src/plan/matmul/outline.rs")).contains("problem"));
     assert_eq!(heads("{a::b, c::{d, e}, F,\n};\nuse g;"), ["a", "c", "F"]);
 }
+
+/// The lines of each `match` on an element type, or on its size, that have an arm for all other types
+/// which does not refuse them. It relies on rustfmt's indentation.
+fn wildcard_arms(text: &str) -> Vec<usize> {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let lines: Vec<_> = text.lines().collect();
+    let mut found = Vec::new();
+    for (start, line) in lines.iter().enumerate() {
+        if !(words(line).any(|word| word == "match") && line.trim_end().ends_with('{')) {
+            continue;
+        }
+        let is_inside = |inner: &&&str| inner.trim().is_empty() || indent(inner) > indent(line);
+        let body = (start + 2..).zip(lines[start + 1..].iter().take_while(is_inside));
+        let arms: Vec<_> = body
+            .filter(|(_, arm)| indent(arm) == indent(line) + 4)
+            .filter_map(|(number, arm)| Some((number, arm.split_once("=>")?)))
+            .filter(|(_, (pattern, _))| !pattern.contains(" if "))
+            .collect();
+        let names_a_type = |pattern: &str| {
+            // `Dtype` is that of the safetensors crate, whose other types are not ours.
+            !pattern.contains("Dtype::")
+                && words(pattern).any(|word| ["F32", "F16", "BF16", "I32", "I64"].contains(&word))
+        };
+        let is_on_size =
+            ["dtype.size() {", "size_of::<T>() {"].iter().any(|end| line.trim_end().ends_with(end));
+        if is_on_size || arms.iter().any(|(_, (pattern, _))| names_a_type(pattern)) {
+            let takes_all = |pattern: &str| {
+                words(pattern).all(|word| {
+                    word.starts_with(|c: char| c == '_' || c.is_lowercase())
+                        && !["true", "false"].contains(&word)
+                }) && !pattern.contains('"')
+            };
+            let refuses = |result: &str| {
+                ["bail!", "unreachable!", "Err("].iter().any(|way| result.contains(way))
+            };
+            let wildcards =
+                arms.iter().filter(|(_, (pattern, result))| takes_all(pattern) && !refuses(result));
+            found.extend(wildcards.map(|(number, _)| number));
+        }
+    }
+    found
+}
+
+#[test]
+fn no_wildcard_takes_a_new_type_for_an_old_one() {
+    let mut found = Vec::new();
+    for folder in ["host", "check", "cli", "device", "kernels-gpu"] {
+        for file in sources(root().join(folder).join("src")) {
+            let lines = wildcard_arms(&code(&file));
+            found.extend(lines.iter().map(|line| format!("{}:{line}", file.display())));
+        }
+    }
+    assert!(
+        found.is_empty(),
+        "match one of the enums of device/src/dispatch.rs:\n{}",
+        found.join("\n")
+    );
+}
+
+#[test]
+fn a_wildcard_is_found_unless_it_refuses() {
+    let dispatch =
+        |last: &str| format!("match (dtype, n) {{\n    (DType::F16, 1) => a,\n    {last},\n}}\n");
+    assert_eq!(wildcard_arms(&dispatch("(other, _) => b")), [3]);
+    assert_eq!(wildcard_arms(&dispatch("_ => bail!(\"no\")")), [0; 0]);
+    assert_eq!(wildcard_arms(&dispatch("(DType::F32, _) => b")), [0; 0]);
+}

@@ -7,6 +7,7 @@ use half::{bf16, f16};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use warpsmith::DType;
+use warpsmith_device::dispatch::ElementType;
 
 /// Random arrays repeat after this many elements, so a huge one costs no more than a small one.
 /// It is prime, so that no stride sees the repetition.
@@ -87,11 +88,11 @@ pub(crate) fn element_count(shape: &[usize]) -> usize {
 
 /// `value` as `dtype` holds it: floats round to nearest even, integers truncate and saturate.
 pub(crate) fn round(value: f64, dtype: DType) -> f64 {
-    match dtype {
-        DType::F32 => f64::from(value as f32),
-        DType::F16 => f16::from_f32(value as f32).to_f64(),
-        DType::BF16 => bf16::from_f32(value as f32).to_f64(),
-        DType::I32 => f64::from(value as i32),
-        _ => value as i64 as f64,
+    match dtype.element_type() {
+        ElementType::F32 => f64::from(value as f32),
+        ElementType::F16 => f16::from_f32(value as f32).to_f64(),
+        ElementType::BF16 => bf16::from_f32(value as f32).to_f64(),
+        ElementType::I32 => f64::from(value as i32),
+        ElementType::I64 => value as i64 as f64,
     }
 }

@@ -4,7 +4,9 @@
 //! `2 * (l % 4)` and the next, of row `l / 4` in its first two values and of row `l / 4 + 8` in
 //! the other two.
 
-use crate::{DType, Float, Shared};
+#[cfg(target_arch = "nvptx64")]
+use crate::dispatch::FloatType;
+use crate::{Float, Shared};
 
 #[cfg(target_arch = "nvptx64")]
 macro_rules! mma {
@@ -25,10 +27,9 @@ macro_rules! mma {
 #[inline(always)]
 #[track_caller]
 pub fn m16n8<T: Float>(d: &mut [f32; 4], a: [u32; 4], b: [u32; 2]) {
-    let dtype: DType = T::DTYPE;
     primitive!(
-        ptx = match dtype {
-            DType::F16 if cfg!(tier = "sm_75") => {
+        ptx = match T::FLOAT_TYPE {
+            FloatType::F16 if cfg!(tier = "sm_75") => {
                 for half in 0..2 {
                     ptx!(
                         "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {{{0}, {1}, {2}, {3}}}, {{{4}, {5}}}, {{{6}}}, {{{0}, {1}, {2}, {3}}};",
@@ -37,11 +38,11 @@ pub fn m16n8<T: Float>(d: &mut [f32; 4], a: [u32; 4], b: [u32; 2]) {
                     );
                 }
             }
-            DType::F16 => mma!("m16n8k16.row.col.f32.f16.f16.f32", d, a, b),
-            DType::BF16 => mma!("m16n8k16.row.col.f32.bf16.bf16.f32", d, a, b),
-            _ => mma!("m16n8k8.row.col.f32.tf32.tf32.f32", d, a, b),
+            FloatType::F16 => mma!("m16n8k16.row.col.f32.f16.f16.f32", d, a, b),
+            FloatType::BF16 => mma!("m16n8k16.row.col.f32.bf16.bf16.f32", d, a, b),
+            FloatType::F32 => mma!("m16n8k8.row.col.f32.tf32.tf32.f32", d, a, b),
         },
-        sim = *d = crate::sim::mma::multiply(dtype, a, b, *d),
+        sim = *d = crate::sim::mma::multiply(T::DTYPE, a, b, *d),
     )
 }
 

@@ -4,6 +4,8 @@
 //! 16-bit type, so the first rounding never changes the second.
 
 use crate::Float;
+#[cfg(target_arch = "nvptx64")]
+use crate::dispatch::FloatType;
 
 macro_rules! packed_operations {
     ($($(#[$doc:meta])* $name:ident: $operator:tt, $f16:literal, $bf16:literal;)*) => {$(
@@ -11,13 +13,13 @@ macro_rules! packed_operations {
         #[inline(always)]
         pub fn $name<T: Float, const N: usize>(a: [T; N], b: [T; N]) -> [T; N] {
             #[cfg(target_arch = "nvptx64")]
-            match T::DTYPE {
+            match T::FLOAT_TYPE {
                 _ if N % 2 == 1 => {}
-                crate::DType::F16 => return in_words(a, b, |a, b| on_words!($f16, a, b)),
-                crate::DType::BF16 if !cfg!(tier = "sm_75") => {
+                FloatType::F16 => return in_words(a, b, |a, b| on_words!($f16, a, b)),
+                FloatType::BF16 if !cfg!(tier = "sm_75") => {
                     return in_words(a, b, |a, b| on_words!($bf16, a, b));
                 }
-                _ => {}
+                FloatType::BF16 | FloatType::F32 => {}
             }
             let (mut a, b) = (T::widen(a), T::widen(b));
             for (a, b) in a.iter_mut().zip(&b) {

@@ -4,6 +4,8 @@
 //! The order is [`fence`], any number of products, [`commit`], and [`wait`] before an operand is
 //! overwritten or the accumulator is read.
 
+#[cfg(target_arch = "nvptx64")]
+use crate::dispatch::FloatType;
 use crate::{Float, Shared, tma::Swizzle};
 
 /// Threads in a warpgroup.
@@ -115,17 +117,19 @@ impl<const N: usize> Accumulator<N> {
         primitive!(
             ptx = {
                 let (a, b, keep) = (a.bits(), b.bits(), u32::from(keep));
-                match T::DTYPE {
-                    crate::DType::F16 => {
+                match T::FLOAT_TYPE {
+                    FloatType::F16 => {
                         for_width!(N, wgmma(d, "k16.f32.f16.f16", "{a}, {b}, p, 1, 1, {ta}, {tb}",
                         a = in(reg64) a, b = in(reg64) b, keep = in(reg32) keep, ta = const A_MN as u8, tb = const B_MN as u8))
                     }
-                    crate::DType::BF16 => {
+                    FloatType::BF16 => {
                         for_width!(N, wgmma(d, "k16.f32.bf16.bf16", "{a}, {b}, p, 1, 1, {ta}, {tb}",
                         a = in(reg64) a, b = in(reg64) b, keep = in(reg32) keep, ta = const A_MN as u8, tb = const B_MN as u8))
                     }
-                    _ => for_width!(N, wgmma(d, "k8.f32.tf32.tf32", "{a}, {b}, p, 1, 1",
-                        a = in(reg64) a, b = in(reg64) b, keep = in(reg32) keep)),
+                    FloatType::F32 => {
+                        for_width!(N, wgmma(d, "k8.f32.tf32.tf32", "{a}, {b}, p, 1, 1",
+                        a = in(reg64) a, b = in(reg64) b, keep = in(reg32) keep))
+                    }
                 }
             },
             sim = crate::sim::wgmma::multiply(
@@ -156,18 +160,18 @@ impl<const N: usize> Accumulator<N> {
         primitive!(
             ptx = {
                 let (b, keep) = (b.bits(), u32::from(keep));
-                match T::DTYPE {
-                    crate::DType::F16 => {
+                match T::FLOAT_TYPE {
+                    FloatType::F16 => {
                         for_width!(N, wgmma(d, "k16.f32.f16.f16", "{{{a0}, {a1}, {a2}, {a3}}}, {b}, p, 1, 1, {tb}",
                         a0 = in(reg32) a[0], a1 = in(reg32) a[1], a2 = in(reg32) a[2], a3 = in(reg32) a[3],
                         b = in(reg64) b, keep = in(reg32) keep, tb = const B_MN as u8))
                     }
-                    crate::DType::BF16 => {
+                    FloatType::BF16 => {
                         for_width!(N, wgmma(d, "k16.f32.bf16.bf16", "{{{a0}, {a1}, {a2}, {a3}}}, {b}, p, 1, 1, {tb}",
                         a0 = in(reg32) a[0], a1 = in(reg32) a[1], a2 = in(reg32) a[2], a3 = in(reg32) a[3],
                         b = in(reg64) b, keep = in(reg32) keep, tb = const B_MN as u8))
                     }
-                    _ => {
+                    FloatType::F32 => {
                         for_width!(N, wgmma(d, "k8.f32.tf32.tf32", "{{{a0}, {a1}, {a2}, {a3}}}, {b}, p, 1, 1",
                         a0 = in(reg32) a[0], a1 = in(reg32) a[1], a2 = in(reg32) a[2], a3 = in(reg32) a[3],
                         b = in(reg64) b, keep = in(reg32) keep))

@@ -9,7 +9,7 @@ use super::Case;
 
 /// The type with this name, such as `bf16`.
 pub fn parse_dtype(name: &str) -> Result<DType> {
-    [DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64]
+    DType::ALL
         .into_iter()
         .find(|dtype| dtype.name() == name)
         .with_context(|| format!("unknown type `{name}`"))

@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 use anyhow::{Result, bail};
 use warpsmith::DType;
+use warpsmith_device::dispatch::ElementType;
 
 /// A value, and how far from it a computation in f32 may land.
 #[derive(Clone, Copy)]
@@ -22,10 +23,10 @@ pub const fn pow2(exponent: i64) -> f64 {
 /// The spacing of `dtype`'s values at `value`.
 pub fn ulp(value: f64, dtype: DType) -> f64 {
     const EXPONENT: u64 = 0x7ff << 52;
-    let (smallest_normal, epsilon) = match dtype {
-        DType::F16 => (pow2(-14), pow2(-10)),
-        DType::BF16 => (TINY, pow2(-7)),
-        _ => (TINY, pow2(-23)),
+    let (smallest_normal, epsilon) = match dtype.element_type() {
+        ElementType::F16 => (pow2(-14), pow2(-10)),
+        ElementType::BF16 => (TINY, pow2(-7)),
+        ElementType::F32 | ElementType::I32 | ElementType::I64 => (TINY, pow2(-23)),
     };
     f64::from_bits(value.to_bits() & EXPONENT).max(smallest_normal) * epsilon
 }

@@ -5,6 +5,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 
 use crate::DType;
+use crate::dispatch::FloatType;
 
 /// The depth of one instruction: 32 bytes of elements.
 pub(super) fn depth(input: DType) -> usize {
@@ -13,14 +14,14 @@ pub(super) fn depth(input: DType) -> usize {
 
 /// Converts packed elements exactly. Of an f32, tensor cores ignore the 13 low bits.
 pub(super) fn widen(input: DType, words: &[u32], values: &mut [f32]) {
-    match input {
-        DType::F16 => cast_slice::<_, f16>(words).convert_to_f32_slice(values),
-        DType::BF16 => {
+    match input.float_type().expect("tensor cores take floats") {
+        FloatType::F16 => cast_slice::<_, f16>(words).convert_to_f32_slice(values),
+        FloatType::BF16 => {
             for (value, &half) in values.iter_mut().zip(cast_slice::<_, u16>(words)) {
                 *value = f32::from_bits(u32::from(half) << 16);
             }
         }
-        _ => {
+        FloatType::F32 => {
             for (value, word) in values.iter_mut().zip(words) {
                 *value = f32::from_bits(word & !0x1fff);
             }

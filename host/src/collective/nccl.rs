@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use cudarc::driver::sys::CUstream;
 use libloading::Library;
 use warpsmith_device::DType;
+use warpsmith_device::dispatch::ElementType;
 
 use crate::backend::cuda::driver;
 use crate::backend::cuda::library::{self, Refusal};
@@ -124,12 +125,11 @@ fn explain(refusal: Refusal) -> String {
 
 /// NCCL's `ncclDataType_t`.
 pub(super) fn data_type(dtype: DType) -> c_int {
-    match dtype {
-        DType::I32 => 2,
-        DType::I64 => 4,
-        DType::F16 => 6,
-        DType::F32 => 7,
-        DType::BF16 => 9,
-        _ => unreachable!("{dtype} is not an element type"),
+    match dtype.element_type() {
+        ElementType::I32 => 2,
+        ElementType::I64 => 4,
+        ElementType::F16 => 6,
+        ElementType::F32 => 7,
+        ElementType::BF16 => 9,
     }
 }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use bytemuck::{Pod, cast_slice_mut};
+use warpsmith_device::dispatch::ElementType;
 use warpsmith_device::{DType, Float, bf16, f16};
 
 /// A type of number that a file can hold and we can read.
@@ -67,12 +68,16 @@ impl Format {
                 bytes.iter().rfold(0, push)
             })
         });
-        match dtype {
-            DType::F32 => fill(elements, numbers, |number| Ok(number.nearest_f32().0)),
-            DType::F16 => fill(elements, numbers, |number| Ok(number.narrow::<f16>())),
-            DType::BF16 => fill(elements, numbers, |number| Ok(number.narrow::<bf16>())),
-            DType::I32 => fill(elements, numbers, |number| number.integer(|real| real as i32)),
-            _ => fill(elements, numbers, |number| number.integer(|real| real as i64)),
+        match dtype.element_type() {
+            ElementType::F32 => fill(elements, numbers, |number| Ok(number.nearest_f32().0)),
+            ElementType::F16 => fill(elements, numbers, |number| Ok(number.narrow::<f16>())),
+            ElementType::BF16 => fill(elements, numbers, |number| Ok(number.narrow::<bf16>())),
+            ElementType::I32 => {
+                fill(elements, numbers, |number| number.integer(|real| real as i32))
+            }
+            ElementType::I64 => {
+                fill(elements, numbers, |number| number.integer(|real| real as i64))
+            }
         }
     }
 }

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
-use warpsmith_device::{DType, Element, bf16};
+use warpsmith_device::dispatch::ElementType;
+use warpsmith_device::{Element, bf16};
 
 use super::mapped::{MappedFile, end_within};
 use super::stored::Source;
@@ -42,13 +43,13 @@ impl<T: Element> Tensor<T> {
     /// # Errors
     /// For bf16, which NumPy lacks: see [`save_npy_as_uint16`](Tensor::save_npy_as_uint16).
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
-        let descr = match T::DTYPE {
-            DType::F32 => "<f4",
-            DType::F16 => "<f2",
-            DType::I32 => "<i4",
-            DType::I64 => "<i8",
-            other => {
-                let cause = format!("NumPy has no {other}: cast first, or use save_npy_as_uint16");
+        let descr = match T::DTYPE.element_type() {
+            ElementType::F32 => "<f4",
+            ElementType::F16 => "<f2",
+            ElementType::I32 => "<i4",
+            ElementType::I64 => "<i8",
+            ElementType::BF16 => {
+                let cause = "NumPy has no bf16: cast first, or use save_npy_as_uint16";
                 return Err(Error::invalid("save_npy", cause));
             }
         };

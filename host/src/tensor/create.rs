@@ -78,7 +78,7 @@ impl<T: Float> Tensor<T> {
     pub fn randn(device: &Device, shape: impl AsRef<[usize]>, seed: u64) -> Result<Self> {
         let layout = Layout::contiguous("randn", shape.as_ref())?;
         Self::generate(device, &layout, |elements| {
-            random::fill_normal(T::DTYPE, bytemuck::cast_slice_mut(elements), seed);
+            random::fill_normal(T::FLOAT_TYPE, bytemuck::cast_slice_mut(elements), seed);
         })
     }
 }

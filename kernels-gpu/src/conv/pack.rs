@@ -1,6 +1,7 @@
 //! Writes the GEMM's operands in the order that its kernels read them, both in one launch.
 
 use bytemuck::{Pod, Zeroable};
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::math::round_tf32;
 use warpsmith_device::{Float, Global, Param, bf16, f16, grid, kernel, thread};
 
@@ -110,10 +111,10 @@ pub fn conv_pack<T: Float>(p: &Params<T>) {
         }
         let band = Param::of(p, &p.weights.bands).at(index).load();
         let chunk = (block - band.first_block) * THREADS + thread::thread_idx();
-        match size_of::<T>() {
+        match T::FLOAT_TYPE {
             _ if chunk >= band.chunks => {}
-            2 => p.weights.pack::<T, 8>(&band, chunk),
-            _ => p.weights.pack::<T, 4>(&band, chunk),
+            FloatType::F16 | FloatType::BF16 => p.weights.pack::<T, 8>(&band, chunk),
+            FloatType::F32 => p.weights.pack::<T, 4>(&band, chunk),
         }
     } else if let Some(inputs) = &p.inputs {
         inputs.pack(block - p.weights.blocks);

@@ -1,6 +1,7 @@
 //! The entry points. `WIDTH` elements of the widest streamed type make 16 bytes.
 
 use bytemuck::Pod;
+use warpsmith_device::dispatch::ElementType;
 use warpsmith_device::{DType, Element, Float, Param, Shared, bf16, f16, kernel, packed, thread};
 
 use super::{Binary, Locator, Machine, Operand, Program, Step, Tile, Unary, Walk, convert};
@@ -143,9 +144,12 @@ pub fn fused(p: &FusedMap) {
     if output.dtype() == DType::F32 {
         return tile.store(&output, values);
     }
-    let bits: [u16; FUSED_LANES] = match output.dtype() {
-        DType::F16 => bytemuck::cast(f16::narrow(values)),
-        _ => bytemuck::cast(bf16::narrow(values)),
+    let bits: [u16; FUSED_LANES] = match output.dtype().element_type() {
+        ElementType::F16 => bytemuck::cast(f16::narrow(values)),
+        // f32 has left above, and a program takes no integers.
+        ElementType::BF16 | ElementType::F32 | ElementType::I32 | ElementType::I64 => {
+            bytemuck::cast(bf16::narrow(values))
+        }
     };
     tile.store(&output, bits);
 }
@@ -180,9 +184,12 @@ impl Machine<FUSED_LANES> for Thread<'_> {
             return self.tile.load(&input).values();
         }
         let bits = self.tile.load::<u16>(&input).values();
-        match input.dtype() {
-            DType::F16 => f16::widen(bytemuck::cast(bits)),
-            _ => bf16::widen(bytemuck::cast(bits)),
+        match input.dtype().element_type() {
+            ElementType::F16 => f16::widen(bytemuck::cast(bits)),
+            // f32 has left above, and a program takes no integers.
+            ElementType::BF16 | ElementType::F32 | ElementType::I32 | ElementType::I64 => {
+                bf16::widen(bytemuck::cast(bits))
+            }
         }
     }
 

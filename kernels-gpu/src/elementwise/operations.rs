@@ -1,8 +1,9 @@
 //! The elementwise operations. Each is one entry of a table here, from which come the kernels'
 //! and the CPU's code, the tensor methods and the methods of fused expressions.
 
+use warpsmith_device::dispatch::ElementType;
 use warpsmith_device::math::{max_nan, min_nan, sqrt};
-use warpsmith_device::{DType, Element, Float, bf16, f16};
+use warpsmith_device::{Element, Float, bf16, f16};
 
 use crate::math;
 
@@ -168,11 +169,11 @@ pub fn convert<U: Element, const N: usize>(values: [f32; N]) -> [U; N] {
         }
         integers
     }
-    match U::DTYPE {
-        DType::F16 => bytemuck::cast(f16::narrow(values)),
-        DType::BF16 => bytemuck::cast(bf16::narrow(values)),
-        DType::I32 => bytemuck::cast(integers(&values, |x| x as i32)),
-        DType::I64 => bytemuck::cast(integers(&values, |x| x as i64)),
-        _ => bytemuck::cast(values),
+    match U::DTYPE.element_type() {
+        ElementType::F16 => bytemuck::cast(f16::narrow(values)),
+        ElementType::BF16 => bytemuck::cast(bf16::narrow(values)),
+        ElementType::I32 => bytemuck::cast(integers(&values, |x| x as i32)),
+        ElementType::I64 => bytemuck::cast(integers(&values, |x| x as i64)),
+        ElementType::F32 => bytemuck::cast(values),
     }
 }

@@ -3,8 +3,9 @@
 //! One f32 cannot hold the mean of a line that hardly varies. So the mean is a *centre*, about the
 //! nearest f32, plus the mean distance from that centre.
 
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::math::{fma, recip_approx, rsqrt_approx};
-use warpsmith_device::{DType, Float, bf16, f16};
+use warpsmith_device::{Float, bf16, f16};
 
 use super::moments::{MASKING_EPS, Moments};
 use super::{Affine, Normalizer, Options, Pieces, Summary};
@@ -40,10 +41,10 @@ fn distance(x: f32, centre: f32, scale: f32) -> f32 {
 /// `T::from_f32(1.0)`, which the compiler cannot fold.
 #[inline(always)]
 fn one<T: Float>() -> T {
-    match T::DTYPE {
-        DType::F16 => bytemuck::cast(f16::ONE),
-        DType::BF16 => bytemuck::cast(bf16::ONE),
-        _ => bytemuck::cast(1f32),
+    match T::FLOAT_TYPE {
+        FloatType::F16 => bytemuck::cast(f16::ONE),
+        FloatType::BF16 => bytemuck::cast(bf16::ONE),
+        FloatType::F32 => bytemuck::cast(1f32),
     }
 }
 

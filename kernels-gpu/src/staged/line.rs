@@ -2,6 +2,7 @@
 
 use bytemuck::Zeroable;
 use core::ops::Range;
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::{Float, Global, Shared, warp};
 
 use super::Team;
@@ -254,9 +255,11 @@ fn each<A: Copy, B: Copy + Zeroable, const N: usize>(from: [A; N], map: impl Fn(
 /// Elements `4q` to `4q + 3` of a vector.
 #[inline(always)]
 fn widen<T: Float>(vector: Vector, q: u32) -> [f32; 4] {
-    T::widen(match size_of::<T>() {
-        2 => bytemuck::cast([vector[2 * q as usize], vector[2 * q as usize + 1]]),
-        _ => bytemuck::cast(vector),
+    T::widen(match T::FLOAT_TYPE {
+        FloatType::F16 | FloatType::BF16 => {
+            bytemuck::cast([vector[2 * q as usize], vector[2 * q as usize + 1]])
+        }
+        FloatType::F32 => bytemuck::cast(vector),
     })
 }
 

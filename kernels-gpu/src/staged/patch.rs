@@ -34,7 +34,8 @@ fn pack<T: Pod>(element: impl Fn(u32) -> T) -> Vector {
         match size_of::<T>() {
             2 => vector[i / 2] |= u32::from(bytemuck::cast::<T, u16>(value)) << (i % 2 * 16),
             4 => vector[i] = bytemuck::cast(value),
-            _ => [vector[2 * i], vector[2 * i + 1]] = bytemuck::cast(value),
+            8 => [vector[2 * i], vector[2 * i + 1]] = bytemuck::cast(value),
+            _ => unreachable!(),
         }
     }
     vector

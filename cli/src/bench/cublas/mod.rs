@@ -6,7 +6,8 @@ use std::ffi::c_int;
 use std::fmt;
 
 use anyhow::{Result, ensure};
-use warpsmith::{DType, Device, Float, Launch, Tensor};
+use warpsmith::{Device, Float, Launch, Tensor};
+use warpsmith_check::device::dispatch::FloatType;
 use warpsmith_check::{AnyTensor, CaseTensor, Inputs, with_float};
 
 use self::library::{Api, Handle, Status};
@@ -100,10 +101,10 @@ impl<T: Float> Contestant for CublasCall<'_, T> {
         let [batch, m, k, n] =
             [lhs.shape()[0], lhs.shape()[1], lhs.shape()[2], rhs.shape()[2]].map(c_int::try_from);
         let (batch, m, k, n) = (batch?, m?, k?, n?);
-        let data_type = match T::DTYPE {
-            DType::F16 => 2,
-            DType::BF16 => 14,
-            _ => 0,
+        let data_type = match T::FLOAT_TYPE {
+            FloatType::F16 => 2,
+            FloatType::BF16 => 14,
+            FloatType::F32 => 0,
         };
         let mut launch = lhs.device().launch();
         // A row-major product is the column-major product of the transposes, in reverse order.
