@@ -55,9 +55,9 @@ impl Floats {
     /// One value of a parameter, which is `T` or f32.
     #[inline(always)]
     pub(super) fn parameter<T: Float>(&self, offset: u64) -> f32 {
-        match self.dtype {
-            DType::F32 => self.first.cast::<f32>().add(offset).load_readonly(),
-            _ => self.first.cast::<T>().add(offset).load_readonly().to_f32(),
+        match self.dtype == DType::F32 {
+            true => self.first.cast::<f32>().add(offset).load_readonly(),
+            false => self.first.cast::<T>().add(offset).load_readonly().to_f32(),
         }
     }
 
