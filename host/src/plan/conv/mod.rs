@@ -38,7 +38,7 @@ const MIN_PART_BYTES: usize = 64 << 10;
 
 pub(crate) enum Plan {
     Depthwise(Depthwise),
-    Direct(Direct),
+    Direct(Box<Direct>),
     Gemm(Box<Gemm>),
     /// The packed weights do not fit in the scratch, so the output channels before this one and
     /// the rest are computed apart.
@@ -77,7 +77,7 @@ impl Request {
         Memo::recall(&PLANS, self, |request| {
             let Self { problem, float, gpu, .. } = request;
             let plan = request.gemm().or_else(|| Depthwise::new(problem).map(Plan::Depthwise));
-            plan.unwrap_or_else(|| Plan::Direct(Direct::new(problem, float.dtype(), gpu)))
+            plan.unwrap_or_else(|| Plan::Direct(Box::new(Direct::new(problem, float.dtype(), gpu))))
         })
     }
 
