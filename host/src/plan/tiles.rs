@@ -220,3 +220,28 @@ impl Tiles {
         Source { first, span: Span::new(first, self.span), batch, strides, patch }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Arch;
+
+    /// Long lines fill their budget, which no fixed size would do on all of these cards.
+    #[test]
+    fn the_budgeted_blocks_fill_a_multiprocessor_of_each_card() {
+        let smallest = Arch::ALL.iter().map(|&arch| GpuLimits::smallest(arch, 80));
+        let lines = Lines::contiguous(1024, 1 << 20, 1);
+        for gpu in smallest.chain([GpuLimits::a100()]) {
+            for blocks in [2, 3, 4, 6] {
+                let budget = Budget::sharing(blocks, 128);
+                let tiles = Tiles::new(&lines, Placement::at::<f32>(0), budget, &gpu);
+                let (used, room) =
+                    (blocks * (tiles.shared_bytes + 1024), gpu.multiprocessor_shared_bytes);
+                assert!(
+                    (room / 10 * 9..=room).contains(&used),
+                    "{blocks} blocks take {used} bytes on {gpu:?}"
+                );
+            }
+        }
+    }
+}
