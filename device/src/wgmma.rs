@@ -89,6 +89,7 @@ macro_rules! wgmma {
 ///
 /// Warp `w` holds rows `16 * w` to `16 * w + 15`, as `N / 8` fragments laid out like
 /// [`mma`](crate::mma)'s. It must stay in place while a product is in flight.
+#[repr(transparent)]
 pub struct Accumulator<const N: usize> {
     /// Only the first `N / 2` exist on the GPU: stable Rust cannot name that length.
     registers: [f32; N],
@@ -100,6 +101,14 @@ impl<const N: usize> Accumulator<N> {
         assert!(N == 8 || (N.is_multiple_of(16) && N <= 256));
         Accumulator { registers: [0.0; N] }
     };
+
+    /// The accumulator whose registers are the first `N / 2` of these.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn in_place(registers: &mut [f32; N]) -> &mut Self {
+        // SAFETY: an accumulator is a transparent wrapper of that array, and takes any values.
+        unsafe { &mut *core::ptr::from_mut(registers).cast() }
+    }
 
     /// Starts `self = a * b`, plus `self` if `keep`, over 32 bytes of depth: 16 halves, or 8 f32
     /// that are truncated to TF32. Operands are K-major unless their flag says MN-major, which
@@ -155,7 +164,7 @@ impl<const N: usize> Accumulator<N> {
         b: Descriptor,
         keep: bool,
     ) {
-        const { assert!(size_of::<T>() == 2 || !B_MN) };
+        assert!(size_of::<T>() == 2 || !B_MN);
         let d = &mut self.registers;
         primitive!(
             ptx = {

@@ -3,7 +3,7 @@
 use warpsmith::{Element, Float, Grid, bf16, f16};
 use warpsmith_device::Kernel;
 use warpsmith_device::tma::{Swizzle, TensorMapSpec, TmaElement};
-use warpsmith_kernels::conformance::{Params, canary, copies, tensor_cores, threads};
+use warpsmith_kernels::conformance::{Params, canary, copies, tensor_cores, threads, tiles};
 
 use super::{Input, Mapped, Probe};
 
@@ -31,6 +31,9 @@ pub fn probes() -> Vec<Probe> {
         Probe::new("mma f16", tensor_cores::conform_mma_f16()).input(integers(f16::DTYPE)),
         Probe::new("mma bf16", tensor_cores::conform_mma::<bf16>()).input(integers(bf16::DTYPE)),
         Probe::new("mma tf32", tensor_cores::conform_mma::<f32>()).input(integers(f32::DTYPE)),
+        Probe::new("tiles of a warp", tiles::conform_tiles()).input(integers(f16::DTYPE)),
+        Probe::new("tiles of a warpgroup", tiles::conform_warpgroup_tiles())
+            .input(integers(f16::DTYPE)),
         Probe::new("cp.async groups", copies::conform_cp_async()),
         Probe::new("cp.async arrival", copies::conform_cp_async_arrival()),
         Probe::new("cluster memory", copies::conform_cluster()).grid(Grid::new(8).cluster(4)),

@@ -5,6 +5,7 @@ pub mod canary;
 pub mod copies;
 pub mod tensor_cores;
 pub mod threads;
+pub mod tiles;
 
 use bytemuck::Pod;
 use warpsmith_device::tma::TensorMap;

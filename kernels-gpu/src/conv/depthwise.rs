@@ -7,9 +7,10 @@
 use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Shared, bf16, f16, kernel, rolled, thread};
 
+use super::Output;
 use super::direct::Axis;
-use super::output::Output;
-use super::view::{ALL, Images, Point, Weight};
+use super::view::{Images, Point, Weight};
+use crate::gemm::ALL;
 use crate::index::Divisor;
 use crate::math::{each, leaky_relu};
 
@@ -76,7 +77,7 @@ pub fn conv_depthwise<T: Float>(p: &Params<T>) {
             256 => convolve(p, weights, first_tap.index, inputs, 256),
             spacing => convolve(p, weights, first_tap.index, inputs, spacing),
         };
-        p.output.write_run(
+        p.output.write_in_row(
             Point { image: image.into(), channel, y: 0, x },
             p.team.into(),
             p.width,

@@ -7,8 +7,9 @@
 use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread, unhoisted};
 
-use super::output::Output;
-use super::view::{ALL, Images, Point, Run, Weight};
+use super::Output;
+use super::view::{Images, Point, Weight};
+use crate::gemm::{ALL, Spaced};
 use crate::index::WideDivisor;
 use crate::math::{each, leaky_relu};
 
@@ -153,7 +154,7 @@ pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN
         // Registers cannot be indexed, so the channels rotate past one copy of the epilogue.
         for output in rolled(0..task.outputs.min(OUTPUTS as u32)) {
             let channel = group * p.outputs + first_output + output;
-            p.output.write_run(Point { image, channel, y, x }, lanes * phases, p.width, sums[0]);
+            p.output.write_in_row(Point { image, channel, y, x }, lanes * phases, p.width, sums[0]);
             for i in 1..OUTPUTS {
                 sums[i - 1] = sums[i];
             }
@@ -265,7 +266,7 @@ impl<T: Float> Task<T> {
         let [_, by_channel, _, by_x] = p.x.strides;
         let mut values = [[0.0; RUN]; DEPTH];
         if INTERIOR {
-            let mut channels = Run::new(first, by_channel);
+            let mut channels = Spaced::new(first, by_channel);
             for d in 0..DEPTH {
                 let first = channels.advance();
                 for i in 0..RUN {
@@ -276,7 +277,7 @@ impl<T: Float> Task<T> {
             // What does not exist is read elsewhere and then dropped: a branch around each load
             // would wait for them one by one.
             let (spacing, mut x) = (unhoisted(self.spacing), x as u64);
-            let mut positions = Run::new(first, spacing.wrapping_mul(by_x));
+            let mut positions = Spaced::new(first, spacing.wrapping_mul(by_x));
             for i in 0..RUN {
                 let (inside, first) = (x < p.axes[1].inputs, positions.advance());
                 let first = if inside { first } else { self.plane };

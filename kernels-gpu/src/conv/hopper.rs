@@ -1,17 +1,16 @@
 //! The implicit GEMM on Hopper: bulk copies of packed operands, and a `wgmma` for each tap.
 //!
-//! Eight rows of chunks are a core matrix of `wgmma`'s unswizzled layout, wherever they start.
+//! The operands are chunked tiles, which `wgmma` reads from any row on: a tap only moves the window.
 
-use warpsmith_device::tma::{self, Swizzle};
-use warpsmith_device::wgmma::{self, Accumulator, Descriptor};
 use warpsmith_device::{
-    Arch, Float, Mbarrier, Shared, bf16, f16, kernel, opaque, rolled, thread, unhoisted, warp,
+    Arch, Float, Mbarrier, Shared, bf16, f16, kernel, opaque, rolled, thread, tma, warp, wgmma,
 };
+use warpsmith_tile::{PaddedTile, Ring, SharedTile, WarpgroupTile};
 
 use super::Chunk;
-use super::drain::{Patch, patch_bytes};
-use super::product::{Product, Tile};
-use super::stretch::{self, Stretch};
+use super::implicit_gemm::{BandTile, ImplicitGemm};
+use super::placement::{BandPlacement, staging_pitch};
+use crate::gemm::epilogue::{Staging, Stretches, Writers, drain};
 use crate::gemm::hopper::{self, Consumer, Pipeline};
 
 /// Rows of a tile: 64 for each of two warpgroups.
@@ -19,8 +18,7 @@ pub const ROWS: u32 = 128;
 
 const STAGES: u32 = 4;
 /// Columns that leave the registers together.
-const PIECE: u32 = 64;
-pub(super) const CONSUMER_THREADS: u32 = 2 * wgmma::THREADS;
+const PIECE: usize = 64;
 /// The producer's warps that load the window. The last one loads the weights.
 const WINDOW_WARPS: u32 = 3;
 const CHUNK_BYTES: u32 = size_of::<Chunk>() as u32;
@@ -28,12 +26,13 @@ const CHUNK_BYTES: u32 = size_of::<Chunk>() as u32;
 /// Bytes in a stage, for tiles of this width and elements of this size: what the epilogue leaves.
 pub const fn stage_bytes(columns: usize, element_bytes: usize) -> u32 {
     let ring = Arch::Sm90a.max_shared_bytes() - scratch_bytes(columns, element_bytes);
-    (ring / STAGES - 16) / 1024 * 1024
+    (ring / STAGES - Ring::BARRIER_BYTES) / 1024 * 1024
 }
 
 const fn scratch_bytes(columns: usize, element_bytes: usize) -> u32 {
-    let (patch, stretch) = (patch_bytes(ROWS, PIECE), stretch::bytes(columns));
-    if element_bytes == 2 && stretch > patch { stretch } else { patch }
+    let piece = PaddedTile::bytes(ROWS, staging_pitch(PIECE as u32));
+    let stretches = Stretches::bytes(ROWS, columns as u32);
+    if element_bytes == 2 && stretches > piece { stretches } else { piece }
 }
 
 /// Tiles of [`ROWS`] by `COLUMNS`. The input is packed, every band has taps, and f32 is TF32.
@@ -41,11 +40,11 @@ const fn scratch_bytes(columns: usize, element_bytes: usize) -> u32 {
     threads = Tiles::<T, COLUMNS>::THREADS, shared = Tiles::<T, COLUMNS>::SHARED_BYTES, tiers = [Sm90a],
     for T in [f32, f16, bf16], for COLUMNS in [64, 128, 192, 256]
 )]
-pub fn conv_wgmma<T: Float, const COLUMNS: usize>(p: &Product<T>) {
+pub fn conv_wgmma<T: Float, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
     hopper::run(&Tiles::<T, COLUMNS>(p));
 }
 
-struct Tiles<'a, T, const COLUMNS: usize>(&'a Product<T>);
+struct Tiles<'a, T, const COLUMNS: usize>(&'a ImplicitGemm<T>);
 
 impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
     const CONSUMERS: u32 = 2;
@@ -55,22 +54,22 @@ impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
     const WARPGROUP_LOADS: bool = true;
     const LOAD_ARRIVALS: u32 = WINDOW_WARPS + 1;
 
-    type Work = Tile;
-    type Sums = Accumulator<COLUMNS>;
+    type Work = BandTile;
+    type Sums = WarpgroupTile<COLUMNS>;
 
     #[inline(always)]
-    fn work(&self, round: u32) -> Option<Tile> {
+    fn work(&self, round: u32) -> Option<BandTile> {
         let index = round * thread::grid_dim_x() + thread::block_idx_x();
         (index < self.0.tiles).then(|| self.0.tile(index))
     }
 
     #[inline(always)]
-    fn steps(&self, tile: &Tile) -> u32 {
+    fn steps(&self, tile: &BandTile) -> u32 {
         self.0.band(tile).steps
     }
 
     #[inline(always)]
-    fn load(&self, tile: &Tile, step: u32, stage: Shared<u8>, full: Mbarrier) {
+    fn load(&self, tile: &BandTile, step: u32, stage: Shared<u8>, full: Mbarrier) {
         // A thread takes about 70 clocks to start a copy, so the producer's warps share them.
         let warp = warp::uniform_index();
         if !warp::elect() {
@@ -112,7 +111,7 @@ impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
     #[inline(always)]
     fn become_consumer(&self) -> Self::Sums {
         wgmma::grow_registers::<232>();
-        Accumulator::ZERO
+        WarpgroupTile::ZERO
     }
 
     #[inline(always)]
@@ -120,76 +119,50 @@ impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
         &self,
         sums: &mut Self::Sums,
         consumer: Consumer,
-        tile: &Tile,
+        tile: &BandTile,
         index: u32,
         stage: Shared<u8>,
     ) {
         let (p, band) = (self.0, self.0.band(tile));
-        let (step, pitches) = (p.step(&band, index), [ROWS, band.window.get()]);
-        let operand = |first: Shared<Chunk>, pitch: u32| {
-            Descriptor::new(first.cast(), pitch * CHUNK_BYTES, 8 * CHUNK_BYTES, Swizzle::None)
-        };
-        let weights = operand(stage.cast().add(64 * consumer.warpgroup()), pitches[0]);
-        let inputs = operand(step.staged_window(stage, ROWS), pitches[1]);
+        let step = p.step(&band, index);
+        let [weights, window] = step.operands::<T>(&band, stage, ROWS);
         step.for_each_slice(
             rolled,
-            pitches,
+            [
+                weights.rows(consumer.group_row(), Consumer::GROUP_ROWS),
+                window.rows(0, COLUMNS as u32),
+            ],
             p.tap_step,
+            // Each tap is a group. ptxas closes one after each product of a loop anyway, and a commit
+            // after the loop would add an empty one, for whose sake the main loop waits for all.
             #[inline(always)]
-            |to_weights, to_inputs| {
-                let (a, b) = (
-                    weights.advance(to_weights * CHUNK_BYTES),
-                    inputs.advance(to_inputs * CHUNK_BYTES),
-                );
-                wgmma::fence();
-                sums.multiply::<T, false, false>(a, b, index | to_weights != 0);
-                // ptxas closes a group after each product of a loop anyway, and a commit after the
-                // loop would add an empty one, for whose sake the main loop waits for all the others.
-                wgmma::commit();
+            |weights, inputs, is_first| {
+                sums.start_product(weights, &inputs.transposed(), (index > 0) | !is_first);
             },
         );
         if step.taps == 0 {
-            wgmma::fence();
-            wgmma::commit();
+            sums.start_products::<T, SharedTile<T>, 0>([], true);
         }
     }
 
     #[inline(always)]
-    fn store(&self, sums: &mut Self::Sums, consumer: Consumer, tile: &Tile) {
-        let (p, band) = (self.0, self.0.band(tile));
+    fn store(&self, sums: &mut Self::Sums, consumer: Consumer, tile: &BandTile) {
         let member = opaque(thread::thread_idx()) - wgmma::THREADS;
-        let (row, column) = (member / warp::SIZE * 16 + member % warp::SIZE / 4, member % 4 * 2);
-        let bias = [p.bias(&band, tile, row), p.bias(&band, tile, row + 8)];
-        let sync = || thread::barrier_sync(1, CONSUMER_THREADS);
-        let fragments = sums.fragments();
+        let writers = Writers { member, threads: Self::CONSUMERS * wgmma::THREADS };
+        let (placement, top) =
+            (BandPlacement::new(self.0, tile, [0, 0]), writers.own_warp() * Consumer::WARP_ROWS);
+        let (biases, sums) = (placement.biases(top), sums.settled());
         tma::wait_stores::<0>();
-        if let Some(stretch) = Stretch::<T, COLUMNS>::of(p, &band, tile, consumer.scratch.cast()) {
-            sync();
-            stretch.stage(p, &band, [row, column], bias, fragments);
-            sync();
-            stretch.send(p, &band, tile, member);
-            return warp::sync();
-        }
-
-        let patch = Patch::<ROWS, PIECE, CONSUMER_THREADS>(consumer.scratch.cast());
-        for piece in rolled(0..COLUMNS as u32 / PIECE) {
-            sync();
-            // Registers cannot be indexed, so each piece has its own stores, but all share a drain.
-            for candidate in 0..COLUMNS / PIECE as usize {
-                if opaque(piece) != candidate as u32 {
-                    continue;
-                }
-                let [upper, lower]: [f32; 2] = bytemuck::cast(unhoisted(bytemuck::cast(bias)));
-                for i in 0..PIECE / 8 {
-                    let [a, b, c, d] = fragments[candidate * PIECE as usize / 8 + i as usize];
-                    let column = 8 * i + column;
-                    patch.at(row, column).store_array([a + upper, b + upper]);
-                    patch.at(row + 8, column).store_array([c + lower, d + lower]);
-                }
-            }
-            // Beside the widest tile, no registers are left to carry the drain's indices along.
-            let member = if COLUMNS == 256 { opaque(member) } else { member };
-            patch.drain(p, &band, tile, [0, PIECE * piece], member, sync);
+        if let Some(stretches) =
+            placement.stretches([ROWS, COLUMNS as u32], consumer.scratch.cast())
+        {
+            writers.sync();
+            placement.interleave(sums, &biases, top, &stretches);
+            stretches.send(writers);
+        } else {
+            sums.map_rows(&biases, |sum, bias| sum + bias);
+            let (memory, pitch) = (consumer.scratch, staging_pitch(PIECE as u32));
+            drain(sums, &Staging::<16, PIECE> { memory, pitch, writers }, &placement);
         }
         warp::sync();
     }

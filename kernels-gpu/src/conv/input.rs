@@ -3,8 +3,9 @@
 use warpsmith_device::math::round_tf32;
 use warpsmith_device::{Float, packed};
 
-use super::view::{ALL, Images, Point, Run};
+use super::view::{Images, Point};
 use super::{Chunk, chunk_channels};
+use crate::gemm::{ALL, Spaced};
 use crate::index::Divisor;
 use crate::math::leaky_relu;
 
@@ -69,7 +70,7 @@ impl<T: Float> Input<T> {
         plane: u32,
         point: u32,
         chunk: u32,
-    ) -> (Run<T>, u32) {
+    ) -> (Spaced<T>, u32) {
         let (image, [y, x]) = lattice.locate(point);
         let y = y.wrapping_add_signed(self.origin[0]);
         let x = (x * self.stride + plane * self.plane_step).wrapping_add_signed(self.origin[1]);
@@ -83,20 +84,20 @@ impl<T: Float> Input<T> {
             y: y.into(),
             x: x.into(),
         };
-        (Run::new(self.x.at(point), self.x.strides[1]), count)
+        (Spaced::new(self.x.at(point), self.x.strides[1]), count)
     }
 
     /// `N` chunks of the `count` channels of `run`, then zeros.
     #[inline(always)]
-    pub(super) fn gather<const N: usize>(&self, (mut run, count): (Run<T>, u32)) -> [Chunk; N] {
+    pub(super) fn gather<const N: usize>(&self, (mut run, count): (Spaced<T>, u32)) -> [Chunk; N] {
         let whole = count >= N as u32 * chunk_channels::<T>();
         let mut chunks = [[0; 4]; N];
         if whole && run.is_vector() {
             [chunks] = run.load_as(ALL);
         } else if whole {
-            chunks = Loaded::new(run, ALL).chunks();
+            chunks = Arriving::new(run, ALL).chunks();
         } else if count > 0 {
-            chunks = Loaded::new(run, count).chunks();
+            chunks = Arriving::new(run, count).chunks();
         }
         self.prepare(&mut chunks);
         chunks
@@ -116,11 +117,11 @@ impl<T: Float> Input<T> {
 
 /// The channels of `N` chunks on their way into registers, one to each. A chunk of f32 has only four.
 #[derive(Clone, Copy)]
-pub(super) struct Loaded<T, const N: usize>([[T; 8]; N]);
+pub(super) struct Arriving<T, const N: usize>([[T; 8]; N]);
 
-impl<T: Float, const N: usize> Loaded<T, N> {
+impl<T: Float, const N: usize> Arriving<T, N> {
     #[inline(always)]
-    pub fn new(mut run: Run<T>, count: u32) -> Self {
+    pub fn new(mut run: Spaced<T>, count: u32) -> Self {
         let (mut values, width) = ([[T::default(); 8]; N], chunk_channels::<T>() as usize);
         for i in 0..N * width {
             [values[i / width][i % width]] = run.load(u32::from((i as u32) < count));

@@ -2,20 +2,20 @@
 
 use warpsmith_device::{Float, Global, Shared, cp_async, opaque, rolled, thread};
 
-use super::input::{Loaded, unzip};
-use super::product::{Band, Product, Step, Tile};
+use super::implicit_gemm::{Band, BandStep, BandTile, ImplicitGemm};
+use super::input::{Arriving, unzip};
 use super::tiled::{MAX_STAGE_BYTES, STAGES, THREADS};
-use super::view::ALL;
 use super::{Chunk, chunk_channels};
-use crate::gemm::multistage;
+use crate::gemm::ALL;
+use crate::gemm::multistage::Loader;
 
 /// With `ASYNCHRONOUS`, it copies through `cp.async`.
-pub(super) struct Loader<'a, T, const ASYNCHRONOUS: bool> {
-    pub p: &'a Product<T>,
-    pub tile: Tile,
+pub(super) struct WindowLoader<'a, T, const ASYNCHRONOUS: bool> {
+    pub p: &'a ImplicitGemm<T>,
+    pub tile: BandTile,
 }
 
-impl<T: Float, const ASYNCHRONOUS: bool> multistage::Loader for Loader<'_, T, ASYNCHRONOUS> {
+impl<T: Float, const ASYNCHRONOUS: bool> Loader for WindowLoader<'_, T, ASYNCHRONOUS> {
     const STAGES: u32 = STAGES;
     const STAGE_BYTES: u32 = MAX_STAGE_BYTES;
     const ASYNCHRONOUS: bool = ASYNCHRONOUS;
@@ -55,7 +55,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> multistage::Loader for Loader<'_, T, AS
     fn deposit(&self, _: &(), _: Shared<u8>) {}
 }
 
-impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
+impl<T: Float, const ASYNCHRONOUS: bool> WindowLoader<'_, T, ASYNCHRONOUS> {
     #[inline(always)]
     fn copy(to: Shared<Chunk>, from: Global<Chunk>) {
         if ASYNCHRONOUS {
@@ -66,7 +66,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
     }
 
     #[inline(always)]
-    fn copy_weights(&self, band: &Band, step: &Step, stage: Shared<Chunk>) {
+    fn copy_weights(&self, band: &Band, step: &BandStep, stage: Shared<Chunk>) {
         let (p, mut index) = (self.p, opaque(thread::thread_idx()));
         let rows = p.tile_rows.trailing_zeros();
         let mut from = p
@@ -83,7 +83,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
     #[inline(always)]
     fn for_each_slab(
         band: &Band,
-        step: &Step,
+        step: &BandStep,
         window: Shared<Chunk>,
         visit: impl Fn(u32, u32, Shared<Chunk>),
     ) {
@@ -96,7 +96,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
     }
 
     #[inline(always)]
-    fn copy_window(&self, band: &Band, step: &Step, window: Shared<Chunk>) {
+    fn copy_window(&self, band: &Band, step: &BandStep, window: Shared<Chunk>) {
         let (first, points) = (self.p.packed_window(band, &self.tile, step), self.p.packed_points);
         Self::for_each_slab(
             band,
@@ -113,7 +113,12 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
 
     /// Fills the window from the tensor, two points at a time, with `PAIRS` of them in flight.
     #[inline(always)]
-    fn gather_pairs<const PAIRS: usize>(&self, band: &Band, step: &Step, window: Shared<Chunk>) {
+    fn gather_pairs<const PAIRS: usize>(
+        &self,
+        band: &Band,
+        step: &BandStep,
+        window: Shared<Chunk>,
+    ) {
         let (p, (_, first)) = (self.p, self.p.window(band, &self.tile, step));
         let (input, pitch) = (&p.input, band.window.get());
         // A window that starts at an odd input is read from the one before. Its last point is spare.
@@ -139,7 +144,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
                 if index_of(pair) < end {
                     let (slab, point) = band.window.div_rem(opaque(index_of(pair)));
                     for turn in rolled(0..2) {
-                        // Neighbouring fours of lanes start with different points, so in other banks.
+                        // Neighbouring fours of threads start with different points, so in other banks.
                         let second = (turn ^ thread >> 2) % 2;
                         let mut chunks = unzip(&words[pair], second == 1);
                         input.prepare(&mut chunks);
@@ -157,7 +162,12 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
 
     /// Fills the window from the tensor. A thread waits for memory once in `SLABS` slabs of halves.
     #[inline(always)]
-    fn gather_window<const SLABS: usize>(&self, band: &Band, step: &Step, window: Shared<Chunk>) {
+    fn gather_window<const SLABS: usize>(
+        &self,
+        band: &Band,
+        step: &BandStep,
+        window: Shared<Chunk>,
+    ) {
         let (p, (plane, first)) = (self.p, self.p.window(band, &self.tile, step));
         let (input, pitch) = (&p.input, band.window.get());
         let channels = |slab: u32, point: u32| {
@@ -183,7 +193,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader<'_, T, ASYNCHRONOUS> {
                 let start = |index: u32| {
                     let (slab, point) = band.window.div_rem(index.min(last));
                     let (run, count) = channels(slab, point);
-                    (Loaded::<T, 2>::new(run, ALL), count, window.add(2 * slab * pitch + point))
+                    (Arriving::<T, 2>::new(run, ALL), count, window.add(2 * slab * pitch + point))
                 };
                 let mut pending = [start(index); SLABS];
                 for i in 1..SLABS {

@@ -10,22 +10,21 @@
 //! memory serves many taps, whatever the alignment of the tensor's rows.
 
 pub mod depthwise;
+mod destination;
 pub mod direct;
-mod drain;
 pub mod hopper;
+mod implicit_gemm;
 mod input;
 mod loader;
-mod output;
 pub mod pack;
-mod product;
-mod stretch;
+mod placement;
+mod slab;
 pub mod tiled;
 mod view;
-mod warp_tile;
 
+pub use destination::Output;
+pub use implicit_gemm::{Band, ImplicitGemm, MAX_BANDS};
 pub use input::{Input, Lattice};
-pub use output::Output;
-pub use product::{Band, MAX_BANDS, Product};
 pub use view::{Floats, Images, Weight};
 
 /// Sixteen bytes of neighbouring input channels. Two make a *slab*: the depth of one tensor-core

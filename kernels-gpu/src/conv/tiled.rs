@@ -4,14 +4,15 @@
 //! its input once and needs no other pass over it. Blocks are small and several share a
 //! multiprocessor, so that one's loads and stores hide behind the others' arithmetic.
 
-use warpsmith_device::{Float, Shared, bf16, f16, grid, kernel, opaque, thread, warp};
+use warpsmith_device::{Float, Shared, bf16, f16, grid, kernel, thread, warp};
+use warpsmith_tile::{FmaCombs, PaddedTile, RegisterTile, TensorCores};
 
-use super::Chunk;
-use super::drain::{Patch, patch_bytes};
-use super::loader::Loader;
-use super::product::{Product, Tile};
-use super::warp_tile::{Fma, Mma, WarpTile};
-use crate::gemm::multistage;
+use super::implicit_gemm::{BandTile, ImplicitGemm};
+use super::loader::WindowLoader;
+use super::placement::{BandPlacement, staging_pitch};
+use super::slab::SlabProduct;
+use crate::gemm::epilogue::{Staging, Writers, drain};
+use crate::gemm::multistage::{self, Multiplier};
 
 /// Warps in a block. They stack to the tile's rows, and share its columns.
 pub const WARPS: u32 = 4;
@@ -26,7 +27,7 @@ pub(super) const THREADS: u32 = WARPS * warp::SIZE;
 
 /// Bytes of shared memory that the epilogue needs, for warp tiles of this size.
 pub const fn epilogue_bytes(rows: u32, columns: u32) -> u32 {
-    WARPS * patch_bytes(rows, columns)
+    PaddedTile::bytes(WARPS * rows, staging_pitch(columns))
 }
 
 /// On the tensor cores, with `ROWS` by `COLUMNS` sums to a warp. f32 counts as TF32.
@@ -34,8 +35,8 @@ pub const fn epilogue_bytes(rows: u32, columns: u32) -> u32 {
     threads = THREADS, min_blocks = MAX_BLOCKS, tiers = [Sm80, Sm90a],
     for T in [f32, f16, bf16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
 )]
-pub fn conv_mma<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
-    run::<T, ROWS, COLUMNS, Mma, true>(p);
+pub fn conv_mma<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
+    run::<T, ROWS, COLUMNS, TensorCores, true>(p);
 }
 
 /// [`conv_mma`] for sm_75, which has no `cp.async` and multiplies only f16.
@@ -43,8 +44,8 @@ pub fn conv_mma<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
     threads = THREADS, min_blocks = MAX_BLOCKS, tiers = [Sm75],
     for T in [f16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
 )]
-pub fn conv_mma_turing<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
-    run::<T, ROWS, COLUMNS, Mma, false>(p);
+pub fn conv_mma_turing<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
+    run::<T, ROWS, COLUMNS, TensorCores, false>(p);
 }
 
 /// As [`conv_mma`], on the FMA units. A second width evens out the last wave of tiles.
@@ -52,8 +53,8 @@ pub fn conv_mma_turing<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Produc
     threads = THREADS, min_blocks = if COLUMNS == 64 { 3 } else { 4 }, tiers = [Sm80],
     for T in [f32], for (ROWS, COLUMNS) in [(16, 32), (32, 56), (32, 64)]
 )]
-pub fn conv_fma<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
-    run::<T, ROWS, COLUMNS, Fma, true>(p);
+pub fn conv_fma<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
+    run::<T, ROWS, COLUMNS, FmaCombs, true>(p);
 }
 
 /// [`conv_fma`] for sm_75, which multiplies bf16 this way too.
@@ -61,58 +62,59 @@ pub fn conv_fma<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
     threads = THREADS, min_blocks = 3, tiers = [Sm75],
     for T in [f32, bf16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
 )]
-pub fn conv_fma_turing<T: Float, const ROWS: u32, const COLUMNS: u32>(p: &Product<T>) {
-    run::<T, ROWS, COLUMNS, Fma, false>(p);
+pub fn conv_fma_turing<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
+    run::<T, ROWS, COLUMNS, FmaCombs, false>(p);
 }
 
 #[inline(always)]
 fn run<
     T: Float,
-    const ROWS: u32,
-    const COLUMNS: u32,
-    W: WarpTile<ROWS, COLUMNS>,
+    const ROWS: usize,
+    const COLUMNS: usize,
+    U: SlabProduct,
     const ASYNCHRONOUS: bool,
 >(
-    p: &Product<T>,
+    p: &ImplicitGemm<T>,
 ) {
     grid::release_next();
     let tile = p.tile(thread::block_idx_x());
-    let (warp, stacked) = (warp::uniform_index(), p.tile_rows / ROWS);
-    let corner = [(warp & (stacked - 1)) * ROWS, (warp >> stacked.trailing_zeros()) * COLUMNS];
+    let (rows, columns) = (ROWS as u32, COLUMNS as u32);
+    let (warp, stacked) = (warp::uniform_index(), p.tile_rows / rows);
+    let corner = [(warp & (stacked - 1)) * rows, (warp >> stacked.trailing_zeros()) * columns];
 
-    let mut sums = Sums::<T, ROWS, COLUMNS, W> { p, tile, corner, step: 0, registers: W::ZERO };
+    let mut own =
+        TiledWarp::<T, ROWS, COLUMNS, U> { p, tile, corner, step: 0, sums: RegisterTile::ZERO };
     grid::wait_for_previous();
-    let mut loader = Loader::<T, ASYNCHRONOUS> { p, tile };
-    multistage::run(&mut loader, &mut sums, p.band(&tile).steps);
-
-    let (band, memory) =
-        (p.band(&tile), Shared::<u8>::base().add(warp * patch_bytes(ROWS, COLUMNS)));
-    let patch = Patch::<ROWS, COLUMNS, { warp::SIZE }>(memory.cast());
-    // ptxas would give a plain zero its register before the main loop, which has none to spare.
-    let (has_bias, zero) = (!p.output.bias.is_null(), f32::from_bits(opaque(0)));
-    sums.registers.spill(
-        #[inline(always)]
-        |row| if has_bias { p.bias(&band, &tile, corner[0] + row) } else { zero },
-        |row, column| patch.at(row, column),
+    multistage::run(
+        &mut WindowLoader::<T, ASYNCHRONOUS> { p, tile },
+        &mut own,
+        p.band(&tile).steps,
     );
-    patch.drain(p, &band, &tile, corner, warp::lane(), || warp::sync());
+
+    let (placement, pitch) = (BandPlacement::new(p, &tile, corner), staging_pitch(columns));
+    if !p.output.bias.is_null() {
+        own.sums.map_rows(&placement.biases(0), |sum, bias| sum + bias);
+    }
+    let (memory, writers) =
+        (Shared::base().add(warp * PaddedTile::bytes(rows, pitch)), Writers::warp());
+    drain(&own.sums, &Staging::<ROWS, COLUMNS> { memory, pitch, writers }, &placement);
 }
 
 /// A warp's part of a tile.
-struct Sums<'a, T, const ROWS: u32, const COLUMNS: u32, W> {
-    p: &'a Product<T>,
-    tile: Tile,
+struct TiledWarp<'a, T, const ROWS: usize, const COLUMNS: usize, U> {
+    p: &'a ImplicitGemm<T>,
+    tile: BandTile,
     /// Its first row and column in the tile.
     corner: [u32; 2],
     /// The step that comes next.
     step: u32,
-    registers: W,
+    sums: RegisterTile<ROWS, COLUMNS, U>,
 }
 
 /// The number of taps is only known at run time, so a whole step is one slice that reads the stage
 /// as it goes. The slice after the barrier is empty.
-impl<T: Float, const ROWS: u32, const COLUMNS: u32, W: WarpTile<ROWS, COLUMNS>> multistage::Product
-    for Sums<'_, T, ROWS, COLUMNS, W>
+impl<T: Float, const ROWS: usize, const COLUMNS: usize, U: SlabProduct> Multiplier
+    for TiledWarp<'_, T, ROWS, COLUMNS, U>
 {
     const SLICES: u32 = 2;
 
@@ -129,22 +131,14 @@ impl<T: Float, const ROWS: u32, const COLUMNS: u32, W: WarpTile<ROWS, COLUMNS>> 
         let (p, band) = (self.p, self.p.band(&self.tile));
         let step = p.step(&band, self.step);
         self.step += 1;
-        let pitches = [p.tile_rows, band.window.get()];
-        let lane = W::lane_offsets::<T>(pitches);
-        let weights = stage.add(lane[0]).cast::<Chunk>().add(self.corner[0]);
-        let inputs = step.staged_window(stage.add(lane[1]), p.tile_rows).add(self.corner[1]);
+        let ([weights, window], [row, column]) =
+            (step.operands::<T>(&band, stage, p.tile_rows), self.corner);
         step.for_each_slice(
             |taps| taps,
-            pitches,
+            [weights.rows(row, ROWS as u32), window.rows(column, COLUMNS as u32)],
             p.tap_step,
             #[inline(always)]
-            |to_weights, to_inputs| {
-                self.registers.multiply::<T>(
-                    weights.add(to_weights),
-                    inputs.add(to_inputs),
-                    pitches,
-                );
-            },
+            |weights, inputs, _| U::add(&mut self.sums, weights, inputs),
         );
     }
 }

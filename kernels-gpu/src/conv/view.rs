@@ -1,7 +1,8 @@
 //! The tensors of a convolution, as its kernels address them.
 
-use bytemuck::Pod;
 use warpsmith_device::{DType, Float, Global, bf16, f16};
+
+use crate::gemm::Spaced;
 
 /// A position and a channel of one image in a batch.
 #[derive(Clone, Copy)]
@@ -52,15 +53,6 @@ impl Floats {
     /// Stands for an absent tensor.
     pub const NONE: Self = Self { first: Global::NULL, dtype: DType::F32 };
 
-    /// One value of a parameter, which is `T` or f32.
-    #[inline(always)]
-    pub(super) fn parameter<T: Float>(&self, offset: u64) -> f32 {
-        match self.dtype == DType::F32 {
-            true => self.first.cast::<f32>().add(offset).load_readonly(),
-            false => self.first.cast::<T>().add(offset).load_readonly().to_f32(),
-        }
-    }
-
     /// `count` weights that are `step` apart, then zeros. They are `T` unless that is f32.
     #[inline(always)]
     pub(super) fn weights<T: Float, const N: usize>(
@@ -76,7 +68,7 @@ impl Floats {
             step: u64,
             count: u32,
         ) -> [f32; N] {
-            widen_each(&Run::new(first.cast::<W>().add(offset), step).load(count))
+            widen_each(&Spaced::new(first.cast::<W>().add(offset), step).load(count))
         }
         match self.dtype {
             DType::F16 if size_of::<T>() == 4 => read::<f16, N>(self.first, offset, step, count),
@@ -117,70 +109,4 @@ fn widen_each<T: Float, const N: usize>(values: &[T; N]) -> [f32; N] {
         wide[i] = values[i].to_f32();
     }
     wide
-}
-
-/// Evenly spaced elements. Each access moves on past those that it covers.
-#[derive(Clone, Copy)]
-pub(super) struct Run<T> {
-    next: Global<T>,
-    step_bytes: u64,
-}
-
-/// A count that takes in a whole array, so that no access needs a test.
-pub(super) const ALL: u32 = u32::MAX;
-
-impl<T: Float> Run<T> {
-    #[inline(always)]
-    pub fn new(first: Global<T>, step: u64) -> Self {
-        Self { next: first, step_bytes: step.wrapping_mul(size_of::<T>() as u64) }
-    }
-
-    #[inline(always)]
-    pub fn advance(&mut self) -> Global<T> {
-        let current = self.next;
-        self.next = current.stepped(self.step_bytes);
-        current
-    }
-
-    /// The next `count` elements, then zeros.
-    #[inline(always)]
-    pub fn load<const N: usize>(&mut self, count: u32) -> [T; N] {
-        self.load_as(count)
-    }
-
-    /// As [`load`](Self::load), with a `V` that starts at each element.
-    #[inline(always)]
-    pub fn load_as<V: Pod, const N: usize>(&mut self, count: u32) -> [V; N] {
-        let mut values = [V::zeroed(); N];
-        for i in 0..N {
-            let from = self.advance().cast();
-            if (i as u32) < count {
-                values[i] = from.load_readonly();
-            }
-        }
-        values
-    }
-
-    /// Writes the first `count` of `values`, each of which starts at an element.
-    #[inline(always)]
-    pub fn store<V: Pod, const N: usize>(&mut self, count: u32, values: [V; N]) {
-        for i in 0..N {
-            let to = self.advance().cast();
-            if (i as u32) < count {
-                to.store(values[i]);
-            }
-        }
-    }
-
-    /// Whether the elements can move 16 bytes at a time.
-    #[inline(always)]
-    pub fn is_vector(&self) -> bool {
-        self.step_bytes == size_of::<T>() as u64 && self.next.address().is_multiple_of(16)
-    }
-
-    /// The run of elements `step` apart, from the next on.
-    #[inline(always)]
-    pub fn by(self, step: u64) -> Self {
-        Self::new(self.next, step)
-    }
 }

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use warpsmith_device::dispatch::ElementType;
 use warpsmith_device::{DType, Element, Float, Param, Shared, bf16, f16, kernel, packed, thread};
 
-use super::{Binary, Locator, Machine, Operand, Program, Step, Tile, Unary, Walk, convert};
+use super::{Binary, Locator, Machine, Operand, Program, Step, ThreadTile, Unary, Walk, convert};
 use crate::math::sin_up_to_sign_each;
 
 /// The threads of a block, for all the kernels here.
@@ -40,7 +40,7 @@ impl<Op, const N: usize> Map<Op, N> {
 #[kernel(threads = THREADS, tiers = [Sm75],
     for (Bits, WIDTH, LANES) in [(u16, 8, 16), (u32, 4, 8), (u64, 2, 4)])]
 pub fn fill<Bits: Pod, const WIDTH: usize, const LANES: usize>(p: &Map<u64, 0>) {
-    let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
+    let Some(tile) = ThreadTile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
     let value: Bits = bytemuck::pod_read_unaligned(&p.op.to_le_bytes()[..size_of::<Bits>()]);
     tile.store(&p.output(), [value; LANES]);
 }
@@ -49,7 +49,7 @@ pub fn fill<Bits: Pod, const WIDTH: usize, const LANES: usize>(p: &Map<u64, 0>) 
 #[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75],
     for (Bits, WIDTH, LANES) in [(u16, 8, 16), (u32, 4, 8), (u64, 2, 4)])]
 pub fn copy<Bits: Pod, const WIDTH: usize, const LANES: usize>(p: &Map<(), 1>) {
-    let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
+    let Some(tile) = ThreadTile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
     tile.store(&p.output(), tile.load::<Bits>(&p.input(0)).values());
 }
 
@@ -60,7 +60,7 @@ pub fn copy<Bits: Pod, const WIDTH: usize, const LANES: usize>(p: &Map<(), 1>) {
     (bf16, f32, 4, 16), (bf16, f16, 8, 16), (bf16, i32, 4, 16), (bf16, i64, 2, 8),
 ])]
 pub fn cast<T: Float, U: Element, const WIDTH: usize, const LANES: usize>(p: &Map<(), 1>) {
-    let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
+    let Some(tile) = ThreadTile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
     tile.store(&p.output(), convert::<U, LANES>(tile.load::<T>(&p.input(0)).widen()));
 }
 
@@ -68,7 +68,7 @@ pub fn cast<T: Float, U: Element, const WIDTH: usize, const LANES: usize>(p: &Ma
 #[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75, Sm80],
     for (T, WIDTH, LANES) in [(f32, 4, 8), (f16, 8, 16), (bf16, 8, 16)])]
 pub fn unary<T: Float, const WIDTH: usize, const LANES: usize>(p: &Map<Unary, 1>) {
-    let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
+    let Some(tile) = ThreadTile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
     let mut values = tile.load::<T>(&p.input(0)).widen();
     p.op.apply(&mut values);
     tile.store(&p.output(), T::narrow(values));
@@ -78,7 +78,7 @@ pub fn unary<T: Float, const WIDTH: usize, const LANES: usize>(p: &Map<Unary, 1>
 #[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75, Sm80],
     for (T, WIDTH, LANES) in [(f32, 4, 8), (f16, 8, 16), (bf16, 8, 16)])]
 pub fn binary<T: Float, const WIDTH: usize, const LANES: usize>(p: &Map<Binary, 2>) {
-    let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
+    let Some(tile) = ThreadTile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
     let (lhs, rhs) = (tile.load::<T>(&p.input(0)), tile.load::<T>(&p.input(1)));
     let results = match p.op {
         Binary::Add => packed::add(lhs.values(), rhs.values()),
@@ -98,7 +98,7 @@ pub fn binary<T: Float, const WIDTH: usize, const LANES: usize>(p: &Map<Binary, 
     (f32, f32, 4, 8), (f16, f16, 8, 16), (f16, f32, 8, 16), (bf16, bf16, 8, 16), (bf16, f32, 8, 16),
 ])]
 pub fn snake<T: Float, P: Float, const WIDTH: usize, const LANES: usize>(p: &Map<(), 3>) {
-    let Some(tile) = Tile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
+    let Some(tile) = ThreadTile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
     let input = p.input(0);
     let x = tile.load::<T>(&input);
     // On 16-bit elements the sine leaves the warps too little time to wait for memory. A megabyte
@@ -130,7 +130,7 @@ const _: () = assert!(size_of::<FusedMap>() <= 4096, "the limit on a kernel's pa
 /// Interprets a [`Program`]. All threads take the same steps, so no branch diverges.
 #[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75, Sm80])]
 pub fn fused(p: &FusedMap) {
-    let Some(tile) = Tile::of_thread(&p.walk) else { return };
+    let Some(tile) = ThreadTile::of_thread(&p.walk) else { return };
     let slots = Shared::base().add(thread::thread_idx());
     // Each step waits for its own input. With 16-bit elements that leaves too few bytes in flight.
     p.op.for_each_later_input(|index| {
@@ -160,7 +160,7 @@ const QUADS: usize = FUSED_LANES / 4;
 /// One thread of [`fused`]. Its slots are private columns of shared memory, so it needs no barrier.
 struct Thread<'a> {
     p: &'a FusedMap,
-    tile: &'a Tile<FUSED_WIDTH, FUSED_LANES>,
+    tile: &'a ThreadTile<FUSED_WIDTH, FUSED_LANES>,
     slots: Shared<[f32; 4]>,
 }
 

@@ -103,7 +103,7 @@ pub struct Locator<'a> {
 
 /// The part of a row that starts at some position.
 #[derive(Clone, Copy)]
-pub(super) struct Run {
+pub(super) struct RowRest {
     pub offset: u32,
     pub len: u32,
 }
@@ -143,12 +143,12 @@ impl<'a> Locator<'a> {
 
     /// The rest of the row that holds `position`.
     #[inline(always)]
-    pub(super) fn run_from(&self, position: u32) -> Run {
+    pub(super) fn run_from(&self, position: u32) -> RowRest {
         let Carry { period, jump } = self.row;
         let (row, column) = period.div_rem(position);
         let inner = position.wrapping_mul(self.step()).wrapping_add(row.wrapping_mul(jump));
         let [offset] = self.add_carries(1, &[position], [inner]);
-        Run { offset, len: period.get() - column }
+        RowRest { offset, len: period.get() - column }
     }
 
     /// The offset of each position.

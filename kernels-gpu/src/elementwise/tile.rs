@@ -11,7 +11,7 @@ use core::marker::PhantomData;
 use bytemuck::Pod;
 use warpsmith_device::{Float, Global, opaque, thread};
 
-use super::operand::{Locator, Run};
+use super::operand::{Locator, RowRest};
 
 const WARP: u32 = 32;
 
@@ -28,14 +28,14 @@ pub struct Walk {
 }
 
 /// One thread's `LANES` positions.
-pub struct Tile<const WIDTH: usize, const LANES: usize> {
+pub struct ThreadTile<const WIDTH: usize, const LANES: usize> {
     first: u32,
     /// Where the warp's positions end.
     end: u32,
     packed: bool,
 }
 
-impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
+impl<const WIDTH: usize, const LANES: usize> ThreadTile<WIDTH, LANES> {
     const PACKS: usize = LANES / WIDTH;
     /// From one pack of a thread to its next.
     const PACK_DISTANCE: u32 = WARP * WIDTH as u32;
@@ -52,7 +52,7 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
         let end = ((warp + 1) * per_warp - walk.lead).min(walk.len);
         let packed = walk.packed && start + per_warp == end;
         let first = start + if packed { lane * WIDTH as u32 } else { lane };
-        (first < end).then_some(Tile { first, end, packed })
+        (first < end).then_some(ThreadTile { first, end, packed })
     }
 
     /// Starts reading the tile of `input`.
@@ -95,7 +95,7 @@ impl<const WIDTH: usize, const LANES: usize> Tile<WIDTH, LANES> {
 
     /// Reads a tile that meets one or two rows, each of which repeats a single element.
     #[inline(always)]
-    fn load_repeated<T: Pod>(&self, input: &Locator, run: Run) -> [T; LANES] {
+    fn load_repeated<T: Pod>(&self, input: &Locator, run: RowRest) -> [T; LANES] {
         let mut values = [input.base().add(run.offset).load(); LANES];
         if run.len < Self::SPAN {
             let next = input.base().add(input.run_from(self.first + run.len).offset).load();

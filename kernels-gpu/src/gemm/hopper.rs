@@ -1,10 +1,10 @@
 //! The Hopper main loop: persistent, with one warpgroup that loads and others that multiply.
 //!
-//! The two roles meet in a ring of shared-memory stages. Each stage has a `full` barrier, which
-//! its bytes complete, and an `empty` one, which every consumer warp of the cluster signals. The
-//! producer runs ahead across tiles, so loads never stop for an epilogue.
+//! The two roles meet in a [`Ring`] of stages. The producer runs ahead across tiles, so loads never
+//! stop for an epilogue.
 
-use warpsmith_device::{Mbarrier, Shared, cluster, grid, rolled, thread, warp, wgmma};
+use warpsmith_device::{Mbarrier, Shared, grid, rolled, warp, wgmma};
+use warpsmith_tile::{Ring, RingReader, RingWriter};
 
 /// A stream of tiles, each the sum of some steps. Both roles walk the same stream.
 pub trait Pipeline {
@@ -26,7 +26,8 @@ pub trait Pipeline {
     /// Threads in a block.
     const THREADS: u32 = (Self::CONSUMERS + 1) * wgmma::THREADS;
     /// Shared memory of a block: the ring, the scratch and the barriers.
-    const SHARED_BYTES: u32 = Self::STAGES * (Self::STAGE_BYTES + 16) + Self::SCRATCH_BYTES;
+    const SHARED_BYTES: u32 =
+        Self::STAGES * (Self::STAGE_BYTES + Ring::BARRIER_BYTES) + Self::SCRATCH_BYTES;
 
     /// One tile.
     type Work: Copy;
@@ -84,152 +85,93 @@ pub trait Pipeline {
 /// A consumer thread's place in its block.
 #[derive(Clone, Copy)]
 pub struct Consumer {
-    /// Its warp among the consumers. Warp `w` holds rows `16 * w` on of their stacked tiles.
+    /// Its warp among the consumers.
     pub warp: u32,
     /// The block's [`Pipeline::SCRATCH_BYTES`], aligned to 1024.
     pub scratch: Shared<u8>,
 }
 
 impl Consumer {
-    /// Its warpgroup among the consumers.
+    /// The rows of the sums that a warp holds.
+    pub const WARP_ROWS: u32 = 16;
+    /// The rows of a warpgroup's. The consumers' tiles are stacked.
+    pub const GROUP_ROWS: u32 = WARPS_IN_GROUP * Self::WARP_ROWS;
+
+    /// The first row of its warp.
     #[inline(always)]
-    pub fn warpgroup(self) -> u32 {
-        self.warp / WARPS_IN_GROUP
+    pub fn warp_row(self) -> u32 {
+        self.warp * Self::WARP_ROWS
+    }
+
+    /// The first row of its warpgroup.
+    #[inline(always)]
+    pub fn group_row(self) -> u32 {
+        self.warp / WARPS_IN_GROUP * Self::GROUP_ROWS
     }
 }
 
 const WARPS_IN_GROUP: u32 = wgmma::THREADS / warp::SIZE;
-
-/// A position in the ring.
-#[derive(Clone, Copy)]
-struct Slot {
-    index: u32,
-    lap_parity: u32,
-}
-
-impl Slot {
-    const FIRST: Slot = Slot { index: 0, lap_parity: 0 };
-
-    #[inline(always)]
-    fn next<P: Pipeline>(self) -> Slot {
-        let wraps = self.index + 1 == P::STAGES;
-        Slot {
-            index: if wraps { 0 } else { self.index + 1 },
-            lap_parity: self.lap_parity ^ u32::from(wraps),
-        }
-    }
-
-    #[inline(always)]
-    fn stage<P: Pipeline>(self) -> Shared<u8> {
-        Shared::base().add(self.index * P::STAGE_BYTES)
-    }
-
-    #[inline(always)]
-    fn full<P: Pipeline>(self) -> Mbarrier {
-        Mbarrier::at(scratch::<P>().add(P::SCRATCH_BYTES).cast().add(self.index))
-    }
-
-    #[inline(always)]
-    fn empty<P: Pipeline>(self) -> Mbarrier {
-        Mbarrier::at(scratch::<P>().add(P::SCRATCH_BYTES).cast().add(P::STAGES + self.index))
-    }
-}
-
-#[inline(always)]
-fn scratch<P: Pipeline>() -> Shared<u8> {
-    Shared::base().add(P::STAGES * P::STAGE_BYTES)
-}
 
 /// The body of a kernel. It may be launched to overlap its predecessor.
 #[inline(always)]
 pub fn run<P: Pipeline>(pipeline: &P) {
     grid::release_next();
     let warp = warp::uniform_index();
-    if thread::thread_idx() < P::STAGES {
-        let slot = Slot { index: thread::thread_idx(), lap_parity: 0 };
-        slot.full::<P>().init(P::LOAD_ARRIVALS);
-        slot.empty::<P>().init(P::CONSUMERS * WARPS_IN_GROUP * pipeline.cluster_size());
-        Mbarrier::publish_init();
-    }
-    thread::sync_threads();
-    if pipeline.cluster_size() > 1 {
-        cluster::arrive_relaxed();
-        cluster::wait();
-    }
+    let scratch = Shared::base().add(P::STAGES * P::STAGE_BYTES);
+    let ring = Ring::new(Shared::base(), P::STAGES, P::STAGE_BYTES, scratch.add(P::SCRATCH_BYTES))
+        .across_cluster(pipeline.cluster_size());
+    ring.open(P::LOAD_ARRIVALS, P::CONSUMERS * WARPS_IN_GROUP);
 
     if warp < WARPS_IN_GROUP {
         pipeline.become_producer();
         if P::WARPGROUP_LOADS || (warp == 0 && warp::elect()) {
-            produce(pipeline);
+            produce(pipeline, ring.writer());
         }
     } else {
-        consume(pipeline, Consumer { warp: warp - WARPS_IN_GROUP, scratch: scratch::<P>() });
+        consume(pipeline, ring.reader(), Consumer { warp: warp - WARPS_IN_GROUP, scratch });
     }
 }
 
 #[inline(always)]
-fn produce<P: Pipeline>(pipeline: &P) {
+fn produce<P: Pipeline>(pipeline: &P, mut stages: RingWriter) {
     pipeline.prepare_loads();
-    let (mut slot, mut round) = (Slot::FIRST, 0);
-    let mut next = pipeline.work(round);
+    let (mut round, mut next) = (0, pipeline.work(0));
     grid::wait_for_previous();
     while let Some(work) = next {
         for step in 0..pipeline.steps(&work) {
-            slot.empty::<P>().wait(slot.lap_parity ^ 1);
-            pipeline.load(&work, step, slot.stage::<P>(), slot.full::<P>());
-            slot = slot.next::<P>();
+            let (stage, full) = stages.wait_empty();
+            pipeline.load(&work, step, stage, full);
         }
         round += 1;
         next = pipeline.work(round);
     }
-    // The block must outlive the other blocks' last signals to its barriers.
-    if pipeline.cluster_size() > 1 {
-        for _ in 0..P::STAGES {
-            slot.empty::<P>().wait(slot.lap_parity ^ 1);
-            slot = slot.next::<P>();
-        }
-    }
+    stages.close();
 }
 
 #[inline(always)]
-fn consume<P: Pipeline>(pipeline: &P, consumer: Consumer) {
-    let mut sums = pipeline.become_consumer();
-    let (mut slot, mut round) = (Slot::FIRST, 0);
+fn consume<P: Pipeline>(pipeline: &P, mut stages: RingReader, consumer: Consumer) {
+    let (mut sums, mut round) = (pipeline.become_consumer(), 0);
     grid::wait_for_previous();
     while let Some(work) = pipeline.work(round) {
-        let mut in_flight = slot;
         for step in rolled(0..pipeline.steps(&work)) {
-            slot.full::<P>().wait(slot.lap_parity);
-            pipeline.multiply(&mut sums, consumer, &work, step, slot.stage::<P>());
+            pipeline.multiply(&mut sums, consumer, &work, step, stages.wait_full());
             if !P::ASYNCHRONOUS {
-                release(pipeline, slot);
+                stages.release();
             } else {
                 // The tensor cores already have this step queued when the previous one ends.
                 wgmma::wait::<1>();
                 if step > 0 {
-                    release(pipeline, in_flight);
+                    stages.release_previous();
                 }
             }
             pipeline.meanwhile(&mut sums, consumer);
-            (in_flight, slot) = (slot, slot.next::<P>());
         }
         if P::ASYNCHRONOUS {
             wgmma::wait::<0>();
-            release(pipeline, in_flight);
+            stages.release();
         }
         pipeline.store(&mut sums, consumer, &work);
         round += 1;
     }
     pipeline.finish(&mut sums, consumer);
-}
-
-/// Tells every producer that writes this stage that this warp is done with it.
-#[inline(always)]
-fn release<P: Pipeline>(pipeline: &P, slot: Slot) {
-    warp::sync();
-    if warp::lane() < pipeline.cluster_size() {
-        slot.empty::<P>().arrive_in(warp::lane());
-    }
-    // If the lanes met only at the loop's head, ptxas would take the loop for divergent.
-    warp::sync();
 }

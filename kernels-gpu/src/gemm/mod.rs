@@ -1,12 +1,11 @@
-//! The main loops of every matrix product, generic over how operands arrive and results leave.
+//! What every matrix product shares: the main loops, and the way from sums to results.
 //!
 //! [`hopper`] is the warp-specialised loop for TMA and `wgmma`. [`multistage`] serves the older
-//! tiers and the FMA units, with an [`MmaTile`] or an [`FmaTile`] as each warp's sums.
+//! tiers and the FMA units. Both leave their sums in register tiles, for the [`epilogue`].
 
-mod fma_tile;
+pub mod epilogue;
 pub mod hopper;
-mod mma_tile;
 pub mod multistage;
+mod spaced;
 
-pub use fma_tile::{FmaOperands, FmaTile};
-pub use mma_tile::{MmaOperands, MmaTile, Side};
+pub use spaced::{ALL, Spaced};

@@ -32,7 +32,7 @@ pub trait Loader {
 }
 
 /// A warp's sums, and how it reads a stage.
-pub trait Product {
+pub trait Multiplier {
     /// Slices in a step, an even number.
     const SLICES: u32;
 
@@ -47,9 +47,9 @@ pub trait Product {
     fn multiply(&mut self, operands: &Self::Operands);
 }
 
-/// Adds `steps` steps, at least 1, to `product`. Shared memory is free for reuse afterwards.
+/// Adds `steps` steps, at least 1, to the sums. Shared memory is free for reuse afterwards.
 #[inline(always)]
-pub fn run<L: Loader, P: Product>(loader: &mut L, product: &mut P, steps: u32) {
+pub fn run<L: Loader, M: Multiplier>(loader: &mut L, multiplier: &mut M, steps: u32) {
     let pitch = loader.stage_pitch();
     let stage = |index: u32| Shared::<u8>::base().add(index * pitch);
     let ahead = L::STAGES - 1;
@@ -68,16 +68,16 @@ pub fn run<L: Loader, P: Product>(loader: &mut L, product: &mut P, steps: u32) {
     await_stage::<L>();
 
     let (mut reading, mut writing) = (0, ahead);
-    let mut operands = product.read(stage(reading), 0);
+    let mut operands = multiplier.read(stage(reading), 0);
     for step in 0..steps {
         let fetches = step + ahead < steps;
         if fetches {
             held = loader.fetch(step + ahead, stage(writing));
         }
         commit::<L>();
-        for slice in 1..P::SLICES {
-            let next = product.read(stage(reading), slice);
-            product.multiply(&operands);
+        for slice in 1..M::SLICES {
+            let next = multiplier.read(stage(reading), slice);
+            multiplier.multiply(&operands);
             operands = next;
         }
         if fetches {
@@ -88,8 +88,8 @@ pub fn run<L: Loader, P: Product>(loader: &mut L, product: &mut P, steps: u32) {
         if step + 1 < steps {
             (writing, reading) = (reading, if reading == ahead { 0 } else { reading + 1 });
         }
-        let next = product.read(stage(reading), 0);
-        product.multiply(&operands);
+        let next = multiplier.read(stage(reading), 0);
+        multiplier.multiply(&operands);
         operands = next;
     }
     thread::sync_threads();

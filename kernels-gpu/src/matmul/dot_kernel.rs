@@ -5,16 +5,16 @@
 
 use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Shared, bf16, f16, grid, kernel, thread};
+use warpsmith_tile::from_word;
 
 use super::Params;
-use super::epilogue::Run;
-use super::matrices::from_word;
+use super::destination::MatrixRoute;
 
 const THREADS: u32 = 256;
 /// Elements of each operand that a thread loads in a step.
 const LOADS: u32 = 8;
 
-/// One row by `N` columns, each shared among `256 / N` threads. With 8 columns a warp's lanes go
+/// One row by `N` columns, each shared among `256 / N` threads. With 8 columns a warp's threads go
 /// along K, and with 32 along the columns.
 #[kernel(
     threads = THREADS,
@@ -34,7 +34,7 @@ pub fn dot<T: Float, const N: u32>(p: &Params<T>) {
     let mut lhs = p.lhs.at(work.batch, work.row, k);
     let mut rhs = p.rhs.at(work.batch, work.column + column, k);
     let mut left =
-        if work.column + column < p.epilogue.columns { p.depth as i32 - k as i32 } else { 0 };
+        if work.column + column < p.output.columns { p.depth as i32 - k as i32 } else { 0 };
     grid::wait_for_previous();
 
     let mut sum = 0.0;
@@ -53,22 +53,14 @@ pub fn dot<T: Float, const N: u32>(p: &Params<T>) {
     let sums = Shared::<f32>::base();
     sums.add(part * N + column).store(sum);
     thread::sync_threads();
-    if thread < N && work.column + thread < p.epilogue.columns {
+    if thread < N && work.column + thread < p.output.columns {
         let mut totals = [0.0; 4];
         for part in 0..parts {
             totals[part as usize % 4] += sums.add(part * N + thread).load();
         }
-        let run = Run {
-            batch: work.batch,
-            row: work.row,
-            column: work.column + thread,
-            step: (0, 0),
-            len: 1,
-        };
-        p.epilogue.finish::<T, 1>(
-            &run,
-            work.slice,
-            [(totals[0] + totals[1]) + (totals[2] + totals[3])],
-        );
+        let total = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+        let first = [work.row, work.column + thread];
+        let route = MatrixRoute { batch: work.batch, first, step: [0, 0] };
+        p.output.epilogue(work.slice).write::<T, 1>(0, route, 1, [total]);
     }
 }

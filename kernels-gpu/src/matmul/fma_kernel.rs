@@ -2,26 +2,26 @@
 //!
 //! A stage holds both operands as f32, MN-major, so that a thread reads four rows in one load.
 
-use warpsmith_device::{Float, Global, Shared, bf16, grid, kernel, thread, warp};
+use warpsmith_device::{Float, Global, Shared, bf16, grid, kernel, thread};
+use warpsmith_tile::{FmaSquares, PaddedTile, PerColumn, PerRow, RegisterTile};
 
-use super::epilogue::Patch;
+use super::placement::{WarpPlacement, warp_corner};
 use super::schedule::Work;
-use super::{Matrices, Params};
-use crate::gemm::multistage::{self, Loader, Product};
-use crate::gemm::{FmaOperands, FmaTile};
+use super::{Matrices, MatrixOutput, Params};
+use crate::gemm::multistage::{self, Loader, Multiplier};
 
 const THREADS: u32 = 128;
 const STAGES: u32 = 2;
 /// No tile gives a thread more quads of an operand.
 const MAX_QUADS: usize = 8;
 
-/// Tiles of `M` by `N` in steps of `K`; each of four warps has `DOWN` by `ACROSS` patches.
+/// Tiles of `M` by `N` in steps of `K`; each of four warps has `DOWN` by `ACROSS` of one.
 #[kernel(
     threads = THREADS,
     min_blocks = if M == 128 { 2 } else { 4 },
     shared = STAGES * stage_bytes(M, N, K),
     tiers = [Sm75, Sm90a],
-    for (M, N, K, DOWN, ACROSS) in [(128, 128, 8, 4, 2),  (64, 64, 16, 2, 1), (16, 128, 16, 1, 1)],
+    for (M, N, K, DOWN, ACROSS) in [(128, 128, 8, 64, 64), (64, 64, 16, 32, 32), (16, 128, 16, 16, 32)],
 )]
 pub fn fma<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>(
     p: &Params<f32>,
@@ -35,7 +35,7 @@ pub fn fma<const M: u32, const N: u32, const K: u32, const DOWN: usize, const AC
     min_blocks = if M == 128 { 2 } else { 4 },
     shared = STAGES * stage_bytes(M, N, K),
     tiers = [Sm75],
-    for (M, N, K, DOWN, ACROSS) in [(128, 128, 8, 4, 2), (64, 64, 16, 2, 1), (16, 128, 16, 1, 1)],
+    for (M, N, K, DOWN, ACROSS) in [(128, 128, 8, 64, 64), (64, 64, 16, 32, 32), (16, 128, 16, 16, 32)],
 )]
 pub fn fma_bf16<
     const M: u32,
@@ -56,7 +56,7 @@ const fn pitch(rows: u32, columns: u32) -> u32 {
 }
 
 const fn stage_bytes(rows: u32, columns: u32, depth: u32) -> u32 {
-    4 * pitch(rows, columns) * depth
+    PaddedTile::bytes(depth, pitch(rows, columns))
 }
 
 #[inline(always)]
@@ -72,73 +72,54 @@ fn run<
 ) {
     grid::release_next();
     let work = p.schedule.work(thread::block_idx_x(), M, N);
-    let (warp, warps_across) =
-        (thread::thread_idx() / warp::SIZE, N / (Patch::COLUMNS * ACROSS as u32));
-    let row = warp / warps_across * Patch::ROWS * DOWN as u32;
-    let column = warp % warps_across * Patch::COLUMNS * ACROSS as u32;
-    let mut product = WarpProduct::<M, N, K, DOWN, ACROSS> { tile: FmaTile::ZERO, row, column };
+    let corner = warp_corner(N, [DOWN, ACROSS]);
+    let mut multiplier = FmaWarp::<M, N, K, DOWN, ACROSS> { sums: RegisterTile::ZERO, corner };
+    let MatrixOutput { rows, columns, .. } = p.output;
     let mut loader = Quads::<T, M, N, K> {
-        lhs: Cursor::new(
-            &p.lhs,
-            p.mn_major[0],
-            p.aligned[0],
-            &work,
-            work.row,
-            p.epilogue.rows,
-            p.depth,
-        ),
-        rhs: Cursor::new(
+        lhs: QuadWalk::new(&p.lhs, p.mn_major[0], p.aligned[0], &work, work.row, rows, p.depth),
+        rhs: QuadWalk::new(
             &p.rhs,
             p.mn_major[1],
             p.aligned[1],
             &work,
             work.column,
-            p.epilogue.columns,
+            columns,
             p.depth,
         ),
     };
     grid::wait_for_previous();
-    multistage::run(&mut loader, &mut product, work.steps);
-
-    let (work, patch) =
-        (Work { row: work.row + row, column: work.column + column, ..work }, Patch::of_warp(warp));
-    let (top, left) = FmaOperands::<DOWN, ACROSS>::corner();
-    p.epilogue.store_patches::<T>(&work, [DOWN, ACROSS], patch, |i, j| {
-        for line in 0..4 {
-            patch.at(top + line as u32, left).store_array(product.tile.0[i][j][line]);
-        }
-    });
+    multistage::run(&mut loader, &mut multiplier, work.steps);
+    WarpPlacement::<T>::new(&p.output, &work, corner).drain_after_loop(&multiplier.sums);
 }
 
-struct WarpProduct<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize>
-{
-    tile: FmaTile<DOWN, ACROSS>,
-    row: u32,
-    column: u32,
+/// A warp's sums, and their first row and column in the block's tile.
+struct FmaWarp<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize> {
+    sums: RegisterTile<DOWN, ACROSS, FmaSquares>,
+    corner: [u32; 2],
 }
 
-impl<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize> Product
-    for WarpProduct<M, N, K, DOWN, ACROSS>
+impl<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: usize> Multiplier
+    for FmaWarp<M, N, K, DOWN, ACROSS>
 {
     const SLICES: u32 = K;
 
-    type Operands = FmaOperands<DOWN, ACROSS>;
+    type Operands = (PerRow<DOWN, FmaSquares>, PerColumn<ACROSS, FmaSquares>);
 
     #[inline(always)]
-    fn read(&self, stage: Shared<u8>, slice: u32) -> Self::Operands {
-        let line = stage.cast::<f32>().add(slice * pitch(M, N));
-        FmaOperands::read(line.add(self.row), line.add(M + self.column))
+    fn read(&self, stage: Shared<u8>, k: u32) -> Self::Operands {
+        let (stage, [row, column]) = (PaddedTile::new(stage, pitch(M, N)), self.corner);
+        (PerRow::load(stage.at([k, row])), PerColumn::load(stage.at([k, M + column])))
     }
 
     #[inline(always)]
-    fn multiply(&mut self, operands: &Self::Operands) {
-        self.tile.multiply(operands);
+    fn multiply(&mut self, (lhs, rhs): &Self::Operands) {
+        self.sums.add_outer_product(lhs, rhs);
     }
 }
 
 struct Quads<T, const M: u32, const N: u32, const K: u32> {
-    lhs: Cursor<T, M, K>,
-    rhs: Cursor<T, N, K>,
+    lhs: QuadWalk<T, M, K>,
+    rhs: QuadWalk<T, N, K>,
 }
 
 impl<T: Float, const M: u32, const N: u32, const K: u32> Loader for Quads<T, M, N, K> {
@@ -155,14 +136,15 @@ impl<T: Float, const M: u32, const N: u32, const K: u32> Loader for Quads<T, M, 
 
     #[inline(always)]
     fn deposit(&self, held: &Self::Held, stage: Shared<u8>) {
-        self.lhs.deposit(&held[0], stage.cast(), pitch(M, N));
-        self.rhs.deposit(&held[1], stage.cast().add(M), pitch(M, N));
+        let stage = PaddedTile::new(stage, pitch(M, N));
+        self.lhs.deposit(&held[0], &stage);
+        self.rhs.deposit(&held[1], &stage.moved([0, M]));
     }
 }
 
 /// One thread's quads of an operand, moving along K. A quad is four neighbours on a *line*, which
 /// runs along the operand's contiguous axis; a thread's quads lie on evenly spaced lines.
-struct Cursor<T, const ROWS: u32, const K: u32> {
+struct QuadWalk<T, const ROWS: u32, const K: u32> {
     mn_major: bool,
     /// Whether quads are aligned vectors that lie wholly among the operand's rows.
     whole: bool,
@@ -178,7 +160,7 @@ struct Cursor<T, const ROWS: u32, const K: u32> {
     depth_left: i32,
 }
 
-impl<T: Float, const ROWS: u32, const K: u32> Cursor<T, ROWS, K> {
+impl<T: Float, const ROWS: u32, const K: u32> QuadWalk<T, ROWS, K> {
     const QUADS: usize = (ROWS * K).div_ceil(4 * THREADS) as usize;
     /// A small operand has quads for only some of the threads.
     const LOADERS: u32 = ROWS * K / 4 / Self::QUADS as u32;
@@ -200,7 +182,7 @@ impl<T: Float, const ROWS: u32, const K: u32> Cursor<T, ROWS, K> {
         let (row, k) = if mn_major { (first % ROWS, first / ROWS) } else { (first / K, first % K) };
         let (own_row, own_k) = (first_row + row, work.first_step * K + k);
         let pick = |mn, k| if mn_major { mn } else { k };
-        Cursor {
+        QuadWalk {
             mn_major,
             whole: aligned && first_row + ROWS <= rows,
             row,
@@ -253,21 +235,19 @@ impl<T: Float, const ROWS: u32, const K: u32> Cursor<T, ROWS, K> {
     }
 
     #[inline(always)]
-    fn deposit(&self, held: &[[T; 4]; MAX_QUADS], operand: Shared<f32>, pitch: u32) {
-        let first = operand.add(self.k * pitch + self.row);
+    fn deposit(&self, held: &[[T; 4]; MAX_QUADS], operand: &PaddedTile) {
+        let first = operand.moved([self.k, self.row]);
         if Self::is_idle() {
             return;
         }
         if self.mn_major {
             for i in 0..Self::QUADS {
-                first.add(i as u32 * Self::DEPTH_APART * pitch).store_array(T::widen(held[i]));
+                first.at([i as u32 * Self::DEPTH_APART, 0]).store_array(T::widen(held[i]));
             }
         } else {
             for i in 0..Self::QUADS {
                 for j in 0..4 {
-                    first
-                        .add(j as u32 * pitch + i as u32 * Self::ROWS_APART)
-                        .store(held[i][j].to_f32());
+                    first.at([j as u32, i as u32 * Self::ROWS_APART]).store(held[i][j].to_f32());
                 }
             }
         }

@@ -1,9 +1,10 @@
 //! Operands as pointers and strides.
 
-use bytemuck::Pod;
-use warpsmith_device::Global;
+use warpsmith_device::{Float, Global};
+use warpsmith_tile::{GlobalTile, SharedLayout};
 
-use super::{Epilogue, Schedule};
+use super::schedule::Work;
+use super::{MatrixOutput, Schedule};
 
 /// A batch of matrices in global memory. Strides count elements.
 #[repr(C)]
@@ -51,6 +52,14 @@ impl<T> Matrices<T> {
     }
 }
 
+impl<T: Copy> Matrices<T> {
+    /// One matrix of the batch, which has this shape.
+    #[inline(always)]
+    pub(super) fn matrix(&self, batch: [u32; 2], shape: [u32; 2]) -> GlobalTile<T> {
+        GlobalTile::new(self.at(batch, 0, 0), shape, [self.row_stride, self.column_stride])
+    }
+}
+
 /// The parameters of the kernels that load through pointers.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -60,19 +69,34 @@ pub struct Params<T> {
     /// N by K.
     pub rhs: Matrices<T>,
     /// Where the sums go, and M and N.
-    pub epilogue: Epilogue,
+    pub output: MatrixOutput,
     /// One block runs each unit.
     pub schedule: Schedule,
     /// K.
     pub depth: u32,
-    /// For each operand, whether neighbouring lanes should read neighbouring rows.
+    /// For each operand, whether neighbouring threads should read neighbouring rows.
     pub mn_major: [bool; 2],
     /// For each operand, whether its lines are contiguous and start on 16 bytes.
     pub aligned: [bool; 2],
 }
 
-/// The element in the low bits of a word from [`Global::load_word_if`].
+impl<T: Copy> Params<T> {
+    /// The lhs and the rhs from where `work` starts, in steps of `step` of depth.
+    #[inline(always)]
+    pub(super) fn operands(&self, work: &Work, step: u32) -> [GlobalTile<T>; 2] {
+        let (MatrixOutput { rows, columns, .. }, k) = (self.output, work.first_step * step);
+        [
+            self.lhs.matrix(work.batch, [rows, self.depth]).moved([work.row, k]),
+            self.rhs.matrix(work.batch, [columns, self.depth]).moved([work.column, k]),
+        ]
+    }
+}
+
+/// An operand of `rows` by `depth` in shared memory, contiguous the same way as in global memory.
 #[inline(always)]
-pub(super) fn from_word<T: Pod>(word: u32) -> T {
-    bytemuck::pod_read_unaligned(&word.to_le_bytes()[..size_of::<T>()])
+pub(super) const fn staged<T: Float>(rows: u32, depth: u32, mn_major: bool) -> SharedLayout<T> {
+    match mn_major {
+        true => SharedLayout::new(depth, rows).transposed(),
+        false => SharedLayout::new(rows, depth),
+    }
 }

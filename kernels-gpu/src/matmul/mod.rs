@@ -14,23 +14,24 @@
 //!
 //! [`repack`] aligns operands for the first and third, and [`sum_slices`] ends a split of K.
 
+mod destination;
 mod dot_kernel;
-mod epilogue;
 mod fma_kernel;
 mod matrices;
 mod mma_async_kernel;
+mod mma_block;
 mod mma_gather_kernel;
-mod mma_product;
+mod placement;
 mod repack_kernel;
 mod schedule;
 mod slices;
 mod split_kernel;
-mod tile_store;
 mod tma_operands;
 mod wgmma_kernel;
 
+pub use crate::gemm::epilogue::STORE_TILE;
+pub use destination::{MatrixOutput, Plane};
 pub use dot_kernel::{dot, dot_instances};
-pub use epilogue::{Epilogue, Plane};
 pub use fma_kernel::{fma, fma_bf16, fma_bf16_instances, fma_instances};
 pub use matrices::{Matrices, Params};
 pub use mma_async_kernel::{
@@ -43,6 +44,5 @@ pub use repack_kernel::{Repack, RepackParams, repack, repack_split};
 pub use schedule::Schedule;
 pub use slices::{SliceParams, sum_slices};
 pub use split_kernel::{wgmma_split, wgmma_split_instances};
-pub use tile_store::STORE_TILE;
 pub use tma_operands::{TmaOperand, TmaParams};
 pub use wgmma_kernel::{wgmma, wgmma_instances};

@@ -3,8 +3,9 @@
 use bytemuck::Pod;
 use warpsmith_device::math::round_tf32;
 use warpsmith_device::{Global, grid, kernel, thread};
+use warpsmith_tile::from_word;
 
-use super::matrices::{Matrices, from_word};
+use super::Matrices;
 use crate::index::Divisor;
 
 /// The copy of one operand. Each thread writes one group of a line, with zeros past its end.
@@ -19,7 +20,7 @@ pub struct Repack<E> {
     pub line_len: u32,
     /// Groups in all, which is 0 for an operand that stays where it is.
     pub groups: u32,
-    /// Lines in a matrix if `turns`, else groups in a line: what neighbouring lanes count.
+    /// Lines in a matrix if `turns`, else groups in a line: what neighbouring threads count.
     pub fast: Divisor,
     /// The other of the two.
     pub slow: Divisor,

@@ -2,8 +2,8 @@
 
 use warpsmith_device::{Float, Global, bf16, f16, grid, kernel, thread};
 
-use super::Epilogue;
-use super::epilogue::Run;
+use super::MatrixOutput;
+use super::destination::MatrixRoute;
 use crate::index::Divisor;
 
 /// The parameters of [`sum_slices`].
@@ -13,7 +13,7 @@ pub struct SliceParams {
     /// Contiguous sums by slice, matrix, row and column, with rows padded to whole quads.
     pub partial: Global<[f32; 4]>,
     /// Where their totals go.
-    pub epilogue: Epilogue,
+    pub output: MatrixOutput,
     /// The number of slices.
     pub slices: u32,
     /// Quads in a slice: one for each thread.
@@ -61,7 +61,6 @@ pub fn sum_slices<T: Float>(p: &SliceParams) {
             }
         }
     }
-    let (column, batch) = (4 * column, [outer, inner]);
-    let run = Run { batch, row, column, step: (0, 1), len: p.epilogue.columns - column };
-    p.epilogue.finish::<T, 4>(&run, 0, sums);
+    let route = MatrixRoute { batch: [outer, inner], first: [row, 4 * column], step: [0, 1] };
+    p.output.epilogue(0).write::<T, 4>(0, route, p.output.columns - 4 * column, sums);
 }

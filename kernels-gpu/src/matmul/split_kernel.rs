@@ -4,13 +4,13 @@
 //! the last. Tensor cores truncate as they add, a bias that would grow with K, so each step starts
 //! from zero and joins the total through an ordinary, rounded addition.
 
-use warpsmith_device::wgmma::{self, Accumulator};
-use warpsmith_device::{Mbarrier, Shared, kernel};
+use warpsmith_device::{Mbarrier, Shared, kernel, wgmma};
+use warpsmith_tile::{RegisterTile, WarpgroupTile};
 
 use super::TmaParams;
-use super::epilogue::Patch;
+use super::placement::{STAGING_BYTES, WarpPlacement};
 use super::schedule::Work;
-use super::tma_operands::{GROUP_ROWS, LINE_BYTES, SLICES, descriptor};
+use super::tma_operands::{LINE_BYTES, factors};
 use crate::gemm::hopper::{self, Consumer, Pipeline};
 
 const M: u32 = 128;
@@ -27,20 +27,20 @@ pub fn wgmma_split(p: &TmaParams) {
 
 struct Split<'a>(&'a TmaParams);
 
-struct Sums {
-    step: Accumulator<N>,
-    total: [[f32; 4]; N / 8],
+struct StepAndTotal {
+    step: WarpgroupTile<N>,
+    total: RegisterTile<16, N>,
 }
 
 impl Pipeline for Split<'_> {
-    const CONSUMERS: u32 = M / GROUP_ROWS;
+    const CONSUMERS: u32 = M / Consumer::GROUP_ROWS;
     const STAGES: u32 = 3;
     const STAGE_BYTES: u32 = 2 * PART_BYTES;
-    const SCRATCH_BYTES: u32 = M / Patch::ROWS * Patch::BYTES;
+    const SCRATCH_BYTES: u32 = M / Consumer::WARP_ROWS * STAGING_BYTES;
     const ASYNCHRONOUS: bool = false;
 
     type Work = Work;
-    type Sums = Sums;
+    type Sums = StepAndTotal;
 
     #[inline(always)]
     fn cluster_size(&self) -> u32 {
@@ -72,44 +72,40 @@ impl Pipeline for Split<'_> {
     }
 
     #[inline(always)]
-    fn become_consumer(&self) -> Sums {
+    fn become_consumer(&self) -> Self::Sums {
         wgmma::grow_registers::<232>();
         self.0.zero_unloaded::<f32>(TILE, 2 * Self::STAGES);
-        Sums { step: Accumulator::ZERO, total: [[0.0; 4]; N / 8] }
+        StepAndTotal { step: WarpgroupTile::ZERO, total: RegisterTile::ZERO }
     }
 
     #[inline(always)]
-    fn multiply(&self, sums: &mut Sums, consumer: Consumer, _: &Work, _: u32, stage: Shared<u8>) {
-        let lhs = stage.add(consumer.warpgroup() * GROUP_ROWS * LINE_BYTES);
-        let rhs = stage.add(M * LINE_BYTES);
-        wgmma::fence();
+    fn multiply(
+        &self,
+        sums: &mut Self::Sums,
+        consumer: Consumer,
+        _: &Work,
+        _: u32,
+        stage: Shared<u8>,
+    ) {
+        let part = |offset: u32| {
+            let (lhs, rhs) = factors::<f32>(stage.add(offset), TILE, [false; 2]);
+            (lhs.rows(consumer.group_row(), Consumer::GROUP_ROWS), rhs)
+        };
+        let ((a, b), (a_trailing, b_trailing)) = (part(0), part(PART_BYTES));
         // The small terms go first, while the sum is small and truncating it costs nothing.
-        for (term, &(lhs_part, rhs_part)) in
-            [(PART_BYTES, 0), (0, PART_BYTES), (0, 0)].iter().enumerate()
-        {
-            for slice in 0..SLICES {
-                let a = descriptor::<false>(lhs, slice).advance(lhs_part);
-                let b = descriptor::<false>(rhs, slice).advance(rhs_part);
-                sums.step.multiply::<f32, false, false>(a, b, term > 0 || slice > 0);
-            }
-        }
-        wgmma::commit();
+        sums.step.start_products([(&a_trailing, &b), (&a, &b_trailing), (&a, &b)], false);
         wgmma::wait::<0>();
     }
 
     #[inline(always)]
-    fn meanwhile(&self, sums: &mut Sums, _: Consumer) {
-        let (total, step) = (sums.total.as_flattened_mut(), sums.step.fragments().as_flattened());
-        for i in 0..N / 2 {
-            total[i] += step[i];
-        }
+    fn meanwhile(&self, sums: &mut Self::Sums, _: Consumer) {
+        sums.total.map_with(sums.step.settled(), |total, step| total + step);
     }
 
     #[inline(always)]
-    fn store(&self, sums: &mut Sums, consumer: Consumer, work: &Work) {
-        let work = Work { row: work.row + consumer.warp * Patch::ROWS, ..*work };
-        let patch = Patch(consumer.scratch.add(consumer.warp * Patch::BYTES).cast());
-        self.0.epilogue.store_fragments::<f32>(&work, &sums.total, patch);
-        sums.total = [[0.0; 4]; N / 8];
+    fn store(&self, sums: &mut Self::Sums, consumer: Consumer, work: &Work) {
+        WarpPlacement::<f32>::new(&self.0.output, work, [consumer.warp_row(), 0])
+            .store(&sums.total, consumer.scratch.add(consumer.warp * STAGING_BYTES));
+        sums.total = RegisterTile::ZERO;
     }
 }

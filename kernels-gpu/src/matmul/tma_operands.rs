@@ -7,21 +7,29 @@
 //! real one. So the last tile moves back to overlap its neighbour, which writes the same values
 //! twice, and where a whole matrix has too few lines the block zeroes the rest itself, once.
 
-use warpsmith_device::tma::{self, CachePolicy, Swizzle, TensorMap};
-use warpsmith_device::wgmma::{self, Descriptor};
-use warpsmith_device::{Mbarrier, Param, Shared, rolled, thread};
+use warpsmith_device::tma::{self, CachePolicy, TensorMap};
+use warpsmith_device::{Float, Mbarrier, Param, Shared, rolled, thread, wgmma};
+use warpsmith_tile::{SharedLayout, SharedTile};
 
+use super::matrices::staged;
 use super::schedule::Work;
-use super::{Epilogue, Schedule};
+use super::{MatrixOutput, Schedule};
+use crate::gemm::hopper::Consumer;
 
 /// Bytes in a line of a staged operand, which is also the depth of a step.
-pub(super) const LINE_BYTES: u32 = Swizzle::Bytes128.row_bytes();
+pub(super) const LINE_BYTES: u32 = 128;
 
-/// Rows of the lhs that one warpgroup multiplies.
-pub(super) const GROUP_ROWS: u32 = 64;
-
-/// Slices of 32 bytes of depth in a step: one `wgmma` each.
-pub(super) const SLICES: u32 = LINE_BYTES / 32;
+/// The staged factors of one step of a `tile`: rows by depth, and then depth by columns.
+#[inline(always)]
+pub(super) fn factors<T: Float>(
+    stage: Shared<u8>,
+    [rows, columns]: [u32; 2],
+    mn_major: [bool; 2],
+) -> (SharedTile<T>, SharedTile<T>) {
+    let (lhs, rhs) =
+        (staged(rows, line_len::<T>(), mn_major[0]), staged(columns, line_len::<T>(), mn_major[1]));
+    (lhs.at(stage), rhs.at(stage.add(lhs.bytes())).transposed())
+}
 
 /// How to read an operand's tensor map, whose axes are the line's, the other, and the two of the
 /// batch, inner first.
@@ -85,7 +93,7 @@ pub struct TmaParams {
     /// The output, with [`STORE_TILE`](super::STORE_TILE), if `stores_tiles`.
     pub out_map: TensorMap,
     /// Where the sums go.
-    pub epilogue: Epilogue,
+    pub output: MatrixOutput,
     /// A unit is a cluster's tiles, stacked. The clusters take units in turn.
     pub schedule: Schedule,
     /// How to read `lhs_map`.
@@ -148,7 +156,7 @@ impl TmaParams {
 
     /// Starts loading one line's depth of the tile's rows of the lhs, followed by those of the rhs.
     #[inline(always)]
-    pub(super) fn load<T>(
+    pub(super) fn load<T: Float>(
         &self,
         work: &Work,
         step: u32,
@@ -166,7 +174,7 @@ impl TmaParams {
     /// base of shared memory. Every consumer thread calls it.
     #[inline(always)]
     pub(super) fn zero_unloaded<T>(&self, tile: [u32; 2], loads: u32) {
-        let (lines, threads) = (tile[0] + tile[1], tile[0] / GROUP_ROWS * wgmma::THREADS);
+        let (lines, threads) = (tile[0] + tile[1], tile[0] / Consumer::GROUP_ROWS * wgmma::THREADS);
         if self.load_bytes(tile) == lines * LINE_BYTES {
             return;
         }
@@ -219,7 +227,7 @@ impl Share<'_> {
     }
 
     #[inline(always)]
-    fn load<T>(
+    fn load<T: Float>(
         &self,
         batch: [u32; 2],
         row: u32,
@@ -234,22 +242,15 @@ impl Share<'_> {
             [0, 1].map(|axis| (batch[axis] * self.operand.batch_steps[axis]) as i32);
         let (along, across) =
             if self.operand.mn_major { (row, step * line) } else { (step * line, row) };
+        // Either major is as many lines as it has rows.
+        let lines = SharedLayout::<T>::new(self.rows, line).at(stage.add(self.offset));
         for panel in 0..self.rows / line {
             if panel == 0 || panel < self.operand.panels {
-                let to = stage.add(self.offset + (panel * line + first_line) * LINE_BYTES);
+                let to = lines.rows(panel * line + first_line, self.operand.lines);
                 let at =
                     [(along + panel * line) as i32, (across + first_line) as i32, inner, outer];
-                tma::load_with(to, self.map, at, full, (self.blocks > 1).then_some(0b11), policy);
+                to.start_load_with(self.map, at, full, (self.blocks > 1).then_some(0b11), policy);
             }
         }
     }
-}
-
-/// One slice of a staged operand. Only halves can be MN-major here.
-#[inline(always)]
-pub(super) fn descriptor<const MN_MAJOR: bool>(operand: Shared<u8>, slice: u32) -> Descriptor {
-    let (panel_bytes, slice_bytes) =
-        if MN_MAJOR { (64 * LINE_BYTES, 16 * LINE_BYTES) } else { (16, 32) };
-    Descriptor::new(operand, panel_bytes, 8 * LINE_BYTES, Swizzle::Bytes128)
-        .advance(slice * slice_bytes)
 }

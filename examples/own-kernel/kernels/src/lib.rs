@@ -1,6 +1,8 @@
 //! A moving average. Each block reads its stretch of the signal once, into shared memory.
 #![no_std]
 
+pub mod matmul;
+
 use warpsmith_device::{Float, Global, Shared, bf16, f16, kernel, thread};
 
 /// Outputs of one block, one for each thread.

@@ -125,7 +125,7 @@ impl Footprint {
         is_whole_slabs && holds_rows && is_even && (has_spare_point || origin % 2 == 0)
     }
 
-    /// See [`Product::in_quads`](warpsmith_kernels::conv::Product::in_quads).
+    /// See [`ImplicitGemm::in_quads`](warpsmith_kernels::conv::ImplicitGemm::in_quads).
     pub fn writes_quads(&self) -> bool {
         self.layouts.output_quads
             && (0..2).all(|axis| self.problem.filter.steps(axis).0 == 1)

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use warpsmith_device::Global;
 use warpsmith_kernels::conv::{
-    self as kernels, Chunk, Images, Input, Lattice, MAX_BANDS, Output, Product, pack, tiled,
+    self as kernels, Chunk, Images, ImplicitGemm, Input, Lattice, MAX_BANDS, Output, pack, tiled,
 };
 use warpsmith_kernels::index::Divisor;
 
@@ -106,10 +106,10 @@ impl Gemm {
         Some((inputs, digits.iter().product::<usize>() * stretches))
     }
 
-    pub fn product<T: Copy>(&self, pass: &Pass, operands: &Operands<T>) -> Product<T> {
+    pub fn product<T: Copy>(&self, pass: &Pass, operands: &Operands<T>) -> ImplicitGemm<T> {
         let Footprint { problem, packing, .. } = &self.footprint;
         let [line_step, tap_step] = self.footprint.lattice_steps().map(|step| step as u32);
-        Product {
+        ImplicitGemm {
             bands: pass.bands,
             lattice: self.lattice,
             input: self.input(operands),

@@ -1,7 +1,7 @@
 //! A matmul as one launch sees it.
 
 use warpsmith_device::dispatch::FloatType;
-use warpsmith_kernels::matmul::{Epilogue, Matrices};
+use warpsmith_kernels::matmul::{Matrices, MatrixOutput};
 
 use crate::Precision;
 
@@ -62,7 +62,7 @@ pub(crate) struct Problem {
     /// The lhs and the rhs.
     pub operands: [MatrixView; 2],
     /// The output, with M and N.
-    pub epilogue: Epilogue,
+    pub epilogue: MatrixOutput,
     /// K.
     pub depth: u32,
     /// The sizes of the outer and the inner batch axis.
@@ -98,7 +98,7 @@ impl Problem {
 
     /// Whether the output is plain f32 whose rows are whole pairs, each aligned to 8 bytes.
     pub fn has_paired_output(&self) -> bool {
-        let Epilogue { out, columns, .. } = self.epilogue;
+        let MatrixOutput { out, columns, .. } = self.epilogue;
         let Matrices { data, batch_strides, row_stride, column_stride } = out.matrices;
         let starts = (data.address() / 4) | row_stride | batch_strides[0] | batch_strides[1];
         let is_paired = column_stride == 1 && (starts | u64::from(columns)).is_multiple_of(2);
@@ -108,7 +108,7 @@ impl Problem {
     /// The output as TMA would see it, if it is halves that can be finished in registers and that
     /// TMA can store. Its rows must end on 16 bytes too, since a store clips no finer.
     pub fn tiled_output(&self) -> Option<MatrixView> {
-        let Epilogue { out, rows, columns, .. } = self.epilogue;
+        let MatrixOutput { out, rows, columns, .. } = self.epilogue;
         let operand = MatrixView::new(out.matrices, rows, columns, self.float.size());
         let is_dense = operand.aligned && !operand.mn_major && columns.is_multiple_of(8);
         (is_dense && !out.is_f32 && self.epilogue.is_linear()).then_some(operand)

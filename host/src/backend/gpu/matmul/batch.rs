@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use warpsmith_device::Global;
 use warpsmith_kernels::index::merged_axes;
-use warpsmith_kernels::matmul::{Epilogue, Matrices, Plane};
+use warpsmith_kernels::matmul::{Matrices, MatrixOutput, Plane};
 
 use crate::plan::matmul::{MatrixView, Problem};
 use crate::problem::matmul::{Call, MAX_SIZE, split_matrix};
@@ -84,7 +84,7 @@ impl Batched {
                     MatrixView::new(lhs.matrices, m, k, float.size()),
                     MatrixView::new(rhs.matrices, n, k, float.size()),
                 ],
-                epilogue: Epilogue {
+                epilogue: MatrixOutput {
                     out,
                     bias,
                     residual,

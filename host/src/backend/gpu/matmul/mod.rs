@@ -7,7 +7,7 @@ mod tma;
 
 use warpsmith_device::{Global, with_float};
 use warpsmith_kernels::index::Divisor;
-use warpsmith_kernels::matmul::{Epilogue, Matrices, Plane, SliceParams, sum_slices};
+use warpsmith_kernels::matmul::{Matrices, MatrixOutput, Plane, SliceParams, sum_slices};
 
 use self::batch::Batched;
 use crate::backend::Access;
@@ -114,7 +114,7 @@ fn slice_buffers(
     launch: &mut Launch<'_>,
     problem: &Problem,
     slices: u32,
-) -> Result<(Epilogue, SliceParams)> {
+) -> Result<(MatrixOutput, SliceParams)> {
     let [m, n] = problem.rows();
     let row_stride = u64::from(n.next_multiple_of(4));
     let matrix = u64::from(m) * row_stride;
@@ -124,7 +124,7 @@ fn slice_buffers(
     let partial = launch.scratch::<[f32; 4]>(quads as usize * slices as usize)?;
     let batch_strides = [matrix * u64::from(problem.batch[1]), matrix];
     let matrices = Matrices { data: partial.cast(), batch_strides, row_stride, column_stride: 1 };
-    let epilogue = Epilogue {
+    let epilogue = MatrixOutput {
         out: Plane { matrices, is_f32: true },
         bias: Plane::ABSENT,
         residual: Plane::ABSENT,
@@ -136,7 +136,7 @@ fn slice_buffers(
     };
     let totals = SliceParams {
         partial,
-        epilogue: problem.epilogue,
+        output: problem.epilogue,
         slices,
         quads,
         row_quads: Divisor::new(n.div_ceil(4)),

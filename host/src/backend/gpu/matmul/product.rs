@@ -27,7 +27,7 @@ pub(super) fn run<T: Float>(
     let params = Params::<T> {
         lhs: operands[0].matrices.cast(),
         rhs: operands[1].matrices.cast(),
-        epilogue,
+        output: epilogue,
         schedule,
         depth,
         mn_major: operands.map(|operand| operand.mn_major),

@@ -2,7 +2,7 @@
 
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::tma::{CachePolicy, Swizzle, TensorMap, TensorMapSpec, TmaElement};
-use warpsmith_kernels::matmul::{Epilogue, STORE_TILE, Schedule, TmaOperand, TmaParams};
+use warpsmith_kernels::matmul::{MatrixOutput, STORE_TILE, Schedule, TmaOperand, TmaParams};
 
 use crate::limits::GpuLimits;
 use crate::plan::matmul::{Algorithm, MatrixView, Plan, Problem};
@@ -38,7 +38,7 @@ pub(super) fn params<T: Float>(
         lhs_map: map(&problem.operands[0], [m, depth], lhs.tile::<T>())?,
         rhs_map: map(&problem.operands[1], [n, depth], rhs.tile::<T>())?,
         out_map: out.map_or(Ok(TensorMap::default()), |out| map(&out, [m, n], STORE_TILE))?,
-        epilogue: Epilogue { stores_pairs: problem.has_paired_output(), ..problem.epilogue },
+        output: MatrixOutput { stores_pairs: problem.has_paired_output(), ..problem.epilogue },
         schedule,
         lhs,
         rhs,

@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use warpsmith_device::{Float, Global, Param, Shared};
+use warpsmith_tile::{SharedLayout, SharedTile, slice_depth};
 
 use super::view::Point;
 use super::{Chunk, Input, Lattice, Output};
@@ -69,7 +70,7 @@ const _: () = assert!(size_of::<Band>() == 32 * 4);
 /// The parameters of the GEMM kernels.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Product<T> {
+pub struct ImplicitGemm<T> {
     /// The bands; those not in use have a `first_tile` that no tile reaches.
     pub bands: [Band; MAX_BANDS],
     /// The columns.
@@ -119,7 +120,7 @@ pub struct Product<T> {
 
 /// One tile of one band.
 #[derive(Clone, Copy)]
-pub(super) struct Tile {
+pub(super) struct BandTile {
     pub band: u32,
     pub group: u32,
     pub first_row: u32,
@@ -130,7 +131,7 @@ pub(super) struct Tile {
 ///
 /// The stage holds the weights by slab, tap, chunk and row, then the window by chunk and point.
 #[derive(Clone, Copy)]
-pub(super) struct Step {
+pub(super) struct BandStep {
     line: u32,
     first_tap: u32,
     pub first_slab: u32,
@@ -140,15 +141,15 @@ pub(super) struct Step {
     pub staged_taps: u32,
 }
 
-impl<T: Float> Product<T> {
+impl<T: Float> ImplicitGemm<T> {
     #[inline(always)]
-    pub(super) fn band(&self, tile: &Tile) -> Band {
+    pub(super) fn band(&self, tile: &BandTile) -> Band {
         Param::of(self, &self.bands).at(tile.band).load()
     }
 
     /// Tiles that run together share their columns, so they read and write the same cache lines.
     #[inline(always)]
-    pub(super) fn tile(&self, index: u32) -> Tile {
+    pub(super) fn tile(&self, index: u32) -> BandTile {
         let (rest, row_tile) = self.row_tiles.div_rem(index);
         let (column_tile, group) = self.groups.div_rem(rest);
         let (mut band, mut first_tile) = (0, 0);
@@ -158,16 +159,16 @@ impl<T: Float> Product<T> {
             }
         }
         let first_row = (row_tile - first_tile) * self.tile_rows;
-        Tile { band, group, first_row, first_column: column_tile * self.tile_columns }
+        BandTile { band, group, first_row, first_column: column_tile * self.tile_columns }
     }
 
     #[inline(always)]
-    pub(super) fn step(&self, band: &Band, index: u32) -> Step {
+    pub(super) fn step(&self, band: &Band, index: u32) -> BandStep {
         let (rest, tap_group) = band.tap_groups.div_rem(index);
         let (slab_group, line) = band.lines.div_rem(rest);
         let (first_tap, first_slab) = (tap_group * band.step_taps, slab_group * band.step_slabs);
         let left = band.taps - first_tap;
-        Step {
+        BandStep {
             line,
             first_tap,
             first_slab,
@@ -179,7 +180,7 @@ impl<T: Float> Product<T> {
 
     /// The step's first chunk of weights. The tile's next chunk of depth is `block_rows` further.
     #[inline(always)]
-    pub(super) fn weights(&self, band: &Band, tile: &Tile, step: &Step) -> Global<Chunk> {
+    pub(super) fn weights(&self, band: &Band, tile: &BandTile, step: &BandStep) -> Global<Chunk> {
         let block = tile.first_row >> self.block_rows.trailing_zeros();
         let depth = 2 * ((step.line * self.slabs + step.first_slab) * band.taps + step.first_tap);
         let block_start = band.weights + tile.group * band.group_chunks + block * band.block_chunks;
@@ -189,14 +190,19 @@ impl<T: Float> Product<T> {
 
     /// The plane and the first point of the step's window.
     #[inline(always)]
-    pub(super) fn window(&self, band: &Band, tile: &Tile, step: &Step) -> (u32, u32) {
+    pub(super) fn window(&self, band: &Band, tile: &BandTile, step: &BandStep) -> (u32, u32) {
         let offset = band.start + step.line * self.line_step + step.first_tap * self.tap_step;
         (if self.planes > 1 { step.line } else { 0 }, tile.first_column + offset)
     }
 
     /// The step's first chunk of packed input. The next channels are `packed_points` further.
     #[inline(always)]
-    pub(super) fn packed_window(&self, band: &Band, tile: &Tile, step: &Step) -> Global<Chunk> {
+    pub(super) fn packed_window(
+        &self,
+        band: &Band,
+        tile: &BandTile,
+        step: &BandStep,
+    ) -> Global<Chunk> {
         let (plane, point) = self.window(band, tile, step);
         let chunk = 2 * ((tile.group * self.planes + plane) * self.slabs + step.first_slab);
         self.packed_input.add(u64::from(chunk) * u64::from(self.packed_points)).add(point)
@@ -218,16 +224,9 @@ impl<T: Float> Product<T> {
             (image < self.lattice.images) & (y < self.output_size[0]) & (x < self.output_size[1]);
         inside.then_some(Point { image: image.into(), channel: 0, y: y.into(), x: x.into() })
     }
-
-    /// The bias of a row of the tile.
-    #[inline(always)]
-    pub(super) fn bias(&self, band: &Band, tile: &Tile, row: u32) -> f32 {
-        let channel = band.phases.quotient((tile.first_row + row).min(band.rows - 1));
-        self.output.bias(tile.group * self.outputs + channel)
-    }
 }
 
-impl Step {
+impl BandStep {
     /// Chunks of depth that the weights take in the stage.
     #[inline(always)]
     pub fn weight_chunks(&self) -> u32 {
@@ -240,24 +239,41 @@ impl Step {
         stage.cast().add(self.weight_chunks() * tile_rows)
     }
 
-    /// Visits each pair of a slab and a tap, with the chunks by which its weights and its inputs
-    /// lie past the first. `pitches` are the chunks between the halves of a slab of each.
-    /// `counter` runs through a range of taps, in a loop that is unrolled or is not.
+    /// The staged weights and window, each with its channels for columns.
     #[inline(always)]
-    pub fn for_each_slice<Taps: Iterator>(
+    pub fn operands<T: Float>(
+        &self,
+        band: &Band,
+        stage: Shared<u8>,
+        tile_rows: u32,
+    ) -> [SharedTile<T>; 2] {
+        let channels = self.slabs * slice_depth::<T>();
+        let window = self.staged_window(stage, tile_rows).cast();
+        [
+            SharedLayout::chunked(tile_rows, self.staged_taps * channels).at(stage),
+            SharedLayout::chunked(band.window.get(), channels).at(window),
+        ]
+    }
+
+    /// Visits each pair of a slab and a tap with its share of some rows of the
+    /// [`operands`](Self::operands), and whether it is the step's first. `counter` runs through a
+    /// range of taps, in a loop that is unrolled or is not.
+    #[inline(always)]
+    pub fn for_each_slice<T: Float, Taps: Iterator<Item = u32>>(
         &self,
         counter: impl Fn(Range<u32>) -> Taps,
-        pitches: [u32; 2],
+        [weights, window]: [SharedTile<T>; 2],
         tap_step: u32,
-        mut visit: impl FnMut(u32, u32),
+        mut visit: impl FnMut(&SharedTile<T>, &SharedTile<T>, bool),
     ) {
+        let depth = slice_depth::<T>();
+        let mut slab_start = (weights.columns(0, depth), window.columns(0, depth));
         for slab in 0..self.slabs {
-            let (mut weights, mut window) =
-                (2 * slab * self.staged_taps * pitches[0], 2 * slab * pitches[1]);
-            for _ in counter(0..self.taps) {
-                visit(weights, window);
-                weights += 2 * pitches[0];
-                window += tap_step;
+            let (mut weights, mut inputs) = slab_start;
+            slab_start = (weights.moved([0, self.staged_taps * depth]), inputs.moved([0, depth]));
+            for tap in counter(0..self.taps) {
+                visit(&weights, &inputs, slab | tap == 0);
+                (weights, inputs) = (weights.moved([0, depth]), inputs.moved([tap_step, 0]));
             }
         }
     }

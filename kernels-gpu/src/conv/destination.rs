@@ -1,0 +1,101 @@
+//! Where a convolution's sums go, and what is fused into them.
+
+use warpsmith_device::{DType, Float, Global, unhoisted};
+
+use super::view::{Floats, Images, Point};
+use crate::gemm::Spaced;
+use crate::gemm::epilogue::{Epilogue, PerChannel, View};
+use crate::math::Activation;
+
+/// The destination of a convolution, and the operations fused into it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Output<T> {
+    /// Where the results go.
+    pub y: Images<T>,
+    /// One value for each channel, or null.
+    pub bias: Global<T>,
+    /// Elements between the bias's values.
+    pub bias_stride: u64,
+    /// Applied after the bias.
+    pub activation: Activation,
+    /// Snake's `alpha` and `inv_beta` for each channel, or none.
+    pub snake: [Floats; 2],
+    /// Elements between the values of each.
+    pub snake_strides: [u64; 2],
+    /// Added after the activation. The second is only present with the first.
+    pub residuals: [Images<T>; 2],
+    /// Multiplies everything.
+    pub scale: f32,
+}
+
+impl<T: Float> Output<T> {
+    #[inline(always)]
+    pub(super) fn epilogue(&self) -> Epilogue<Images<T>> {
+        let snake = |i: usize| {
+            let Floats { first, dtype } = self.snake[i];
+            PerChannel { first, stride: self.snake_strides[i], is_f32: dtype == DType::F32 }
+        };
+        let (first, stride) = (self.bias.cast(), self.bias_stride);
+        Epilogue {
+            channel_bias: PerChannel { first, stride, is_f32: false },
+            activation: self.activation,
+            snake: [snake(0), snake(1)],
+            residuals: self.residuals,
+            output_scale: self.scale,
+            ..Epilogue::plain(self.y)
+        }
+    }
+
+    /// Finishes and writes sums that lie `spacing` apart in a row, from `first` on and short of `width`.
+    #[inline(always)]
+    pub(super) fn write_in_row<const N: usize>(
+        &self,
+        first: Point,
+        spacing: u64,
+        width: u64,
+        sums: [f32; N],
+    ) {
+        let (mut count, spacing) = (N as u32, unhoisted(spacing));
+        while first.x + u64::from(count - 1) * spacing >= width {
+            count -= 1;
+        }
+        let route = ImageRoute { first, channel_step: 0, x_step: spacing };
+        self.epilogue().write::<T, N>(first.channel, route, count, sums);
+    }
+}
+
+/// Evenly spaced elements of one image.
+#[derive(Clone, Copy)]
+pub struct ImageRoute {
+    first: Point,
+    channel_step: u32,
+    x_step: u64,
+}
+
+impl ImageRoute {
+    /// Every `step`th channel at a position, from `channel` on.
+    #[inline(always)]
+    pub(super) fn across_channels(position: Point, channel: u32, step: u32) -> Self {
+        ImageRoute { first: Point { channel, ..position }, channel_step: step, x_step: 0 }
+    }
+}
+
+impl<E: Copy> View for Images<E> {
+    type Route = ImageRoute;
+
+    const ABSENT: Self = Self::NONE;
+
+    #[inline(always)]
+    fn is_present(&self) -> bool {
+        !self.first.is_null()
+    }
+
+    #[inline(always)]
+    fn along<T: Float>(&self, route: ImageRoute) -> Spaced<T> {
+        let [_, by_channel, _, by_x] = self.strides;
+        let step = by_channel.wrapping_mul(route.channel_step.into());
+        let step = step.wrapping_add(by_x.wrapping_mul(route.x_step));
+        Spaced::new(self.at(route.first).cast(), step)
+    }
+}

@@ -1,0 +1,138 @@
+//! Where a warp's sums belong in the output, and the way that they take there.
+
+use core::marker::PhantomData;
+
+use warpsmith_device::{Float, Shared, thread, warp};
+use warpsmith_tile::{PaddedTile, PerColumn, RegisterLayout, RegisterTile};
+
+use super::destination::MatrixRoute;
+use super::schedule::Work;
+use super::{MatrixOutput, Plane};
+use crate::gemm::epilogue::{Backlog, Epilogue, Piece, Placement, Staging, View, Writers, drain};
+
+const PIECE_ROWS: usize = 16;
+const PIECE_COLUMNS: usize = 32;
+/// Padded, so that reading down a column is nearly free of bank conflicts.
+const PITCH: u32 = PIECE_COLUMNS as u32 + 4;
+
+/// The shared memory through which a warp drains its sums.
+pub(super) const STAGING_BYTES: u32 = PaddedTile::bytes(PIECE_ROWS as u32, PITCH);
+
+/// This warp's first row and column in a tile of `width`, which the warps cover row after row.
+#[inline(always)]
+pub(super) fn warp_corner(width: u32, [rows, columns]: [usize; 2]) -> [u32; 2] {
+    let (warp, across) = (thread::thread_idx() / warp::SIZE, width / columns as u32);
+    [warp / across * rows as u32, warp % across * columns as u32]
+}
+
+/// The place of one warp's sums.
+pub(super) struct WarpPlacement<'a, T> {
+    output: &'a MatrixOutput,
+    /// Its row and column are the warp's own.
+    work: Work,
+    element: PhantomData<T>,
+}
+
+impl<'a, T: Float> WarpPlacement<'a, T> {
+    /// For sums that start at this row and column of `work`'s tile.
+    #[inline(always)]
+    pub fn new(output: &'a MatrixOutput, work: &Work, [row, column]: [u32; 2]) -> Self {
+        let work = Work { row: work.row + row, column: work.column + column, ..*work };
+        WarpPlacement { output, work, element: PhantomData }
+    }
+
+    /// Finishes a linear layer's sums, and leaves them in the empty backlog.
+    #[inline(always)]
+    pub fn defer<const N: usize>(
+        &self,
+        sums: &mut RegisterTile<16, N>,
+        backlog: &mut Backlog<T, N>,
+    ) {
+        let (epilogue, left) = (self.epilogue(), self.left([0, 0]));
+        let Work { row, column, batch: [outer, inner], .. } = self.work;
+        if !epilogue.is_plain() {
+            let biases = epilogue.bias.matrices.data.cast::<T>().add(column);
+            let len = if epilogue.bias.is_present() { left[1] } else { 0 };
+            epilogue.finish_linear(sums, &PerColumn::load_halves(biases, len));
+        }
+        backlog.fill(sums, [column, row, inner, outer], left);
+    }
+
+    /// Finishes and writes sums from the tensor cores, with [`STAGING_BYTES`] at `memory`.
+    #[inline(always)]
+    pub fn store<const N: usize>(&self, sums: &RegisterTile<16, N>, memory: Shared<u8>) {
+        let MatrixOutput { rows, columns, stores_pairs, .. } = *self.output;
+        if stores_pairs {
+            let out = self.epilogue().out.matrices.cast::<f32>();
+            let matrix = out.matrix(self.work.batch, [rows, columns]);
+            sums.store(&matrix.moved([self.work.row, self.work.column]));
+        } else {
+            self.drain(sums, memory);
+        }
+    }
+
+    /// Finishes and writes the sums of a main loop that has freed the block's shared memory.
+    #[inline(always)]
+    pub fn drain_after_loop<const ROWS: usize, const COLUMNS: usize>(
+        &self,
+        sums: &RegisterTile<ROWS, COLUMNS, impl RegisterLayout>,
+    ) {
+        self.drain(sums, Shared::base().add(thread::thread_idx() / warp::SIZE * STAGING_BYTES));
+    }
+
+    #[inline(always)]
+    fn drain<const ROWS: usize, const COLUMNS: usize>(
+        &self,
+        sums: &RegisterTile<ROWS, COLUMNS, impl RegisterLayout>,
+        memory: Shared<u8>,
+    ) {
+        let writers = Writers::warp();
+        drain(sums, &Staging::<PIECE_ROWS, PIECE_COLUMNS> { memory, pitch: PITCH, writers }, self);
+    }
+
+    #[inline(always)]
+    fn route(&self, [row, column]: [u32; 2], step: [u32; 2]) -> MatrixRoute {
+        let first = [self.work.row + row, self.work.column + column];
+        MatrixRoute { batch: self.work.batch, first, step }
+    }
+}
+
+impl<T: Float> Placement for WarpPlacement<'_, T> {
+    type Element = T;
+    type View = Plane;
+
+    #[inline(always)]
+    fn epilogue(&self) -> Epilogue<Plane> {
+        self.output.epilogue(self.work.slice)
+    }
+
+    #[inline(always)]
+    fn left(&self, [row, column]: [u32; 2]) -> [u32; 2] {
+        [
+            self.output.rows.saturating_sub(self.work.row + row),
+            self.output.columns.saturating_sub(self.work.column + column),
+        ]
+    }
+
+    #[inline(always)]
+    fn along_row(&self, first: [u32; 2]) -> Option<MatrixRoute> {
+        Some(self.route(first, [0, 1]))
+    }
+
+    /// Each thread walks down a column. In a column-major output, two share each row and walk along it.
+    #[inline(always)]
+    fn write(&self, piece: &Piece) {
+        let (member, [height, width]) = (piece.writers.member, piece.shape);
+        let columns = self.left(piece.corner)[1].min(width);
+        let ([row, column], step, len) = match self.output.column_major {
+            true => {
+                ([member % height, member / height], [0, 2], (columns + 1 - member / height) / 2)
+            }
+            false => ([0, member], [1, 0], piece.rows),
+        };
+        if row < piece.rows && column < columns {
+            let route = self.route([piece.corner[0] + row, piece.corner[1] + column], step);
+            piece.portion(self, [[row, column], step], len, route).write();
+        }
+    }
+}

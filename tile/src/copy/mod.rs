@@ -1,0 +1,11 @@
+//! Copies between global memory, shared memory and registers.
+
+mod elements;
+mod engine;
+mod results;
+mod scatter;
+mod vectors;
+
+pub use elements::{ElementCopy, Fetched, from_word};
+pub use scatter::Scatter;
+pub use vectors::VectorCopy;

@@ -1,0 +1,82 @@
+//! From registers to shared or global memory.
+
+use warpsmith_device::{Arch, Float, mma, opaque, thread};
+
+use crate::product::Side;
+use crate::{
+    GlobalTile, OperandTile, PaddedTile, RegisterTile, SharedTile, slice_depth, vector_len,
+};
+use crate::{RegisterLayout, TensorCores};
+
+impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<ROWS, COLUMNS, L> {
+    /// Writes the tile to shared memory as it is.
+    #[inline(always)]
+    #[track_caller]
+    pub fn store_padded(&self, to: &PaddedTile) {
+        let (own, run) =
+            (to.moved([L::ROWS.first_afresh(), L::COLUMNS.first_afresh()]), L::COLUMNS.run);
+        for i in 0..Self::HELD_ROWS {
+            for turn in 0..Self::HELD_COLUMNS / run {
+                let to = own.at([L::ROWS.past_first(i), L::COLUMNS.past_first(turn * run)]);
+                let value = |j: usize| self.get(i, turn * run + j);
+                match run {
+                    1 => to.store(value(0)),
+                    2 => to.store_array([value(0), value(1)]),
+                    _ => to.store_array([value(0), value(1), value(2), value(3)]),
+                }
+            }
+        }
+    }
+}
+
+impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
+    /// Rounds the tile to `T`, and writes what lies inside `to`, whose rows are whole, aligned pairs
+    /// of neighbours. With f32, each store fills whole 32-byte sectors.
+    #[inline(always)]
+    #[track_caller]
+    pub fn store<T: Float>(&self, to: &GlobalTile<T>) {
+        let (rows, columns) = (TensorCores::ROWS, TensorCores::COLUMNS);
+        let own = to.with_contiguous_rows().moved([rows.first_afresh(), columns.first_afresh()]);
+        for i in 0..Self::HELD_ROWS {
+            let row = own.moved([rows.past_first(i), 0]);
+            let inside = opaque(row.inside_row(COLUMNS as u32));
+            for pair in 0..Self::HELD_COLUMNS / 2 {
+                let past = columns.past_first(2 * pair);
+                if past < inside {
+                    row.first.add(past).store_array(self.rounded_pair(i, pair));
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn rounded_pair<T: Float>(&self, i: usize, pair: usize) -> [T; 2] {
+        T::narrow([self.get(i, 2 * pair), self.get(i, 2 * pair + 1)])
+    }
+}
+
+impl<T: Float, const ROWS: usize, const COLUMNS: usize> OperandTile<T, ROWS, COLUMNS> {
+    /// Writes the first `ROWS` by `COLUMNS` of `to`, which is row-major.
+    #[inline(always)]
+    #[track_caller]
+    pub fn store(&self, to: &SharedTile<T>) {
+        assert!(!to.layout.transposed, "the tile is not row-major");
+        let word = TensorCores::COLUMNS.first() / 2 * vector_len::<T>() / 4;
+        for strip in 0..ROWS / 16 {
+            for slice in 0..Self::SLICES {
+                let block = self.block(strip, slice);
+                let [top, left] = [16 * strip as u32, slice_depth::<T>() * slice as u32];
+                if thread::tier() == Arch::Sm90a {
+                    let line = to.block_spot(Side::Lhs).moved([top, left]);
+                    mma::store_matrices::<4, false>(line.cast(), block);
+                    continue;
+                }
+                let own = to.spot([TensorCores::ROWS.first(), word]);
+                for quarter in 0..4 {
+                    let corner = [top + quarter % 2 * 8, left + quarter / 2 * vector_len::<T>()];
+                    own.moved(corner).cast().store(block[quarter as usize]);
+                }
+            }
+        }
+    }
+}

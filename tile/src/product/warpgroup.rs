@@ -1,0 +1,103 @@
+//! Asynchronous products by four warps, through `wgmma`.
+
+use warpsmith_device::Float;
+use warpsmith_device::wgmma::{self, Accumulator};
+
+use super::{Lhs, slices};
+use crate::{RegisterTile, SharedTile, slice_depth};
+
+/// 64 by `COLUMNS` sums, to which Hopper's tensor cores add while the threads go on. `COLUMNS` is a
+/// multiple of 16 up to 256.
+///
+/// Warp `w` of a warpgroup holds rows `16 * w` on. All 128 threads make each call together, and the
+/// tile stays in place while a product is in flight. Needs sm_90a.
+pub struct WarpgroupTile<const COLUMNS: usize>(RegisterTile<16, COLUMNS>);
+
+impl<const COLUMNS: usize> WarpgroupTile<COLUMNS> {
+    /// A tile of zeros.
+    pub const ZERO: Self = {
+        assert!(COLUMNS.is_multiple_of(16) && COLUMNS <= 256);
+        WarpgroupTile(RegisterTile::ZERO)
+    };
+
+    /// Starts `self = lhs * rhs`, plus `self` if `keep`, as one group for [`wgmma::wait`].
+    ///
+    /// `lhs` is all 64 rows in shared memory, or this warp's 16 in registers. Shared tiles of halves
+    /// may be transposed. f32 is truncated to TF32, and its depth is contiguous in both factors:
+    /// [`OperandTile::load`](crate::OperandTile::load) can turn an `lhs` whose depth is not.
+    ///
+    /// Threads that wrote the factors have called [`fence_shared`](warpsmith_device::tma::fence_shared).
+    #[inline(always)]
+    #[track_caller]
+    pub fn start_product<T: Float>(&mut self, lhs: &impl Lhs<T>, rhs: &SharedTile<T>, keep: bool) {
+        self.start_products([(lhs, rhs)], keep);
+    }
+
+    /// As [`start_product`](Self::start_product), for the sum of several, which are added in order.
+    #[inline(always)]
+    #[track_caller]
+    pub fn start_products<T: Float, A: Lhs<T>, const N: usize>(
+        &mut self,
+        terms: [(&A, &SharedTile<T>); N],
+        keep: bool,
+    ) {
+        wgmma::fence();
+        for term in 0..N {
+            let (lhs, rhs) = terms[term];
+            let rows = if lhs.in_shared_memory().is_some() { 64 } else { 16 };
+            for slice in 0..slices(lhs, rhs, [rows, COLUMNS]) {
+                self.start_slice(lhs, &rhs.transposed(), slice, keep || term + slice > 0);
+            }
+        }
+        wgmma::commit();
+    }
+
+    /// The columns of both operands are their depth.
+    #[inline(always)]
+    #[track_caller]
+    fn start_slice<T: Float>(
+        &mut self,
+        lhs: &impl Lhs<T>,
+        rhs: &SharedTile<T>,
+        slice: usize,
+        keep: bool,
+    ) {
+        let (sums, depth) = (self.accumulator(), slice as u32 * slice_depth::<T>());
+        let b = rhs.descriptor(depth);
+        let Some(lhs) = lhs.in_shared_memory() else {
+            let a = lhs.lhs_block(0, slice);
+            return match rhs.layout.transposed {
+                false => sums.multiply_registers::<T, false>(a, b, keep),
+                true => sums.multiply_registers::<T, true>(a, b, keep),
+            };
+        };
+        let a = lhs.descriptor(depth);
+        match (lhs.layout.transposed, rhs.layout.transposed) {
+            (false, false) => sums.multiply::<T, false, false>(a, b, keep),
+            (false, true) => sums.multiply::<T, false, true>(a, b, keep),
+            (true, false) => sums.multiply::<T, true, false>(a, b, keep),
+            (true, true) => sums.multiply::<T, true, true>(a, b, keep),
+        }
+    }
+
+    /// Waits for all the warpgroup's products, and gives this warp's rows.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait(&mut self) -> &mut RegisterTile<16, COLUMNS> {
+        wgmma::wait::<0>();
+        self.settled()
+    }
+
+    /// This warp's rows, once [`wgmma::wait`] has covered the tile's last product.
+    #[inline(always)]
+    #[track_caller]
+    pub fn settled(&mut self) -> &mut RegisterTile<16, COLUMNS> {
+        self.accumulator().fragments();
+        &mut self.0
+    }
+
+    #[inline(always)]
+    fn accumulator(&mut self) -> &mut Accumulator<COLUMNS> {
+        Accumulator::in_place(&mut self.0.values[0])
+    }
+}

@@ -1,0 +1,116 @@
+//! A warp's tile of f32.
+
+use core::marker::PhantomData;
+
+use super::layout::{RegisterLayout, TensorCores};
+use super::{PerColumn, PerRow};
+
+/// `ROWS` by `COLUMNS` values of f32 in the registers of a warp, dealt out as `L` says. `ROWS` is 16,
+/// 32, 48 or 64. All 32 lanes make each call together.
+pub struct RegisterTile<const ROWS: usize, const COLUMNS: usize, L = TensorCores> {
+    /// Room for 64 rows. Stable Rust cannot name the true length, and only that exists on the GPU.
+    pub(crate) values: [[f32; COLUMNS]; 2],
+    lanes: PhantomData<L>,
+}
+
+impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<ROWS, COLUMNS, L> {
+    /// A tile of zeros.
+    pub const ZERO: Self = {
+        assert!(matches!(ROWS, 16 | 32 | 48 | 64), "a register tile has 16, 32, 48 or 64 rows");
+        assert!(L::COLUMNS.divides(COLUMNS), "the lanes cannot share these columns evenly");
+        RegisterTile { values: [[0.0; COLUMNS]; 2], lanes: PhantomData }
+    };
+
+    pub(crate) const HELD_ROWS: usize = L::ROWS.held(ROWS);
+    pub(crate) const HELD_COLUMNS: usize = L::COLUMNS.held(COLUMNS);
+
+    /// The registers go by strip of 16 rows, then by run of columns: the order of the tensor cores.
+    #[inline(always)]
+    const fn register(i: usize, j: usize) -> usize {
+        let (rows, run) = const { (L::ROWS.held(16), L::COLUMNS.run) };
+        i / rows * rows * Self::HELD_COLUMNS + (j / run * rows + i % rows) * run + j % run
+    }
+
+    /// The value in the `i`th row and the `j`th column of those that this lane holds.
+    #[inline(always)]
+    pub(crate) fn get(&self, i: usize, j: usize) -> f32 {
+        self.values.as_flattened()[Self::register(i, j)]
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&mut self, i: usize, j: usize, value: f32) {
+        self.values.as_flattened_mut()[Self::register(i, j)] = value;
+    }
+
+    #[inline(always)]
+    fn update(&mut self, f: impl Fn(f32, usize, usize) -> f32) {
+        for j in 0..Self::HELD_COLUMNS {
+            for i in 0..Self::HELD_ROWS {
+                self.set(i, j, f(self.get(i, j), i, j));
+            }
+        }
+    }
+
+    /// Replaces each value by `f` of it.
+    #[inline(always)]
+    pub fn map(&mut self, f: impl Fn(f32) -> f32) {
+        self.update(|value, _, _| f(value));
+    }
+
+    /// Replaces each value by `f` of it and of its row and column, as a mask does.
+    #[inline(always)]
+    pub fn map_at(&mut self, f: impl Fn(f32, [u32; 2]) -> f32) {
+        let (row, column) = (L::ROWS.first(), L::COLUMNS.first());
+        self.update(|value, i, j| {
+            f(value, [row + L::ROWS.past_first(i), column + L::COLUMNS.past_first(j)])
+        });
+    }
+
+    /// Replaces each value by `f` of it and of its row's entry in `rows`.
+    #[inline(always)]
+    pub fn map_rows(&mut self, rows: &PerRow<ROWS, L>, f: impl Fn(f32, f32) -> f32) {
+        self.update(|value, i, _| f(value, rows.values[i]));
+    }
+
+    /// Replaces each value by `f` of it and of its column's entry in `columns`.
+    #[inline(always)]
+    pub fn map_columns(&mut self, columns: &PerColumn<COLUMNS, L>, f: impl Fn(f32, f32) -> f32) {
+        self.update(|value, _, j| f(value, columns.values[j]));
+    }
+
+    /// Replaces each value by `f` of it and of the value at the same place in `other`.
+    #[inline(always)]
+    pub fn map_with(&mut self, other: &Self, f: impl Fn(f32, f32) -> f32) {
+        self.update(|value, i, j| f(value, other.get(i, j)));
+    }
+
+    /// Combines the values of each row, in a fixed order. `combine` is commutative, so that all the
+    /// lanes of a row get the same bits.
+    #[inline(always)]
+    #[track_caller]
+    pub fn reduce_rows(&self, combine: impl Fn(f32, f32) -> f32) -> PerRow<ROWS, L> {
+        let mut rows = PerRow::splat(0.0);
+        for i in 0..Self::HELD_ROWS {
+            let mut own = self.get(i, 0);
+            for j in 1..Self::HELD_COLUMNS {
+                own = combine(own, self.get(i, j));
+            }
+            rows.values[i] = L::COLUMNS.reduce(own, &combine);
+        }
+        rows
+    }
+
+    /// One of the parts of `R` by `C` that the tile falls into, counted down and across. The place
+    /// is a constant, as registers cannot be indexed at run time.
+    #[inline(always)]
+    pub fn part<const R: usize, const C: usize>(
+        &self,
+        [down, across]: [usize; 2],
+    ) -> RegisterTile<R, C, L> {
+        assert!(down < ROWS / R && across < COLUMNS / C, "the part lies outside the tile");
+        let (mut part, top, left) =
+            (RegisterTile::ZERO, down * L::ROWS.held(R), across * L::COLUMNS.held(C));
+        part.update(|_, i, j| self.get(top + i, left + j));
+        part
+    }
+}

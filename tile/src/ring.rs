@@ -1,0 +1,175 @@
+//! A ring of stages in shared memory, in which threads that load meet warps that multiply.
+
+use warpsmith_device::{Mbarrier, Shared, cluster, thread, warp};
+
+/// Stages that a [`RingWriter`] fills and a [`RingReader`] uses, in order and round and round.
+///
+/// Each has a *full* barrier, which its writers and their bytes complete, and an *empty* one, which
+/// every reading warp of the cluster signals. Needs sm_90a.
+#[derive(Clone, Copy)]
+pub struct Ring {
+    memory: Shared<u8>,
+    stages: u32,
+    stage_bytes: u32,
+    barriers: Shared<u64>,
+    blocks: u32,
+}
+
+impl Ring {
+    /// The shared memory of one stage's barriers.
+    pub const BARRIER_BYTES: u32 = 16;
+
+    /// `stages` of `stage_bytes` from `memory` on, with their barriers from `barriers` on.
+    #[inline(always)]
+    pub const fn new(
+        memory: Shared<u8>,
+        stages: u32,
+        stage_bytes: u32,
+        barriers: Shared<u8>,
+    ) -> Self {
+        Ring { memory, stages, stage_bytes, barriers: barriers.cast(), blocks: 1 }
+    }
+
+    /// The same ring in each of a cluster's `blocks`, which multicast into each other's stages.
+    #[inline(always)]
+    pub const fn across_cluster(self, blocks: u32) -> Self {
+        Ring { blocks, ..self }
+    }
+
+    /// Readies the barriers, for writers that make `arrivals` on each stage and for `warps` that read
+    /// it in each block. Every thread of the block calls it, once.
+    #[inline(always)]
+    #[track_caller]
+    pub fn open(&self, arrivals: u32, warps: u32) {
+        if thread::thread_idx() < self.stages {
+            self.full(thread::thread_idx()).init(arrivals);
+            self.empty(thread::thread_idx()).init(warps * self.blocks);
+            Mbarrier::publish_init();
+        }
+        thread::sync_threads();
+        if self.blocks > 1 {
+            cluster::arrive_relaxed();
+            cluster::wait();
+        }
+    }
+
+    /// A loading thread's end of the ring.
+    #[inline(always)]
+    pub const fn writer(self) -> RingWriter {
+        RingWriter { ring: self, next: Position::FIRST }
+    }
+
+    /// A multiplying warp's end of the ring.
+    #[inline(always)]
+    pub const fn reader(self) -> RingReader {
+        RingReader { ring: self, next: Position::FIRST, latest: [0; 2] }
+    }
+
+    #[inline(always)]
+    fn stage(&self, index: u32) -> Shared<u8> {
+        self.memory.add(index * self.stage_bytes)
+    }
+
+    #[inline(always)]
+    fn full(&self, index: u32) -> Mbarrier {
+        Mbarrier::at(self.barriers.add(index))
+    }
+
+    #[inline(always)]
+    fn empty(&self, index: u32) -> Mbarrier {
+        Mbarrier::at(self.barriers.add(self.stages + index))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Position {
+    index: u32,
+    lap_parity: u32,
+}
+
+impl Position {
+    const FIRST: Position = Position { index: 0, lap_parity: 0 };
+
+    /// Moves on by one stage, and gives the position that it leaves.
+    #[inline(always)]
+    fn step(&mut self, ring: &Ring) -> Position {
+        let (left, wraps) = (*self, self.index + 1 == ring.stages);
+        self.index = if wraps { 0 } else { self.index + 1 };
+        self.lap_parity ^= u32::from(wraps);
+        left
+    }
+}
+
+/// Fills the stages of a [`Ring`].
+pub struct RingWriter {
+    ring: Ring,
+    next: Position,
+}
+
+impl RingWriter {
+    /// Waits until the next stage is free. Gives its memory, and the barrier to arrive on.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_empty(&mut self) -> (Shared<u8>, Mbarrier) {
+        let Position { index, lap_parity } = self.next.step(&self.ring);
+        self.ring.empty(index).wait(lap_parity ^ 1);
+        (self.ring.stage(index), self.ring.full(index))
+    }
+
+    /// Ends the writing. In a cluster it waits, for a block must outlive the others' signals to it.
+    #[inline(always)]
+    #[track_caller]
+    pub fn close(mut self) {
+        if self.ring.blocks > 1 {
+            for _ in 0..self.ring.stages {
+                self.wait_empty();
+            }
+        }
+    }
+}
+
+/// Uses the stages of a [`Ring`]. All 32 lanes make each call together.
+pub struct RingReader {
+    ring: Ring,
+    next: Position,
+    /// The last stage that it waited for, and the one before.
+    latest: [u32; 2],
+}
+
+impl RingReader {
+    /// Waits until the next stage is filled, and gives its memory.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_full(&mut self) -> Shared<u8> {
+        let Position { index, lap_parity } = self.next.step(&self.ring);
+        self.latest = [index, self.latest[0]];
+        self.ring.full(index).wait(lap_parity);
+        self.ring.stage(index)
+    }
+
+    /// Hands back the stage that [`wait_full`](Self::wait_full) gave last.
+    #[inline(always)]
+    #[track_caller]
+    pub fn release(&self) {
+        self.signal(self.ring.empty(self.latest[0]));
+    }
+
+    /// Hands back the stage before that one, for a loop that keeps one step's products in flight.
+    #[inline(always)]
+    #[track_caller]
+    pub fn release_previous(&self) {
+        self.signal(self.ring.empty(self.latest[1]));
+    }
+
+    /// Tells every block that writes the stage.
+    #[inline(always)]
+    #[track_caller]
+    fn signal(&self, empty: Mbarrier) {
+        warp::sync();
+        if warp::lane() < self.ring.blocks {
+            empty.arrive_in(warp::lane());
+        }
+        // If the lanes met only at a loop's head, ptxas would take the loop for divergent.
+        warp::sync();
+    }
+}
