@@ -21,7 +21,7 @@ pub(super) const STAGING_BYTES: u32 = PaddedTile::bytes(PIECE_ROWS as u32, PITCH
 /// This warp's first row and column in a tile of `width`, which the warps cover row after row.
 #[inline(always)]
 pub(super) fn warp_corner(width: u32, [rows, columns]: [usize; 2]) -> [u32; 2] {
-    let (warp, across) = (thread::thread_idx() / warp::SIZE, width / columns as u32);
+    let (warp, across) = (warp::uniform_index(), width / columns as u32);
     [warp / across * rows as u32, warp % across * columns as u32]
 }
 
@@ -30,6 +30,7 @@ pub(super) struct WarpPlacement<'a, T> {
     output: &'a MatrixOutput,
     /// Its row and column are the warp's own.
     work: Work,
+    spares_registers: bool,
     element: PhantomData<T>,
 }
 
@@ -38,7 +39,13 @@ impl<'a, T: Float> WarpPlacement<'a, T> {
     #[inline(always)]
     pub fn new(output: &'a MatrixOutput, work: &Work, [row, column]: [u32; 2]) -> Self {
         let work = Work { row: work.row + row, column: work.column + column, ..*work };
-        WarpPlacement { output, work, element: PhantomData }
+        WarpPlacement { output, work, spares_registers: false, element: PhantomData }
+    }
+
+    /// With `spares`, it drains in shorter batches, which take fewer registers.
+    #[inline(always)]
+    pub fn sparing_registers(self, spares: bool) -> Self {
+        WarpPlacement { spares_registers: spares, ..self }
     }
 
     /// Finishes a linear layer's sums, and leaves them in the empty backlog.
@@ -132,7 +139,8 @@ impl<T: Float> Placement for WarpPlacement<'_, T> {
         };
         if row < piece.rows && column < columns {
             let route = self.route([piece.corner[0] + row, piece.corner[1] + column], step);
-            piece.portion(self, [[row, column], step], len, route).write();
+            let portion = piece.portion(self, [[row, column], step], len, route);
+            if self.spares_registers { portion.write::<8>() } else { portion.write::<16>() }
         }
     }
 }

@@ -120,7 +120,9 @@ impl<T: Float, const M: u32, const N: usize> Pipeline for Matmul<'_, T, M, N> {
     #[inline(always)]
     fn store(&self, sums: &mut Self::Sums, consumer: Consumer, work: &Work) {
         let (tile, memory) = (sums.tile.settled(), own_scratch(consumer));
-        let placement = WarpPlacement::<T>::new(&self.0.output, work, [consumer.warp_row(), 0]);
+        // Two blocks leave registers for one of `sum_slices`, which can then start before they end.
+        let placement = WarpPlacement::<T>::new(&self.0.output, work, [consumer.warp_row(), 0])
+            .sparing_registers(Self::BLOCKS > 1);
         if Self::HALVES && self.0.stores_tiles {
             sums.backlog.store_all(self.out_map(), memory);
             placement.defer(tile, &mut sums.backlog);

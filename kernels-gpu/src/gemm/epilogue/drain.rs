@@ -95,8 +95,10 @@ pub fn drain<
             }
             writers.sync();
 
-            // Beside the widest tile, no registers are left to carry a thread's indices along.
-            let member = if COLUMNS == 256 { opaque(writers.member) } else { writers.member };
+            // Beside the widest tile no registers are left to carry a thread's indices from piece to
+            // piece, and a lone warp's are cheap to work out again.
+            let forgets = COLUMNS == 256 || (pieces > 1 && writers.threads == warp::SIZE);
+            let member = if forgets { opaque(writers.member) } else { writers.member };
             let (rows, writers) = (rows.min(shape[0]), Writers { member, ..writers });
             let piece = Piece { sums: staged, corner, shape, rows, writers };
             if placement.epilogue().activates() {
@@ -104,6 +106,8 @@ pub fn drain<
                 writers.sync();
             }
             placement.write(&piece);
+            // If the threads met again only at the loop's head, ptxas would take it for divergent.
+            warp::sync();
         }
         // With no loop, a lone piece's registers are free once it is staged.
         if pieces == 1 {

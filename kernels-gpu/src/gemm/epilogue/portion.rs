@@ -34,10 +34,10 @@ impl Piece {
 }
 
 impl<T: Float, V: View> Portion<T, V> {
-    /// Writes them one by one.
+    /// Writes them one by one, with at most `BATCH` in registers.
     #[inline(always)]
-    pub fn write(mut self) {
-        self.write_batches::<1, 1, 16>();
+    pub fn write<const BATCH: usize>(mut self) {
+        self.write_batches::<1, 1, BATCH>();
         if self.left > 0 {
             self.write_batches::<1, 1, 4>();
             self.write_batches::<1, 1, 1>();
@@ -54,7 +54,7 @@ impl<T: Float, V: View> Portion<T, V> {
             self.write_batches::<16, 16, 1>();
             self.respace(1);
         }
-        self.write();
+        self.write::<16>();
     }
 
     /// Writes each with the three sums to its right, which make an aligned vector in every tensor.
