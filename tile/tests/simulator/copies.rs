@@ -153,3 +153,33 @@ fn the_copy_engine_moves_tiles_round_a_ring() {
         check(round_the_ring::<f16>(), Arch::Sm90a, case, case.edges, expected);
     }
 }
+
+/// The reader holds two of three stages at a time, and adds the word in each to the one before.
+#[kernel(threads = 64, shared = 1024, tiers = [Sm90a])]
+fn one_stage_behind(p: &Params<f32>) {
+    let ring = Ring::new(Shared::base(), 3, 16, Shared::base().add(64));
+    ring.open(1, 1);
+    if thread::thread_idx() == warp::SIZE {
+        let mut stages = ring.writer();
+        for step in 0..=10 {
+            let (stage, full) = stages.wait_empty();
+            stage.cast().store(input(0, step));
+            full.arrive();
+        }
+    } else if thread::thread_idx() < warp::SIZE {
+        let mut stages = ring.reader();
+        let mut previous = stages.wait_full().cast::<f32>();
+        for step in 0..10 {
+            let stage = stages.wait_full().cast::<f32>();
+            p.output.add(step * PITCH + warp::lane()).store(previous.load() + stage.load());
+            stages.release_previous();
+            previous = stage;
+        }
+    }
+}
+
+#[test]
+fn a_reader_may_keep_the_previous_stage() {
+    let expected = |step, _| input(0, step) + input(0, step + 1);
+    check(one_stage_behind(), Arch::Sm90a, Case::default(), [10, 32], expected);
+}
