@@ -62,7 +62,7 @@ impl Ring {
     /// A multiplying warp's end of the ring.
     #[inline(always)]
     pub const fn reader(self) -> RingReader {
-        RingReader { ring: self, next: Position::FIRST, latest: [0; 2] }
+        RingReader { ring: self, next: Position::FIRST, oldest: Position::FIRST }
     }
 
     #[inline(always)]
@@ -132,8 +132,7 @@ impl RingWriter {
 pub struct RingReader {
     ring: Ring,
     next: Position,
-    /// The last stage that it waited for, and the one before.
-    latest: [u32; 2],
+    oldest: Position,
 }
 
 impl RingReader {
@@ -142,29 +141,15 @@ impl RingReader {
     #[track_caller]
     pub fn wait_full(&mut self) -> Shared<u8> {
         let Position { index, lap_parity } = self.next.step(&self.ring);
-        self.latest = [index, self.latest[0]];
         self.ring.full(index).wait(lap_parity);
         self.ring.stage(index)
     }
 
-    /// Hands back the stage that [`wait_full`](Self::wait_full) gave last.
+    /// Hands back the oldest stage that this warp still has, to every block that writes it.
     #[inline(always)]
     #[track_caller]
-    pub fn release(&self) {
-        self.signal(self.ring.empty(self.latest[0]));
-    }
-
-    /// Hands back the stage before that one, for a loop that keeps one step's products in flight.
-    #[inline(always)]
-    #[track_caller]
-    pub fn release_previous(&self) {
-        self.signal(self.ring.empty(self.latest[1]));
-    }
-
-    /// Tells every block that writes the stage.
-    #[inline(always)]
-    #[track_caller]
-    fn signal(&self, empty: Mbarrier) {
+    pub fn release(&mut self) {
+        let empty = self.ring.empty(self.oldest.step(&self.ring).index);
         warp::sync();
         if warp::lane() < self.ring.blocks {
             empty.arrive_in(warp::lane());

@@ -161,7 +161,7 @@ fn consume<P: Pipeline>(pipeline: &P, mut stages: RingReader, consumer: Consumer
                 // The tensor cores already have this step queued when the previous one ends.
                 wgmma::wait::<1>();
                 if step > 0 {
-                    stages.release_previous();
+                    stages.release();
                 }
             }
             pipeline.meanwhile(&mut sums, consumer);

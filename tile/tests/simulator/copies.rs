@@ -172,7 +172,7 @@ fn one_stage_behind(p: &Params<f32>) {
         for step in 0..10 {
             let stage = stages.wait_full().cast::<f32>();
             p.output.add(step * PITCH + warp::lane()).store(previous.load() + stage.load());
-            stages.release_previous();
+            stages.release();
             previous = stage;
         }
     }

@@ -84,10 +84,8 @@ pub fn drain<
         let [rows, columns] = placement.left(corner);
         if rows > 0 && columns > 0 {
             writers.sync();
-            // Registers cannot be indexed at run time, so each piece has its own stores. For a lone
-            // warp LLVM makes them one switch. For several it would put the tile in local memory.
+            // Registers cannot be indexed at run time, so each piece has its own stores.
             for part in 0..pieces {
-                let index = if writers.threads > warp::SIZE { opaque(index) } else { index };
                 if pieces == 1 || index == part as u32 {
                     sums.part::<PIECE_ROWS, PIECE_COLUMNS>([part / across, part % across])
                         .store_padded(&staged.moved([writers.own_warp() * height, 0]));
