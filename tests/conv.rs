@@ -205,13 +205,13 @@ fn non_finite_inputs_reach_only_their_outputs(device: &Device) {
 }
 
 /// Where its tap meets an input the output is as defined. Where it meets the padding, or lies beyond
-/// the input of a transposed convolution, the output is what it would be without that tap, or NaN.
+/// the input of a transposed convolution, the output is what it would be without that tap; or NaN,
+/// unless the layer is depthwise.
 fn a_non_finite_weight_stays_in_its_channel(device: &Device) -> Result<()> {
-    const LEN: usize = 1100;
     const SPOILED: usize = 2;
-    // A GEMM, the direct kernel and the depthwise one.
-    for (channels, groups) in [(16, 1), (4, 2), (3, 3)] {
-        let (each, x) = (channels / groups, Tensor::full(device, [channels, LEN], 1.0f32)?);
+    // A GEMM, the direct kernel, the depthwise one, and the direct kernel on a depthwise layer.
+    for (channels, groups, len) in [(16, 1, 1100), (4, 2, 1100), (3, 3, 5000), (3, 3, 40)] {
+        let (each, x) = (channels / groups, Tensor::full(device, [channels, len], 1.0f32)?);
         for (is_forward, spoiler) in
             [(true, f32::INFINITY), (false, f32::NEG_INFINITY), (false, f32::NAN)]
         {
@@ -235,11 +235,11 @@ fn a_non_finite_weight_stays_in_its_channel(device: &Device) -> Result<()> {
             for (index, (&y, &finite)) in spoiled.iter().zip(&without).enumerate() {
                 let at = index % width;
                 let has_tap = index / width == SPOILED && (is_forward || at % 2 == 0);
-                let meets_input = if is_forward { at > 0 } else { at / 2 < LEN };
+                let meets_input = if is_forward { at > 0 } else { at / 2 < len };
                 let holds = match (has_tap, meets_input) {
                     (false, _) => y == finite,
                     (true, true) => y == spoiler || (y.is_nan() && spoiler.is_nan()),
-                    (true, false) => y == finite || y.is_nan(),
+                    (true, false) => y == finite || (y.is_nan() && each > 1),
                 };
                 assert!(
                     holds,

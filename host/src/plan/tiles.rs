@@ -2,7 +2,9 @@
 
 use warpsmith_device::{Global, warp};
 use warpsmith_kernels::index::{Divisor, Strided};
-use warpsmith_kernels::staged::{EXCHANGE_BYTES, Patch, Run, Source, Span, THREADS, Teams, Tiling};
+use warpsmith_kernels::staged::{
+    EXCHANGE_BYTES, LineSource, Patch, Run, Span, THREADS, Teams, Tiling,
+};
 
 use super::patch::{Placement, cut, even_cut, even_factor};
 use crate::Grid;
@@ -215,9 +217,9 @@ impl Tiles {
     }
 
     /// The input, which starts at `first`.
-    pub fn source<T>(&self, first: Global<T>) -> Source<T> {
+    pub fn source<T>(&self, first: Global<T>) -> LineSource<T> {
         let Self { batch, strides, patch, .. } = *self;
-        Source { first, span: Span::new(first, self.span), batch, strides, patch }
+        LineSource { first, span: Span::new(first, self.span), batch, strides, patch }
     }
 }
 

@@ -58,7 +58,8 @@ pub fn conv_depthwise<T: Float>(p: &Params<T>) {
     let (image, group) = p.digits[2].div_rem(rest);
     let first_output = u64::from(stretch) * u64::from(THREAD_OUTPUTS * p.team);
     let first_input = p.axis.anchor(first_output).0 + p.axis.reach[0];
-    stage(p, Point { image: image.into(), channel: group, y: 0, x: 0 }, first_input);
+    let inside = Inside::of(p, first_input);
+    stage(p, Point { image: image.into(), channel: group, y: 0, x: 0 }, first_input, inside);
     thread::sync_threads();
 
     let (channel, mut x) =
@@ -71,12 +72,18 @@ pub fn conv_depthwise<T: Float>(p: &Params<T>) {
             return;
         }
         // With the spacings of strides 1 and 2 as constants, the loads need no address arithmetic.
-        let sums = match p.spacing {
-            64 => convolve(p, weights, first_tap.index, inputs, 64),
-            128 => convolve(p, weights, first_tap.index, inputs, 128),
-            256 => convolve(p, weights, first_tap.index, inputs, 256),
-            spacing => convolve(p, weights, first_tap.index, inputs, spacing),
+        let tap = first_tap.index;
+        let mut sums = match p.spacing {
+            64 => convolve(p, weights, tap, inputs, 64, None),
+            128 => convolve(p, weights, tap, inputs, 128, None),
+            256 => convolve(p, weights, tap, inputs, 256, None),
+            spacing => convolve(p, weights, tap, inputs, spacing, None),
         };
+        // A non-finite weight spoils all its sums, also those where it met only the zeros of the
+        // padding. Those are taken again without them.
+        if !sums[0].is_finite() {
+            sums = convolve(p, weights, tap, inputs, p.spacing, Some(inside));
+        }
         p.output.write_in_row(
             Point { image: image.into(), channel, y: 0, x },
             p.team.into(),
@@ -88,7 +95,29 @@ pub fn conv_depthwise<T: Float>(p: &Params<T>) {
     }
 }
 
-/// The sums of a run from this `tap` on, of the filter at offset `weights`.
+/// The part of a block's window that lies inside the row.
+#[derive(Clone, Copy)]
+struct Inside {
+    start: u32,
+    len: u32,
+}
+
+impl Inside {
+    /// Of the window that starts at input `first`.
+    #[inline(always)]
+    fn of<T>(p: &Params<T>, first: i64) -> Self {
+        let clamp = |input: i64| (input - first).clamp(0, p.window.into()) as u32;
+        Self { start: clamp(0), len: clamp(p.axis.inputs as i64) - clamp(0) }
+    }
+
+    #[inline(always)]
+    fn has(self, index: u32) -> bool {
+        index.wrapping_sub(self.start) < self.len
+    }
+}
+
+/// The sums of a run from this `tap` on, of the filter at offset `weights`, over the whole window or
+/// `only` a part.
 #[inline(always)]
 fn convolve<T: Float>(
     p: &Params<T>,
@@ -96,13 +125,17 @@ fn convolve<T: Float>(
     mut tap: u32,
     mut inputs: Shared<f32>,
     spacing: u32,
+    only: Option<Inside>,
 ) -> [f32; RUN] {
     let mut sums = [0.0; RUN];
     while tap < p.axis.taps {
         let [weight] =
             p.weight.values.weights::<T, 1>(weights + u64::from(tap) * p.weight.strides[4], 0, ALL);
         for i in 0..RUN {
-            sums[i] = fma(weight, inputs.add(i as u32 * spacing).load(), sums[i]);
+            let input = inputs.add(i as u32 * spacing);
+            let index = (input.address() - Shared::<f32>::base().address()) / 4;
+            let sum = fma(weight, input.load(), sums[i]);
+            sums[i] = if only.is_none_or(|part| part.has(index)) { sum } else { sums[i] };
         }
         (inputs, tap) = (inputs.add(p.axis.input_step as u32), tap + p.axis.tap_step);
     }
@@ -111,10 +144,7 @@ fn convolve<T: Float>(
 
 /// Fills the window with the inputs of `row` from `first` on; zeros outside it.
 #[inline(always)]
-fn stage<T: Float>(p: &Params<T>, row: Point, first: i64) {
-    let clamp = |input: i64| (input - first).clamp(0, p.window.into()) as u32;
-    let (start, end) = (clamp(0), clamp(p.axis.inputs as i64));
-    let inside = |index: u32| index.wrapping_sub(start) < end - start;
+fn stage<T: Float>(p: &Params<T>, row: Point, first: i64, inside: Inside) {
     let (row, step) = (p.x.at(row), p.x.strides[3]);
     let mut index = thread::thread_idx();
     let mut from = row.add(((first + i64::from(index)) as u64).wrapping_mul(step));
@@ -122,7 +152,7 @@ fn stage<T: Float>(p: &Params<T>, row: Point, first: i64) {
         let mut values = [0.0; BATCH];
         for i in 0..BATCH {
             // The padding is read elsewhere and then dropped, which takes no branch.
-            let source = if inside(index + i as u32 * THREADS) { from } else { row };
+            let source = if inside.has(index + i as u32 * THREADS) { from } else { row };
             values[i] = source.load_readonly().to_f32();
             from = from.add(step.wrapping_mul(THREADS.into()));
         }
@@ -131,7 +161,7 @@ fn stage<T: Float>(p: &Params<T>, row: Point, first: i64) {
         }
         for i in 0..BATCH {
             if index < p.window {
-                Shared::base().add(index).store(if inside(index) { values[i] } else { 0.0 });
+                Shared::base().add(index).store(if inside.has(index) { values[i] } else { 0.0 });
             }
             index += THREADS;
         }

@@ -215,12 +215,14 @@ impl<T: Float> Task<T> {
                     + u64::from(across.index) * weight_by_x;
                 while across.index < horizontal.taps && (down.input as u64) < vertical.inputs {
                     let factors = self.weights::<OUTPUTS, DEPTH>(p, weights, depth);
-                    let values =
+                    let (values, inside) =
                         self.inputs::<DEPTH, RUN, INTERIOR>(p, inputs, across.input, depth);
                     for d in 0..DEPTH {
                         for o in 0..OUTPUTS {
                             for i in 0..RUN {
-                                sums[o][i] = fma(factors[o][d], values[d][i], sums[o][i]);
+                                // A depthwise layer keeps a non-finite weight out of the padding.
+                                let sum = fma(factors[o][d], values[d][i], sums[o][i]);
+                                sums[o][i] = if DEPTH > 1 || inside[i] { sum } else { sums[o][i] };
                             }
                         }
                     }
@@ -254,7 +256,8 @@ impl<T: Float> Task<T> {
         weights
     }
 
-    /// What one tap reads of `depth` channels, from column `x` on; zeros outside the row.
+    /// What one tap reads of `depth` channels, from column `x` on, and which of that is inside the
+    /// row. The rest is zeros.
     #[inline(always)]
     fn inputs<const DEPTH: usize, const RUN: usize, const INTERIOR: bool>(
         &self,
@@ -262,9 +265,9 @@ impl<T: Float> Task<T> {
         first: Global<T>,
         x: i64,
         depth: u32,
-    ) -> [[f32; RUN]; DEPTH] {
+    ) -> ([[f32; RUN]; DEPTH], [bool; RUN]) {
         let [_, by_channel, _, by_x] = p.x.strides;
-        let mut values = [[0.0; RUN]; DEPTH];
+        let (mut values, mut inside) = ([[0.0; RUN]; DEPTH], [true; RUN]);
         if INTERIOR {
             let mut channels = Spaced::new(first, by_channel);
             for d in 0..DEPTH {
@@ -279,14 +282,15 @@ impl<T: Float> Task<T> {
             let (spacing, mut x) = (unhoisted(self.spacing), x as u64);
             let mut positions = Spaced::new(first, spacing.wrapping_mul(by_x));
             for i in 0..RUN {
-                let (inside, first) = (x < p.axes[1].inputs, positions.advance());
-                let first = if inside { first } else { self.plane };
+                let first = positions.advance();
+                inside[i] = x < p.axes[1].inputs;
+                let first = if inside[i] { first } else { self.plane };
                 for d in 0..DEPTH {
                     let value = first
                         .add(u64::from((d as u32).min(depth - 1)) * by_channel)
                         .load_readonly()
                         .to_f32();
-                    values[d][i] = if inside & ((d as u32) < depth) { value } else { 0.0 };
+                    values[d][i] = if inside[i] & ((d as u32) < depth) { value } else { 0.0 };
                 }
                 x = x.wrapping_add(spacing);
             }
@@ -296,6 +300,6 @@ impl<T: Float> Task<T> {
                 each(values, |value| T::from_f32(leaky_relu(value, slope)).to_f32());
             }
         }
-        values
+        (values, inside)
     }
 }

@@ -12,7 +12,7 @@ pub use softmax::Softmax;
 
 use warpsmith_device::{Float, Global, Shared, bf16, cluster, f16, grid, kernel, thread, warp};
 
-use crate::staged::{BLOCKS, Cut, Line, Patch, Source, THREADS, Team, Teams, Tile, Tiling};
+use crate::staged::{BLOCKS, Cut, Line, LineSource, Patch, THREADS, Team, Teams, Tile, Tiling};
 
 /// What a [`Normalizer`] needs to know of a line, or of a piece of one.
 pub type Summary = [f32; 4];
@@ -106,7 +106,7 @@ impl<Load: Fn(u32) -> Summary> Pieces<'_, Load> {
 #[derive(Clone, Copy, Debug)]
 pub struct Params<T> {
     /// The input.
-    pub source: Source<T>,
+    pub source: LineSource<T>,
     /// The contiguous output.
     pub y: Global<T>,
     /// How a tile lies in the output.

@@ -4,7 +4,7 @@ use warpsmith_device::math::{fma, max_nan, min_nan};
 use warpsmith_device::{DType, Float, Global, bf16, f16, grid, kernel, thread};
 
 use crate::staged::range::{SHRINK, regrown};
-use crate::staged::{BLOCKS, Line, Source, THREADS, Tile, Tiling};
+use crate::staged::{BLOCKS, Line, LineSource, THREADS, Tile, Tiling};
 
 /// An associative and commutative operation.
 pub trait Reducer {
@@ -62,7 +62,7 @@ pub struct Results {
 #[derive(Clone, Copy, Debug)]
 pub struct Params<T> {
     /// The input.
-    pub source: Source<T>,
+    pub source: LineSource<T>,
     /// If the input is the values of an earlier pass, the indices that go with them; else null.
     pub earlier_indices: Global<i64>,
     /// The tiles.

@@ -17,7 +17,7 @@ mod tiling;
 pub use line::Line;
 pub use patch::{Claim, Patch, Runs, Span, Strands, VECTOR_BYTES};
 pub use team::{Team, Teams};
-pub use tiling::{Cut, Extent, Run, Source, Tile, Tiling};
+pub use tiling::{Cut, Extent, LineSource, Run, Tile, Tiling};
 
 /// The threads of a block: few, so that each has enough elements to be worth its index arithmetic.
 pub const THREADS: u32 = 128;

@@ -82,7 +82,7 @@ pub struct Tiling {
 /// The tensor that the tiles are read from.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
-pub struct Source<T> {
+pub struct LineSource<T> {
     /// The first element.
     pub first: Global<T>,
     /// What may be read.
@@ -127,7 +127,7 @@ pub struct Tile<'a> {
 impl Tile<'_> {
     /// Copies the tile to shared memory, and returns the place of its first element.
     #[inline(always)]
-    pub fn stage<T: Float>(&self, source: &Source<T>) -> Shared<T> {
+    pub fn stage<T: Float>(&self, source: &LineSource<T>) -> Shared<T> {
         let [batch] = source.batch.narrow_offsets(self.batch);
         let [outer, along, inner] = source.strides;
         let offset = self.outer.start * outer + self.along.start * along + self.inner.start * inner;

@@ -1,5 +1,7 @@
 //! Convolutions on the CPU: one GEMM for each stride phase, over cache-sized tiles of the output.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::with_float;
@@ -173,7 +175,7 @@ struct Segment {
     image: usize,
     y: usize,
     x: usize,
-    columns: std::ops::Range<usize>,
+    columns: Range<usize>,
 }
 
 /// A convolution with its element types erased. Tensors come with their strides.
@@ -237,8 +239,12 @@ impl Convolution<'_> {
                 unsafe { product.run() };
             }
             let mut spare = vec![0.0; width];
-            for (output, values) in sums.chunks_mut(width).enumerate() {
-                self.finish(phase, group * filter.outputs + output, &segments, values, &mut spare);
+            for (channel, values) in (group * filter.outputs..).zip(sums.chunks_mut(width)) {
+                let weights = &weights[channel * depth..][..depth];
+                if filter.inputs == 1 && weights.iter().any(|weight| !weight.is_finite()) {
+                    self.sum_without_padding(phase, group, weights, &segments, values, &mut spare);
+                }
+                self.finish(phase, channel, &segments, values, &mut spare);
             }
             Ok(())
         })
@@ -268,7 +274,7 @@ impl Convolution<'_> {
         segments: &[Segment],
         values: &mut [f32],
     ) {
-        let Problem { filter, input: [height, width], .. } = *self.problem;
+        let filter = self.problem.filter;
         let (source, [by_image, by_channel, by_y, by_x]) = self.x;
         let channel = group * filter.inputs + row % filter.inputs;
         let [(_, top), (_, left)] = tap_of(phase, row / filter.inputs);
@@ -276,12 +282,8 @@ impl Convolution<'_> {
         values.fill(0.0);
         for segment in segments {
             let (y, x) = (top + segment.y as isize, left + (segment.x * step) as isize);
-            // The number of the segment's outputs that read to the left of `limit`.
-            let before = |limit: isize| {
-                ((limit - x).max(0) as usize).div_ceil(step).min(segment.columns.len())
-            };
-            let inside = before(0)..before(width as isize);
-            if (0..height as isize).contains(&y) && !inside.is_empty() {
+            let inside = self.inside(phase, row / filter.inputs, segment);
+            if !inside.is_empty() {
                 let x = (x + (inside.start * step) as isize) as usize;
                 let start =
                     segment.image * by_image + channel * by_channel + y as usize * by_y + x * by_x;
@@ -299,6 +301,39 @@ impl Convolution<'_> {
                 Elements::BF16(_) => |value| bf16::from_f32(value).into(),
             };
             values.iter_mut().for_each(|value| *value = round(leaky_relu(*value, slope)));
+        }
+    }
+
+    /// The outputs of `segment`, from its first, for which `tap` reads an input and not the padding.
+    fn inside(&self, phase: [&Phase; 2], tap: usize, segment: &Segment) -> Range<usize> {
+        let Problem { filter, input: [height, width], .. } = *self.problem;
+        let ([(_, top), (_, left)], (_, step)) = (tap_of(phase, tap), filter.steps(1));
+        let (y, x) = (top + segment.y as isize, left + (segment.x * step) as isize);
+        // The number of outputs that read to the left of `limit`.
+        let before =
+            |limit: isize| ((limit - x).max(0) as usize).div_ceil(step).min(segment.columns.len());
+        if (0..height as isize).contains(&y) { before(0)..before(width as isize) } else { 0..0 }
+    }
+
+    /// The sums of a depthwise channel, where the padding's zeros would make NaN of a weight.
+    fn sum_without_padding(
+        &self,
+        phase: [&Phase; 2],
+        group: usize,
+        weights: &[f32],
+        segments: &[Segment],
+        sums: &mut [f32],
+        inputs: &mut [f32],
+    ) {
+        sums.fill(0.0);
+        for (tap, weight) in weights.iter().enumerate() {
+            self.unfold(phase, group, tap, segments, inputs);
+            for segment in segments {
+                for column in self.inside(phase, tap, segment).map(|at| segment.columns.start + at)
+                {
+                    sums[column] += weight * inputs[column];
+                }
+            }
         }
     }
 
