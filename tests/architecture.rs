@@ -135,7 +135,7 @@ fn wildcard_arms(text: &str) -> Vec<usize> {
 #[test]
 fn no_wildcard_takes_a_new_type_for_an_old_one() {
     let mut found = Vec::new();
-    for folder in ["host", "check", "cli", "device", "kernels-gpu"] {
+    for folder in ["host", "check", "cli", "device", "tile", "kernels-gpu"] {
         for file in sources(root().join(folder).join("src")) {
             let lines = wildcard_arms(&code(&file));
             found.extend(lines.iter().map(|line| format!("{}:{line}", file.display())));

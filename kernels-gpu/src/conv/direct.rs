@@ -15,8 +15,8 @@ use crate::math::{each, leaky_relu};
 
 /// Threads in a block.
 pub const THREADS: u32 = 128;
-/// The most threads that share a stretch of one phase of a row.
-pub const MAX_LANES: u32 = 32;
+/// The most threads in a team, which shares a stretch of one phase of a row.
+pub const MAX_TEAM: u32 = 32;
 
 /// One spatial axis. Output `o` meets tap `k` at the input that is
 /// `(o * stride + lead - k * spread) / phases - trail + k * gap`, where the division is exact.
@@ -108,8 +108,9 @@ pub struct Params<T> {
     pub width: u64,
     /// Threads with work to do.
     pub threads: u64,
-    /// A thread's index has these digits, the lowest first: the phase, the lane, the stretch of the
-    /// row, the row, the block of output channels and the group. What is left is the image.
+    /// A thread's index has these digits, the lowest first: the phase, its place in the team, the
+    /// stretch of the row, the row, the block of output channels and the group. What is left is the
+    /// image.
     pub digits: [WideDivisor; 6],
     /// The runs that a thread computes, one after another along its stretch.
     pub rounds: u32,
@@ -131,16 +132,16 @@ pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN
     for i in 0..6 {
         (image, digits[i]) = p.digits[i].div_rem(image);
     }
-    let [phase, lane, stretch, y, block, group] = digits;
+    let [phase, member, stretch, y, block, group] = digits;
     let (group, first_output) = (group as u32, block as u32 * OUTPUTS as u32);
-    let (phases, lanes) = (p.axes[1].phases.get(), p.digits[1].get());
-    let mut x = (stretch * u64::from(p.rounds) * RUN as u64 * lanes + lane) * phases + phase;
+    let (phases, team) = (p.axes[1].phases.get(), p.digits[1].get());
+    let mut x = (stretch * u64::from(p.rounds) * RUN as u64 * team + member) * phases + phase;
     let mut task = Task {
         plane: p.x.at(Point { image, channel: group * p.inputs, y: 0, x: 0 }),
         weights: p.weight.offset(group, first_output, 0, [0, 0]),
         outputs: p.outputs - first_output,
         taps: [p.axes[0].first_tap(y), p.axes[1].first_tap(x)],
-        spacing: lanes * u64::from(p.axes[1].stride),
+        spacing: team * u64::from(p.axes[1].stride),
     };
 
     for _ in rolled(0..p.rounds) {
@@ -154,12 +155,12 @@ pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN
         // Registers cannot be indexed, so the channels rotate past one copy of the epilogue.
         for output in rolled(0..task.outputs.min(OUTPUTS as u32)) {
             let channel = group * p.outputs + first_output + output;
-            p.output.write_in_row(Point { image, channel, y, x }, lanes * phases, p.width, sums[0]);
+            p.output.write_in_row(Point { image, channel, y, x }, team * phases, p.width, sums[0]);
             for i in 1..OUTPUTS {
                 sums[i - 1] = sums[i];
             }
         }
-        x += RUN as u64 * lanes * phases;
+        x += RUN as u64 * team * phases;
         task.taps[1].input += (RUN as u64 * task.spacing) as i64;
     }
 }
@@ -185,7 +186,7 @@ impl<T: Float> Task<T> {
     fn is_interior<const DEPTH: usize, const RUN: usize>(&self, p: &Params<T>) -> bool {
         let (axis, first) = (&p.axes[1], self.taps[1].input);
         let last = first + (RUN as i64 - 1) * self.spacing as i64;
-        let contiguous = self.spacing.wrapping_mul(p.x.strides[3]) == u64::from(MAX_LANES);
+        let contiguous = self.spacing.wrapping_mul(p.x.strides[3]) == u64::from(MAX_TEAM);
         let inside = first + axis.reach[0] >= 0 && last + axis.reach[1] < axis.inputs as i64;
         contiguous && inside && p.inputs.is_multiple_of(DEPTH as u32)
     }
@@ -273,7 +274,7 @@ impl<T: Float> Task<T> {
             for d in 0..DEPTH {
                 let first = channels.advance();
                 for i in 0..RUN {
-                    values[d][i] = first.add(i as u32 * MAX_LANES).load_readonly().to_f32();
+                    values[d][i] = first.add(i as u32 * MAX_TEAM).load_readonly().to_f32();
                 }
             }
         } else {

@@ -2,7 +2,7 @@
 
 use warpsmith_device::DType;
 use warpsmith_device::instance::Instance;
-use warpsmith_kernels::conv::direct::{Axis, MAX_LANES, conv_direct_instances};
+use warpsmith_kernels::conv::direct::{Axis, MAX_TEAM, conv_direct_instances};
 use warpsmith_kernels::index::WideDivisor;
 
 use super::gcd;
@@ -41,12 +41,12 @@ impl Direct {
             ["OUTPUTS", "RUN"].map(|name| instance.number(name).unwrap_or(1) as usize);
         let (phases, _) = filter.steps(1);
         let runs = width.div_ceil(phases).div_ceil(run);
-        let lanes = runs.min(MAX_LANES as usize);
+        let team = runs.min(MAX_TEAM as usize);
         let digits = |rounds: usize| {
-            let stretches = runs.div_ceil(lanes * rounds);
+            let stretches = runs.div_ceil(team * rounds);
             [
                 phases.min(width),
-                lanes,
+                team,
                 stretches,
                 height,
                 filter.outputs.div_ceil(outputs),
@@ -56,7 +56,7 @@ impl Direct {
         let threads = |rounds| images * digits(rounds).iter().product::<usize>();
         let enough = gpu.multiprocessors as usize * THREADS_PER_MULTIPROCESSOR;
         let most = (threads(1) / enough).clamp(1, MAX_ROUNDS);
-        let in_row = runs.div_ceil(lanes);
+        let in_row = runs.div_ceil(team);
         let rounds = in_row.div_ceil(in_row.div_ceil(most));
         Self {
             instance,
