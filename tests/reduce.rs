@@ -183,7 +183,7 @@ fn norms_survive_extremes(device: &Device) {
 }
 
 fn layer_norm_of_a_constant_line_is_zero(device: &Device) -> Result<()> {
-    for len in [3, 768, 1_001, 70_001, 231_022] {
+    for len in [3, 768, 1_001, 24_000, 231_022] {
         for value in [4321.7, -98765.43, f32::MIN, 1e-36] {
             let y = Norm::layer(&Tensor::full(device, [len], value)?).run()?.to_vec()?;
             assert!(y.iter().all(|&y| y == 0.0), "{len} times {value} gives {}", y[0]);
@@ -197,7 +197,7 @@ fn layer_norm_of_a_constant_line_is_zero(device: &Device) -> Result<()> {
 /// The mean lies between two neighbouring f32, or the element that sums start from is far from it.
 fn layer_norm_resolves_lines_that_hardly_vary(device: &Device) {
     let base = 4321.7f32;
-    for len in [2, 768, 30_001, 240_000] {
+    for len in [2, 768, 24_000, 30_001, 240_000] {
         for (odd_one, value) in [(len / 2, base.next_up()), (0, base.next_down()), (0, 1e7)] {
             let x = (0..len).map(|i| f64::from(if i == odd_one { value } else { base }));
             let case = Case::new("layer_norm").input("x", Array::new(F32, &[len], x));

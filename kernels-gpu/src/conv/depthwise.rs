@@ -58,14 +58,14 @@ pub fn conv_depthwise<T: Float>(p: &Params<T>) {
     let (image, group) = p.digits[2].div_rem(rest);
     let first_output = u64::from(stretch) * u64::from(THREAD_OUTPUTS * p.team);
     let first_input = p.axis.anchor(first_output).0 + p.axis.reach[0];
-    let inside = Inside::of(p, first_input);
-    stage(p, Point { image: image.into(), channel: group, y: 0, x: 0 }, first_input, inside);
+    stage(p, Point { image: image.into(), channel: group, y: 0, x: 0 }, first_input);
     thread::sync_threads();
 
     let (channel, mut x) =
         (group * p.digits[1].get() + output, first_output + u64::from(thread::thread_idx()));
     let first_tap = p.axis.first_tap(x);
-    let mut inputs = Shared::<f32>::base().add((first_tap.input - first_input) as u32);
+    let window = Shared::<f32>::base();
+    let mut inputs = window.add((first_tap.input - first_input) as u32);
     let weights = p.weight.offset(group, output, 0, [0, 0]);
     for _ in rolled(0..THREAD_OUTPUTS / RUN as u32) {
         if thread::thread_idx() >= p.team || x >= p.width {
@@ -74,15 +74,22 @@ pub fn conv_depthwise<T: Float>(p: &Params<T>) {
         // With the spacings of strides 1 and 2 as constants, the loads need no address arithmetic.
         let tap = first_tap.index;
         let mut sums = match p.spacing {
-            64 => convolve(p, weights, tap, inputs, 64, None),
-            128 => convolve(p, weights, tap, inputs, 128, None),
-            256 => convolve(p, weights, tap, inputs, 256, None),
-            spacing => convolve(p, weights, tap, inputs, spacing, None),
+            64 => convolve(p, weights, tap, inputs, 64),
+            128 => convolve(p, weights, tap, inputs, 128),
+            256 => convolve(p, weights, tap, inputs, 256),
+            spacing => convolve(p, weights, tap, inputs, spacing),
         };
         // A non-finite weight spoils all its sums, also those where it met only the zeros of the
         // padding. Those are taken again without them.
         if !sums[0].is_finite() {
-            sums = convolve(p, weights, tap, inputs, p.spacing, Some(inside));
+            core::hint::cold_path();
+            let (inside, first) = (Inside::of(p, first_input), window.address());
+            for i in rolled(0..RUN as u32) {
+                let index = (inputs.address() - first) / 4 + i * p.spacing;
+                let sum = sum_inside(p, weights, tap, index, inside);
+                // Registers cannot be indexed, so the sums rotate into place.
+                sums = core::array::from_fn(|i| if i + 1 < RUN { sums[i + 1] } else { sum });
+            }
         }
         p.output.write_in_row(
             Point { image: image.into(), channel, y: 0, x },
@@ -116,8 +123,7 @@ impl Inside {
     }
 }
 
-/// The sums of a run from this `tap` on, of the filter at offset `weights`, over the whole window or
-/// `only` a part.
+/// The sums of a run from this `tap` on, of the filter at offset `weights`.
 #[inline(always)]
 fn convolve<T: Float>(
     p: &Params<T>,
@@ -125,26 +131,46 @@ fn convolve<T: Float>(
     mut tap: u32,
     mut inputs: Shared<f32>,
     spacing: u32,
-    only: Option<Inside>,
 ) -> [f32; RUN] {
     let mut sums = [0.0; RUN];
     while tap < p.axis.taps {
-        let [weight] =
-            p.weight.values.weights::<T, 1>(weights + u64::from(tap) * p.weight.strides[4], 0, ALL);
+        let weight = weight(p, weights, tap);
         for i in 0..RUN {
-            let input = inputs.add(i as u32 * spacing);
-            let index = (input.address() - Shared::<f32>::base().address()) / 4;
-            let sum = fma(weight, input.load(), sums[i]);
-            sums[i] = if only.is_none_or(|part| part.has(index)) { sum } else { sums[i] };
+            sums[i] = fma(weight, inputs.add(i as u32 * spacing).load(), sums[i]);
         }
         (inputs, tap) = (inputs.add(p.axis.input_step as u32), tap + p.axis.tap_step);
     }
     sums
 }
 
+/// One of the sums of [`convolve`], from the window's element `index` on, without the padding.
+#[inline(always)]
+fn sum_inside<T: Float>(
+    p: &Params<T>,
+    weights: u64,
+    mut tap: u32,
+    mut index: u32,
+    inside: Inside,
+) -> f32 {
+    let mut sum = 0.0;
+    while tap < p.axis.taps {
+        if inside.has(index) {
+            sum = fma(weight(p, weights, tap), Shared::<f32>::base().add(index).load(), sum);
+        }
+        (index, tap) = (index.wrapping_add_signed(p.axis.input_step), tap + p.axis.tap_step);
+    }
+    sum
+}
+
+#[inline(always)]
+fn weight<T: Float>(p: &Params<T>, weights: u64, tap: u32) -> f32 {
+    p.weight.values.weights::<T, 1>(weights + u64::from(tap) * p.weight.strides[4], 0, ALL)[0]
+}
+
 /// Fills the window with the inputs of `row` from `first` on; zeros outside it.
 #[inline(always)]
-fn stage<T: Float>(p: &Params<T>, row: Point, first: i64, inside: Inside) {
+fn stage<T: Float>(p: &Params<T>, row: Point, first: i64) {
+    let inside = Inside::of(p, first);
     let (row, step) = (p.x.at(row), p.x.strides[3]);
     let mut index = thread::thread_idx();
     let mut from = row.add(((first + i64::from(index)) as u64).wrapping_mul(step));

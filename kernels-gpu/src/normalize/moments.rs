@@ -1,6 +1,6 @@
 //! Sums of distances and of their squares, kept inside the range of f32.
 
-use warpsmith_device::math::{fma, recip_approx};
+use warpsmith_device::math::recip_approx;
 
 use super::{Options, Summary};
 use crate::staged::Team;
@@ -53,25 +53,17 @@ impl Moments {
     /// Adds in the smaller of the two scales.
     #[inline(always)]
     pub fn plus(self, other: Self) -> Self {
-        let (large, small) = if self.scale < other.scale { (self, other) } else { (other, self) };
-        let ratio = large.scale * recip_approx(small.scale);
-        let squares = fma(small.squares * ratio, ratio, large.squares);
-        Self { sum: fma(small.sum, ratio, large.sum), squares, scale: large.scale }
+        let scale = self.scale.min(other.scale);
+        let (a, b) = (self.in_scale(scale), other.in_scale(scale));
+        Self { sum: a.sum + b.sum, squares: a.squares + b.squares, scale }
     }
 
-    /// The moments of the whole team, which exchanges two words at a time. An RMS norm has no use
-    /// for the sum.
+    /// The moments of the whole team.
     #[inline(always)]
-    pub fn pooled(self, team: &Team, options: &Options) -> Self {
-        let of_squares = |[squares, scale]: [f32; 2]| Self { sum: 0.0, squares, scale };
-        let mut pooled = of_squares(team.reduce([self.squares, self.scale], |a, b| {
-            let both = of_squares(a).plus(of_squares(b));
-            [both.squares, both.scale]
-        }));
-        if options.centered {
-            pooled.sum = team.reduce_one(self.in_scale(pooled.scale).sum, |a, b| a + b);
-        }
-        pooled
+    pub fn pooled(self, team: &Team) -> Self {
+        let words = |Self { sum, squares, scale }| [sum, squares, scale];
+        let of = |[sum, squares, scale]: [f32; 3]| Self { sum, squares, scale };
+        of(team.reduce(words(self), |a, b| words(of(a).plus(of(b)))))
     }
 
     #[inline(always)]

@@ -15,22 +15,34 @@ use crate::staged::range::{SHRINK, regrown};
 /// Layer norm and RMS norm. The summary is the centre, and the [`Moments`] about it.
 pub struct Norm;
 
-/// The mean, to the nearest f32. Summing distances from an element leaves no error of the size of
-/// the elements, and none at all in a constant line.
+/// The mean, but for the rounding of its sum.
 #[inline(always)]
-fn centre<T: Float>(line: &Line<T>, options: &Options) -> f32 {
-    let (origin, add) = (line.front(), |a, b| a + b);
-    let mean_distance = |scale: f32| {
-        let mine = line.fold(0.0, |sum, x| sum + distance(x, origin, scale), add);
-        line.team.reduce_one(mine, add) * recip_approx(line.len as f32)
-    };
-    let centre = regrown(origin, mean_distance(SHRINK), 1.0 / SHRINK);
+fn rough_mean<T: Float>(line: &Line<T>, options: &Options) -> f32 {
+    let (add, share) = (|a, b| a + b, recip_approx(line.len as f32));
+    let shrunk = line.team.reduce_one(line.fold(0.0, |sum, x| fma(x, SHRINK, sum), add), add);
+    let mean = regrown(0.0, shrunk * share, 1.0 / SHRINK);
     if options.eps >= MASKING_EPS {
-        return centre;
+        return mean;
     }
     // Shrinking has rounded any tiny values.
-    let exact = origin + mean_distance(1.0);
-    if exact.is_finite() { exact } else { centre }
+    let plain = line.team.reduce_one(line.fold(0.0, add, add), add) * share;
+    if plain.is_finite() { plain } else { mean }
+}
+
+/// Moves the centre of `len` values to the f32 nearest their mean. In a line that hardly varies the
+/// distances are small multiples of one ulp, so none of this rounds.
+#[inline(always)]
+fn recentred(rough: f32, Moments { sum, squares, scale }: Moments, len: f32) -> Summary {
+    let centre = regrown(rough, sum * recip_approx(len), recip_approx(scale));
+    let shift = distance(centre, rough, scale);
+    let rest = fma(-shift, len, sum);
+    let squares = fma(-shift, sum + rest, squares);
+    // A constant line needs no scale, under which `eps` would vanish.
+    if squares <= 0.0 {
+        [centre, rest, 0.0, scale.max(1.0)]
+    } else {
+        [centre, rest, squares, scale]
+    }
 }
 
 #[inline(always)]
@@ -51,15 +63,22 @@ fn one<T: Float>() -> T {
 impl Normalizer for Norm {
     #[inline(always)]
     fn summarize<T: Float>(line: &Line<T>, options: &Options) -> Summary {
-        let centre = if options.centered { centre(line, options) } else { 0.0 };
-        let mine = Moments::in_range(centre, options, |scale| {
+        if !options.centered {
+            let mine = Moments::in_range(0.0, options, |scale| {
+                [0.0, line.fold(0.0, |sum, x| fma(x * scale, x * scale, sum), |a, b| a + b)]
+            });
+            return mine.pooled(&line.team).about(0.0);
+        }
+        let rough = rough_mean(line, options);
+        let mine = Moments::in_range(rough, options, |scale| {
             let absorb = |[sum, squares]: [f32; 2], x| {
-                let distance = distance(x, centre, scale);
+                let distance = distance(x, rough, scale);
                 [sum + distance, fma(distance, distance, squares)]
             };
-            line.fold([0.0; 2], absorb, |a, b| [a[0] + b[0], a[1] + b[1]])
+            // The compiler drops an addition to -0, and not one to 0.
+            line.fold([-0.0, 0.0], absorb, |a, b| [a[0] + b[0], a[1] + b[1]])
         });
-        mine.pooled(&line.team, options).about(centre)
+        recentred(rough, mine.pooled(&line.team), line.len as f32)
     }
 
     #[inline(always)]
@@ -71,7 +90,7 @@ impl Normalizer for Norm {
         let [quarter] = pieces.reduce([0.0], pull, |[a], [b]| [a + b]);
         let centre = regrown(origin, quarter, 4.0);
 
-        let recentred = |[own, sum, squares, scale]: Summary, len: f32| {
+        let about_centre = |[own, sum, squares, scale]: Summary, len: f32| {
             let shift = |scale| distance(own, centre, scale);
             let shifts = Moments::in_range(centre, options, |scale| {
                 [shift(scale) * len, shift(scale) * shift(scale) * len]
@@ -81,8 +100,8 @@ impl Normalizer for Norm {
             let cross_term = 2.0 * shift(own.scale) * own.sum;
             Moments { squares: own.squares + cross_term, ..own }.plus(shifts)
         };
-        let mine = pieces.fold(Moments::NONE, recentred, Moments::plus);
-        mine.pooled(&pieces.team, options).about(centre)
+        let mine = pieces.fold(Moments::NONE, about_centre, Moments::plus);
+        mine.pooled(&pieces.team).about(centre)
     }
 
     #[inline(always)]

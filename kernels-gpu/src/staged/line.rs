@@ -30,12 +30,6 @@ pub struct Line<T> {
 }
 
 impl<T: Float> Line<T> {
-    /// The first element, or 0 if there is none.
-    #[inline(always)]
-    pub fn front(&self) -> f32 {
-        if self.len == 0 { 0.0 } else { self.load(0) }
-    }
-
     /// Folds this thread's elements: `absorb` runs over each group from `identity`, and `combine`
     /// joins the groups, which keeps every chain of roundings short.
     #[inline(always)]

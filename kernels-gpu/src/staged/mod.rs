@@ -26,4 +26,4 @@ pub const THREADS: u32 = 128;
 pub const BLOCKS: u32 = 6;
 
 /// The shared memory in front of the tile, through which the warps of a team exchange values.
-pub const EXCHANGE_BYTES: u32 = THREADS * 8;
+pub const EXCHANGE_BYTES: u32 = THREADS * 12;

@@ -7,8 +7,8 @@ pub const fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((127 + exponent) as u32) << 23)
 }
 
-/// Keeps a sum over a tile's line, of at most 2^16 elements or differences of two, from overflowing.
-pub const SHRINK: f32 = power_of_two(-18);
+/// Keeps a sum over a tile's line, of at most 2^16 elements, from overflowing.
+pub const SHRINK: f32 = power_of_two(-17);
 
 /// `origin + shrunk * growth`, for a mean of finite values that only its rounding could make infinite.
 #[inline(always)]

@@ -56,7 +56,7 @@ pub struct Team {
 }
 
 impl Team {
-    /// Combines every member's `words` of four bytes, and gives each the same result, to the bit.
+    /// Combines every member's `words`, up to three of four bytes, and gives each the same result, to the bit.
     ///
     /// The whole block calls it together. `combine` must be commutative.
     #[inline(always)]
@@ -80,14 +80,18 @@ impl Team {
         }
 
         if distance < reach {
-            let (slots, thread) = (Shared::<[W; N]>::base(), thread::thread_idx());
-            slots.add(thread).store(words);
+            let thread = thread::thread_idx();
+            let slot = |thread: u32, i: usize| Shared::<W>::base().add(i as u32 * THREADS + thread);
+            let of = |thread: u32| core::array::from_fn(|i| slot(thread, i).load());
+            for i in 0..N {
+                slot(thread, i).store(words[i]);
+            }
             thread::sync_threads();
             let first = thread & !(reach - distance);
-            words = slots.add(first).load();
+            words = of(first);
             let mut offset = distance;
             while offset < reach {
-                words = combine(words, slots.add(first + offset).load());
+                words = combine(words, of(first + offset));
                 offset += distance;
             }
             thread::sync_threads();
