@@ -28,7 +28,7 @@ pub(super) fn factors<T: Float>(
 ) -> (SharedTile<T>, SharedTile<T>) {
     let (lhs, rhs) =
         (staged(rows, line_len::<T>(), mn_major[0]), staged(columns, line_len::<T>(), mn_major[1]));
-    (lhs.at(stage), rhs.at(stage.add(lhs.bytes())).transposed())
+    (lhs.at(stage), lhs.at(stage).neighbour(lhs.bytes(), rhs).transposed())
 }
 
 /// How to read an operand's tensor map, whose axes are the line's, the other, and the two of the

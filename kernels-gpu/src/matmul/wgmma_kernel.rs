@@ -167,7 +167,8 @@ impl<'a, T: Float, const M: u32, const N: usize> Matmul<'a, T, M, N> {
     ) {
         let (lhs, rhs) = factors::<T>(stage, Self::TILE, mn_major);
         if Self::HALVES || !mn_major[0] {
-            tile.start_product(&lhs.rows(consumer.group_row(), Consumer::GROUP_ROWS), &rhs, keep);
+            let first_row = if Self::CONSUMERS > 1 { consumer.group_row() } else { 0 };
+            tile.start_product(&lhs.rows(first_row, Consumer::GROUP_ROWS), &rhs, keep);
         } else {
             // `wgmma` cannot transpose 32-bit elements, but it takes its lhs from registers too.
             let own_rows = lhs.rows(consumer.warp_row(), Consumer::WARP_ROWS);

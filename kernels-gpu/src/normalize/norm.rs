@@ -12,7 +12,7 @@ use super::{Affine, Normalizer, Options, Pieces, Summary};
 use crate::staged::Line;
 use crate::staged::range::{SHRINK, regrown};
 
-/// Layer norm and RMS norm. The summary is the centre, and the [`Moments`] about it.
+/// Layer norm and RMS norm. The summary is the centre, and the `Moments` about it.
 pub struct Norm;
 
 /// The mean, but for the rounding of its sum.

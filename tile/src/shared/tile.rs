@@ -54,6 +54,13 @@ impl<T: Float> SharedTile<T> {
         SharedTile { offset: self.offset.wrapping_add(self.layout.offset(by)), ..*self }
     }
 
+    /// A tile of `layout` that starts `bytes` past this one: a multiple of 1024. The two share the
+    /// arithmetic of their addresses, which shortens a small step.
+    #[inline(always)]
+    pub const fn neighbour(&self, bytes: u32, layout: SharedLayout<T>) -> Self {
+        SharedTile { offset: self.offset + bytes, ..layout.at(self.memory) }
+    }
+
     /// The element at a row and a column. The aligned 16 bytes around it are its neighbours in the line.
     #[inline(always)]
     pub fn at(&self, place: [u32; 2]) -> Shared<T> {
