@@ -1,6 +1,7 @@
 //! From global to shared memory through registers.
 
 use bytemuck::Pod;
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::{Float, Shared, thread};
 
 use crate::{GlobalTile, SharedLayout, vector_len};
@@ -70,9 +71,9 @@ impl<T: Float> ElementCopy<T> {
     pub fn deposit(&self, Fetched(words): &Fetched, memory: Shared<u8>) {
         let own = self.layout.at(memory).spot(self.first);
         if self.column_major {
-            let word = |i: usize| match size_of::<T>() {
-                2 => words[2 * i] | words[2 * i + 1] << 16,
-                _ => words[i],
+            let word = |i: usize| match T::FLOAT_TYPE {
+                FloatType::F16 | FloatType::BF16 => words[2 * i] | words[2 * i + 1] << 16,
+                FloatType::F32 => words[i],
             };
             for vector in 0..self.len / vector_len::<T>() {
                 let packed: [u32; 4] = core::array::from_fn(|i| word(4 * vector as usize + i));
