@@ -4,8 +4,8 @@ use warpsmith_device::Element;
 
 use crate::{Device, Error, Result, Tensor};
 
-/// What goes into and comes out of a [`Graph`]: a tensor, nothing, or an array, a `Vec` or a tuple
-/// (of up to four) of these.
+/// What goes into and comes out of a [`Graph`](super::Graph): a tensor, nothing, or an array, a `Vec`
+/// or a tuple (of up to four) of these.
 pub trait Tensors: sealed::Slots {}
 
 impl<S: sealed::Slots> Tensors for S {}
