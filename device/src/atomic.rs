@@ -1,4 +1,4 @@
-//! Counters between blocks. There are no float atomics: their order would change results.
+//! Counters between blocks, and reports to the host. There are no float atomics: their order would change results.
 
 use crate::Global;
 
@@ -30,4 +30,16 @@ pub fn arrive_is_last(counter: Global<u32>, expected: u32) -> bool {
         }),
     );
     earlier == last
+}
+
+/// Leaves `value` in `slot`, which may be in the host's memory. If several threads do, one of their
+/// values stays. It orders nothing, and no kernel may read the slot.
+#[doc(hidden)]
+#[inline(always)]
+pub fn report(slot: Global<i64>, value: i64) {
+    primitive!(
+        ptx =
+            ptx!("st.relaxed.sys.global.b64 [{}], {};", in(reg64) slot.address(), in(reg64) value),
+        sim = crate::sim::atomic::report(slot.address(), value),
+    )
 }

@@ -15,6 +15,8 @@ pub enum ElementType {
     BF16,
     I32,
     I64,
+    U8,
+    Bool,
 }
 
 /// The type of a [`Float`](crate::Float).
@@ -30,6 +32,7 @@ pub enum FloatType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant is named after its type")]
 pub enum WordType {
+    U8,
     U16,
     U32,
     U64,
@@ -38,7 +41,8 @@ pub enum WordType {
 #[doc(hidden)]
 impl DType {
     /// In the order of their discriminants.
-    pub const ALL: [DType; 5] = [DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64];
+    pub const ALL: [DType; 7] =
+        [DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64, DType::U8, DType::Bool];
 
     #[inline(always)]
     pub const fn element_type(self) -> ElementType {
@@ -48,6 +52,8 @@ impl DType {
             DType::BF16 => ElementType::BF16,
             DType::I32 => ElementType::I32,
             DType::I64 => ElementType::I64,
+            DType::U8 => ElementType::U8,
+            DType::Bool => ElementType::Bool,
         }
     }
 
@@ -57,13 +63,14 @@ impl DType {
             DType::F32 => Some(FloatType::F32),
             DType::F16 => Some(FloatType::F16),
             DType::BF16 => Some(FloatType::BF16),
-            DType::I32 | DType::I64 => None,
+            DType::I32 | DType::I64 | DType::U8 | DType::Bool => None,
         }
     }
 
     #[inline(always)]
     pub const fn word_type(self) -> WordType {
         match self {
+            DType::U8 | DType::Bool => WordType::U8,
             DType::F16 | DType::BF16 => WordType::U16,
             DType::F32 | DType::I32 => WordType::U32,
             DType::I64 => WordType::U64,
@@ -91,7 +98,8 @@ impl FloatType {
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::with_type!($dtype.element_type(), $T => $body, ElementType {
-            F32: f32, F16: $crate::f16, BF16: $crate::bf16, I32: i32, I64: i64
+            F32: f32, F16: $crate::f16, BF16: $crate::bf16, I32: i32, I64: i64, U8: u8,
+            Bool: $crate::Bool
         })
     };
 }
@@ -113,7 +121,7 @@ macro_rules! with_float {
 macro_rules! with_word {
     ($dtype:expr, $W:ident => $body:expr) => {
         $crate::with_type!($dtype.word_type(), $W => $body, WordType {
-            U16: u16, U32: u32, U64: u64
+            U8: u8, U16: u16, U32: u32, U64: u64
         })
     };
 }

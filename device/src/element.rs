@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use core::fmt;
 use half::{bf16, f16};
 
+use crate::Bool;
 use crate::dispatch::FloatType;
 
 /// An element type as a value, for choices made at run time.
@@ -21,12 +22,17 @@ pub enum DType {
     I32,
     /// A 64-bit signed integer.
     I64,
+    /// An 8-bit unsigned integer.
+    U8,
+    /// A [`Bool`].
+    Bool,
 }
 
 impl DType {
     /// The size of one element in bytes.
     pub const fn size(self) -> usize {
         match self {
+            DType::U8 | DType::Bool => 1,
             DType::F16 | DType::BF16 => 2,
             DType::F32 | DType::I32 => 4,
             DType::I64 => 8,
@@ -41,6 +47,8 @@ impl DType {
             DType::BF16 => "bf16",
             DType::I32 => "i32",
             DType::I64 => "i64",
+            DType::U8 => "u8",
+            DType::Bool => "bool",
         }
     }
 }
@@ -55,28 +63,65 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// A type that a tensor can hold: `f32`, `f16`, `bf16`, `i32` or `i64`.
+/// A type that a tensor can hold: `f32`, `f16`, `bf16`, `i32`, `i64`, `u8` or [`Bool`].
 pub trait Element:
     sealed::Sealed + Pod + Default + PartialOrd + fmt::Debug + fmt::Display + Send + Sync
 {
     /// This type as a value.
     const DTYPE: DType;
+
+    /// The type of a sum: a float's own, and else `i64`.
+    type Total: Element;
 }
 
 macro_rules! elements {
-    ($($ty:ty => $dtype:ident),*) => {$(
+    ($($ty:ty => $dtype:ident, $total:ty;)*) => {$(
         impl sealed::Sealed for $ty {}
         impl Element for $ty {
             const DTYPE: DType = DType::$dtype;
+            type Total = $total;
         }
     )*};
 }
-elements!(f32 => F32, f16 => F16, bf16 => BF16, i32 => I32, i64 => I64);
+elements! {
+    f32 => F32, f32;
+    f16 => F16, f16;
+    bf16 => BF16, bf16;
+    i32 => I32, i64;
+    i64 => I64, i64;
+    u8 => U8, i64;
+    Bool => Bool, i64;
+}
+
+/// An element type with arithmetic: a [`Float`] or an [`Integer`].
+pub trait Number: Element {
+    /// The type of a constant beside a tensor: `f32` for the floats, else the type itself.
+    type Scalar: Element;
+}
+
+/// `i32`, `i64` or `u8`. Arithmetic on them wraps around.
+pub trait Integer: Element<Total = i64> + Number<Scalar = Self> + Into<i64> {}
+
+/// A type that fused expressions read and write: a [`Float`], or [`Bool`] as 0 and 1.
+pub trait FloatOrBool: Element {}
+
+impl FloatOrBool for Bool {}
+
+macro_rules! numbers {
+    ($kind:ident, $scalar:ty: $($ty:ty),*) => {$(
+        impl $kind for $ty {}
+        impl Number for $ty {
+            type Scalar = $scalar;
+        }
+    )*};
+}
+numbers!(FloatOrBool, f32: f32, f16, bf16);
+numbers!(Integer, Self: i32, i64, u8);
 
 /// `f32`, `f16` or `bf16`. Arithmetic on all three is done in f32.
 ///
 /// The conversions are the hardware's in a kernel, and give the same bits on the host.
-pub trait Float: Element {
+pub trait Float: Element<Total = Self> + Number<Scalar = f32> + FloatOrBool {
     /// This type among the floats.
     #[doc(hidden)]
     const FLOAT_TYPE: FloatType;

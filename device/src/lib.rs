@@ -65,6 +65,7 @@ mod asm;
 
 mod arch;
 pub mod atomic;
+mod boolean;
 pub mod cluster;
 pub mod cp_async;
 #[doc(hidden)]
@@ -90,7 +91,8 @@ pub mod warp;
 pub mod wgmma;
 
 pub use arch::{Arch, UnknownArch};
-pub use element::{DType, Element, Float};
+pub use boolean::Bool;
+pub use element::{DType, Element, Float, FloatOrBool, Integer, Number};
 pub use global::{Global, Offset};
 pub use half::{bf16, f16};
 #[doc(hidden)]

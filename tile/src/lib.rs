@@ -40,8 +40,9 @@ mod product;
 mod registers;
 mod ring;
 mod shared;
+mod turns;
 
-pub use copy::{ElementCopy, Fetched, Scatter, VectorCopy, from_word};
+pub use copy::{ElementCopy, Fetched, RowForm, Scatter, VectorCopy, from_word};
 pub use global::GlobalTile;
 pub use product::{Factors, Lhs, WarpgroupTile};
 pub use registers::{
@@ -50,6 +51,7 @@ pub use registers::{
 };
 pub use ring::{Ring, RingReader, RingWriter};
 pub use shared::{PaddedTile, SharedLayout, SharedTile};
+pub use turns::Turns;
 
 /// The elements of `T` in the widest access, of 16 bytes.
 #[inline(always)]

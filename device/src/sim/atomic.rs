@@ -1,7 +1,7 @@
 //! Atomics, which acquire and release: within a cluster, and from one cluster to a later one.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU32, Ordering};
 
 use foldhash::HashMap;
 
@@ -106,4 +106,10 @@ pub(crate) fn update(address: u64, update: &dyn Fn(u32) -> u32) -> u32 {
     });
     give_way();
     before
+}
+
+/// `st.relaxed.sys`. The slot belongs to the host, so it is in no region and has no history.
+pub(crate) fn report(address: u64, value: i64) {
+    // SAFETY: the launch vouches for the slot, which all its users access atomically or later.
+    unsafe { AtomicI64::from_ptr(address as *mut i64) }.store(value, Ordering::Relaxed);
 }

@@ -3,9 +3,11 @@
 mod elements;
 mod engine;
 mod results;
+mod rows;
 mod scatter;
 mod vectors;
 
 pub use elements::{ElementCopy, Fetched, from_word};
+pub use rows::RowForm;
 pub use scatter::Scatter;
 pub use vectors::VectorCopy;

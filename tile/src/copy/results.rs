@@ -1,6 +1,6 @@
 //! From registers to shared or global memory.
 
-use warpsmith_device::{Arch, Float, mma, opaque, thread};
+use warpsmith_device::{Arch, Float, Shared, mma, opaque, thread};
 
 use crate::product::Side;
 use crate::{
@@ -45,6 +45,38 @@ impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
                 if past < inside {
                     row.first.add(past).store_array(self.rounded_pair(i, pair));
                 }
+            }
+        }
+    }
+
+    /// Writes the tile to the first `ROWS` by `COLUMNS` of `to`, which is row-major.
+    #[inline(always)]
+    #[track_caller]
+    pub fn store_shared(&self, to: &SharedTile<f32>) {
+        Self::for_each_pair(to, |i, pair, at| at.store_array(self.rounded_pair(i, pair)));
+    }
+
+    /// The inverse of [`store_shared`](Self::store_shared).
+    #[inline(always)]
+    #[track_caller]
+    pub fn load_shared(from: &SharedTile<f32>) -> Self {
+        let mut tile = Self::ZERO;
+        Self::for_each_pair(from, |i, pair, at| {
+            let [left, right] = at.load_array();
+            tile.set(i, 2 * pair, left);
+            tile.set(i, 2 * pair + 1, right);
+        });
+        tile
+    }
+
+    #[inline(always)]
+    fn for_each_pair(tile: &SharedTile<f32>, mut visit: impl FnMut(usize, usize, Shared<f32>)) {
+        assert!(!tile.layout.transposed, "the tile is not row-major");
+        let (rows, columns) = (TensorCores::ROWS, TensorCores::COLUMNS);
+        let own = tile.spot([rows.first(), columns.first()]);
+        for i in 0..Self::HELD_ROWS {
+            for pair in 0..Self::HELD_COLUMNS / 2 {
+                visit(i, pair, own.moved([rows.past_first(i), columns.past_first(2 * pair)]));
             }
         }
     }
