@@ -14,12 +14,7 @@ use warpsmith_device as _;
 pub mod gemm;
 #[cfg(not(family = "conformance"))]
 pub mod index;
-#[cfg(any(
-    not(target_arch = "nvptx64"),
-    family = "conv",
-    family = "elementwise",
-    family = "matmul"
-))]
+#[cfg(not(any(family = "conformance", family = "reduce", family = "sort", family = "transpose")))]
 pub mod math;
 #[cfg(any(
     not(target_arch = "nvptx64"),
@@ -30,6 +25,8 @@ pub mod math;
 pub mod staged;
 
 // A build for the GPU sees one family. They are written out, for rustfmt does not look into macros.
+#[cfg(any(not(target_arch = "nvptx64"), family = "attention"))]
+pub mod attention;
 #[cfg(any(not(target_arch = "nvptx64"), family = "conformance"))]
 pub mod conformance;
 #[cfg(any(not(target_arch = "nvptx64"), family = "conv"))]
@@ -42,7 +39,13 @@ pub mod gather;
 pub mod matmul;
 #[cfg(any(not(target_arch = "nvptx64"), family = "normalize"))]
 pub mod normalize;
+#[cfg(any(not(target_arch = "nvptx64"), family = "random"))]
+pub mod random;
 #[cfg(any(not(target_arch = "nvptx64"), family = "reduce"))]
 pub mod reduce;
+#[cfg(any(not(target_arch = "nvptx64"), family = "scan"))]
+pub mod scan;
+#[cfg(any(not(target_arch = "nvptx64"), family = "sort"))]
+pub mod sort;
 #[cfg(any(not(target_arch = "nvptx64"), family = "transpose"))]
 pub mod transpose;

@@ -1,10 +1,16 @@
 //! The entry points. `WIDTH` elements of the widest streamed type make 16 bytes.
 
 use bytemuck::Pod;
-use warpsmith_device::dispatch::ElementType;
-use warpsmith_device::{DType, Element, Float, Param, Shared, bf16, f16, kernel, packed, thread};
+use warpsmith_device::dispatch::WordType;
+use warpsmith_device::{
+    Bool, DType, Element, Float, Param, bf16, f16, kernel, packed, with_element,
+};
 
-use super::{Binary, Locator, Machine, Operand, Program, Step, ThreadTile, Unary, Walk, convert};
+use super::operations::mapped;
+use super::{
+    Binary, Integral, Locator, Operand, ThreadTile, Unary, Walk, convert, convert_integers,
+    widen_bytes,
+};
 use crate::math::sin_up_to_sign_each;
 
 /// The threads of a block, for all the kernels here.
@@ -26,34 +32,33 @@ pub struct Map<Op, const N: usize> {
 
 impl<Op, const N: usize> Map<Op, N> {
     #[inline(always)]
-    fn input(&self, index: u32) -> Locator<'_> {
+    pub(super) fn input(&self, index: u32) -> Locator<'_> {
         Locator::new(Param::of(self, &self.inputs).at(index))
     }
 
     #[inline(always)]
-    fn output(&self) -> Locator<'_> {
+    pub(super) fn output(&self) -> Locator<'_> {
         Locator::new(Param::of(self, &self.output))
     }
 }
 
 /// Sets every element to the low bytes of `op`.
 #[kernel(threads = THREADS, tiers = [Sm75],
-    for (Bits, WIDTH, LANES) in [(u16, 8, 16), (u32, 4, 8), (u64, 2, 4)])]
+    for (Bits, WIDTH, LANES) in [(u8, 8, 16), (u16, 8, 16), (u32, 4, 8), (u64, 2, 4)])]
 pub fn fill<Bits: Pod, const WIDTH: usize, const LANES: usize>(p: &Map<u64, 0>) {
     let Some(tile) = ThreadTile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
-    let value: Bits = bytemuck::pod_read_unaligned(&p.op.to_le_bytes()[..size_of::<Bits>()]);
-    tile.store(&p.output(), [value; LANES]);
+    tile.store(&p.output(), [low_bytes::<Bits>(p.op); LANES]);
 }
 
 /// Copies elements bit for bit.
 #[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75],
-    for (Bits, WIDTH, LANES) in [(u16, 8, 16), (u32, 4, 8), (u64, 2, 4)])]
+    for (Bits, WIDTH, LANES) in [(u8, 8, 16), (u16, 8, 16), (u32, 4, 8), (u64, 2, 4)])]
 pub fn copy<Bits: Pod, const WIDTH: usize, const LANES: usize>(p: &Map<(), 1>) {
     let Some(tile) = ThreadTile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
     tile.store(&p.output(), tile.load::<Bits>(&p.input(0)).values());
 }
 
-/// Converts between two types, through f32.
+/// Converts a float to another type, through f32.
 #[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75, Sm80], for (T, U, WIDTH, LANES) in [
     (f32, f16, 4, 16), (f32, bf16, 4, 16), (f32, i32, 4, 8), (f32, i64, 2, 8),
     (f16, f32, 4, 16), (f16, bf16, 8, 16), (f16, i32, 4, 16), (f16, i64, 2, 8),
@@ -93,7 +98,7 @@ pub fn binary<T: Float, const WIDTH: usize, const LANES: usize>(p: &Map<Binary, 
     tile.store(&p.output(), results);
 }
 
-/// Snake of `x`, `alpha` and `inv_beta`, the last two of type `P`: [`Program::SNAKE`], compiled.
+/// Snake of `x`, `alpha` and `inv_beta`, the last two of type `P`: [`Program::SNAKE`](super::Program::SNAKE), compiled.
 #[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75, Sm80], for (T, P, WIDTH, LANES) in [
     (f32, f32, 4, 8), (f16, f16, 8, 16), (f16, f32, 8, 16), (bf16, bf16, 8, 16), (bf16, f32, 8, 16),
 ])]
@@ -116,97 +121,57 @@ pub fn snake<T: Float, P: Float, const WIDTH: usize, const LANES: usize>(p: &Map
     tile.store(&p.output(), T::narrow(y));
 }
 
-/// The width of a pack in [`fused`]: 16 bytes of f32, the widest type that it may meet.
-pub const FUSED_WIDTH: usize = 4;
-/// The elements that a thread of [`fused`] takes through each step.
-pub const FUSED_LANES: usize = 16;
-/// The shared memory that [`fused`] needs for each slot of its program.
-pub const SLOT_BYTES: u32 = THREADS * size_of::<[f32; FUSED_LANES]>() as u32;
-
-/// The parameters of [`fused`].
-pub type FusedMap = Map<Program, { Program::MAX_INPUTS }>;
-const _: () = assert!(size_of::<FusedMap>() <= 4096, "the limit on a kernel's parameters");
-
-/// Interprets a [`Program`]. All threads take the same steps, so no branch diverges.
-#[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75, Sm80])]
-pub fn fused(p: &FusedMap) {
-    let Some(tile) = ThreadTile::of_thread(&p.walk) else { return };
-    let slots = Shared::base().add(thread::thread_idx());
-    // Each step waits for its own input. With 16-bit elements that leaves too few bytes in flight.
-    p.op.for_each_later_input(|index| {
-        let input = p.input(index);
-        if input.dtype() != DType::F32 {
-            tile.prefetch::<u16>(&input, &p.walk, 0);
-        }
-    });
-    let values = p.op.run(&mut Thread { p, tile: &tile, slots });
-    let output = p.output();
-    if output.dtype() == DType::F32 {
-        return tile.store(&output, values);
-    }
-    let bits: [u16; FUSED_LANES] = match output.dtype().element_type() {
-        ElementType::F16 => bytemuck::cast(f16::narrow(values)),
-        // f32 has left above, and a program takes no integers.
-        ElementType::BF16 | ElementType::F32 | ElementType::I32 | ElementType::I64 => {
-            bytemuck::cast(bf16::narrow(values))
-        }
+/// Replaces the first input by the third where the second, a mask, is true.
+#[kernel(threads = THREADS, min_blocks = 8, tiers = [Sm75],
+    for (Bits, WIDTH, LANES) in [(u8, 8, 16), (u16, 8, 16), (u32, 4, 8), (u64, 4, 4)])]
+pub fn choose<Bits: Pod, const WIDTH: usize, const LANES: usize>(p: &Map<Constant, 3>) {
+    let Some(tile) = ThreadTile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
+    let (otherwise, mask) = (tile.load::<Bits>(&p.input(0)), tile.load::<Bool>(&p.input(1)));
+    let mut values = match p.op {
+        Constant::Bits(bits) => [low_bytes(bits); LANES],
+        Constant::None => tile.load(&p.input(2)).values(),
     };
-    tile.store(&output, bits);
-}
-
-/// The 16-byte accesses that move a slot.
-const QUADS: usize = FUSED_LANES / 4;
-
-/// One thread of [`fused`]. Its slots are private columns of shared memory, so it needs no barrier.
-struct Thread<'a> {
-    p: &'a FusedMap,
-    tile: &'a ThreadTile<FUSED_WIDTH, FUSED_LANES>,
-    slots: Shared<[f32; 4]>,
-}
-
-impl Thread<'_> {
-    #[inline(always)]
-    fn quad(&self, slot: u32, quad: usize) -> Shared<[f32; 4]> {
-        self.slots.add((slot * QUADS as u32 + quad as u32) * THREADS)
+    let (mask, otherwise) = (mask.values(), otherwise.values());
+    for lane in 0..LANES {
+        values[lane] = if mask[lane].get() { values[lane] } else { otherwise[lane] };
     }
+    tile.store(&p.output(), values);
 }
 
-impl Machine<FUSED_LANES> for Thread<'_> {
-    #[inline(always)]
-    fn step(&self, index: u32) -> Step {
-        Program::step_of(Param::of(self.p, &self.p.op), index)
-    }
+/// What stands in for the third input of [`choose`].
+#[repr(u64)]
+#[derive(Clone, Copy, Debug)]
+pub enum Constant {
+    /// Nothing: the input is read.
+    None,
+    /// The low bytes of this.
+    Bits(u64),
+}
 
-    #[inline(always)]
-    fn input(&self, index: u32) -> [f32; FUSED_LANES] {
-        let input = self.p.input(index);
-        if input.dtype() == DType::F32 {
-            return self.tile.load(&input).values();
-        }
-        let bits = self.tile.load::<u16>(&input).values();
-        match input.dtype().element_type() {
-            ElementType::F16 => f16::widen(bytemuck::cast(bits)),
-            // f32 has left above, and a program takes no integers.
-            ElementType::BF16 | ElementType::F32 | ElementType::I32 | ElementType::I64 => {
-                bf16::widen(bytemuck::cast(bits))
+/// Applies an [`Integral`] operation to integers or masks, for a result of any type.
+#[kernel(threads = THREADS, min_blocks = 4, tiers = [Sm75], for (WIDTH, LANES) in [(4, 4)])]
+pub fn integral<const WIDTH: usize, const LANES: usize>(p: &Map<Integral, 2>) {
+    let Some(tile) = ThreadTile::<WIDTH, LANES>::of_thread(&p.walk) else { return };
+    let values = p.op.apply(
+        #[inline(always)]
+        |index| {
+            let input = p.input(index);
+            match input.dtype().word_type() {
+                WordType::U64 => tile.load(&input).values(),
+                WordType::U32 => mapped(&tile.load::<i32>(&input).values(), i64::from),
+                // No integer has two bytes.
+                WordType::U8 | WordType::U16 => {
+                    widen_bytes(&tile.load(&input).values(), input.dtype() == DType::Bool)
+                }
             }
-        }
-    }
+        },
+    );
+    let output = p.output();
+    with_element!(output.dtype(), U => tile.store(&output, convert_integers::<U, LANES>(&values)));
+}
 
-    #[inline(always)]
-    fn slot(&self, index: u32) -> [f32; FUSED_LANES] {
-        let mut quads = [[0.0; 4]; QUADS];
-        for quad in 0..QUADS {
-            quads[quad] = self.quad(index, quad).load();
-        }
-        bytemuck::cast(quads)
-    }
-
-    #[inline(always)]
-    fn save(&mut self, index: u32, values: &[f32; FUSED_LANES]) {
-        let quads: [[f32; 4]; QUADS] = bytemuck::cast(*values);
-        for quad in 0..QUADS {
-            self.quad(index, quad).store(quads[quad]);
-        }
-    }
+/// The first bytes of a little-endian word.
+#[inline(always)]
+pub fn low_bytes<Bits: Pod>(word: u64) -> Bits {
+    bytemuck::pod_read_unaligned(&word.to_le_bytes()[..size_of::<Bits>()])
 }

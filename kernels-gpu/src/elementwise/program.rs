@@ -8,17 +8,48 @@ use core::mem::offset_of;
 
 use warpsmith_device::{Param, opaque, rolled};
 
-use super::{Binary, Unary};
+use super::operations::{each_pair, truth};
+use super::{Binary, Comparison, Unary};
 use crate::math::each;
 
 /// Where a step finds its operand.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
     /// An input tensor.
     Input(u8),
     /// A slot that an earlier step saved.
     Slot(u8),
+    /// The same value in every lane.
+    Constant(f32),
+}
+
+/// An operation on two values. A choice among three is two `Keep`s and a `Merge`.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pair {
+    /// One that tensors have too.
+    Arithmetic(Binary),
+    /// 1 where it holds, else 0.
+    Compare(Comparison),
+    /// `lhs` where `rhs != 0` has this value, and else no bits.
+    Keep(bool),
+    /// The bits of both.
+    Merge,
+}
+
+impl Pair {
+    #[inline(always)]
+    fn apply<const LANES: usize>(self, lhs: &mut [f32; LANES], rhs: &[f32; LANES]) {
+        match self {
+            Self::Arithmetic(op) => op.apply(lhs, rhs),
+            Self::Compare(op) => each_pair(lhs, rhs, |a, b| truth(op.holds(a, b))),
+            Self::Keep(wanted) => {
+                each_pair(lhs, rhs, |a, b| if (b != 0.0) == wanted { a } else { 0.0 })
+            }
+            Self::Merge => each_pair(lhs, rhs, |a, b| f32::from_bits(a.to_bits() | b.to_bits())),
+        }
+    }
 }
 
 /// What becomes of a fetched operand.
@@ -28,9 +59,9 @@ pub enum Combine {
     /// `accumulator = operand`.
     Replace,
     /// `accumulator = op(accumulator, operand)`.
-    AsRhs(Binary),
+    AsRhs(Pair),
     /// `accumulator = op(operand, accumulator)`.
-    AsLhs(Binary),
+    AsLhs(Pair),
 }
 
 /// What a step does to the accumulator.
@@ -57,9 +88,17 @@ impl Step {
     /// Says that only the next step needs the result.
     pub const UNSAVED: u32 = u32::MAX;
 
+    /// Reads the first input.
+    pub const FIRST: Self = Self::fetch(Source::Input(0), Combine::Replace);
+
     /// A step that applies `op` to the accumulator.
     pub const fn apply(op: Unary) -> Self {
         Step { action: Action::Apply(op), save: Self::UNSAVED }
+    }
+
+    /// A step that computes `op(accumulator, operand)`.
+    pub const fn binary(op: Binary, operand: Source) -> Self {
+        Self::fetch(operand, Combine::AsRhs(Pair::Arithmetic(op)))
     }
 
     /// A step that fetches an operand.
@@ -100,12 +139,12 @@ impl Program {
 
     /// Snake of the inputs `x`, `alpha` and `inv_beta`.
     pub const SNAKE: Self = Self::of([
-        Step { save: 0, ..Step::fetch(Source::Input(0), Combine::Replace) },
-        Step::fetch(Source::Input(1), Combine::AsRhs(Binary::Mul)),
+        Step { save: 0, ..Step::FIRST },
+        Step::binary(Binary::Mul, Source::Input(1)),
         Step::apply(Unary::Sin {}),
         Step::apply(Unary::Sqr {}),
-        Step::fetch(Source::Input(2), Combine::AsRhs(Binary::Mul)),
-        Step::fetch(Source::Slot(0), Combine::AsRhs(Binary::Add)),
+        Step::binary(Binary::Mul, Source::Input(2)),
+        Step::binary(Binary::Add, Source::Slot(0)),
     ]);
 
     /// A program of these steps, unless they are too many.
@@ -175,6 +214,7 @@ impl Program {
                     let operand = match source {
                         Source::Input(input) => machine.input(input.into()),
                         Source::Slot(slot) => machine.slot(slot.into()),
+                        Source::Constant(value) => [value; LANES],
                     };
                     combine.apply(&mut accumulator, operand);
                 }

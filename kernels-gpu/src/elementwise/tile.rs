@@ -199,8 +199,8 @@ impl<T: Pod, const LANES: usize> Loaded<T, LANES> {
     pub fn values(&self) -> [T; LANES] {
         let mut words = self.words;
         // Else the optimiser would take the words apart where they are loaded.
-        if size_of::<T>() == 2 {
-            for word in &mut words[..LANES / 2] {
+        if size_of::<T>() < 4 {
+            for word in &mut words[..size_of::<[T; LANES]>() / 4] {
                 *word = opaque(*word);
             }
         }

@@ -69,18 +69,22 @@ pub fn log(x: f32) -> f32 {
         0.333332,
         -0.49999937,
     ];
-    const TWO_TO_23: f32 = (1 << 23) as f32;
-    const EXPONENT_BITS: u32 = 0xff80_0000;
-
-    // x = 2^k * (1 + r), with 1 + r between 2/3 and 4/3.
-    let (normal, bias) = if x < f32::MIN_POSITIVE { (x * TWO_TO_23, -23.0) } else { (x, 0.0) };
-    let exponent = normal.to_bits().wrapping_sub((2.0f32 / 3.0).to_bits()) & EXPONENT_BITS;
-    let r = f32::from_bits(normal.to_bits().wrapping_sub(exponent)) - 1.0;
-    let k = fma(exponent as i32 as f32, 1.0 / TWO_TO_23, bias);
+    let (k, r) = split_exponent(x, 2.0 / 3.0);
     let y = fma(k, LN_2, fma(horner(r, SERIES) * r, r, r));
 
     // From infinity up, the bits are those of NaNs and negative numbers. All but the first give NaN.
     let is_outside = x.to_bits() >= f32::INFINITY.to_bits();
     let y = if is_outside { fma(x, f32::INFINITY, f32::INFINITY) } else { y };
     if x == 0.0 { f32::NEG_INFINITY } else { y }
+}
+
+/// `k` and `r` such that `x = 2^k * (1 + r)`, with `1 + r` between `least` and twice that.
+#[inline(always)]
+pub(super) fn split_exponent(x: f32, least: f32) -> (f32, f32) {
+    const TWO_TO_23: f32 = (1 << 23) as f32;
+    const EXPONENT_BITS: u32 = 0xff80_0000;
+    let (normal, bias) = if x < f32::MIN_POSITIVE { (x * TWO_TO_23, -23.0) } else { (x, 0.0) };
+    let exponent = normal.to_bits().wrapping_sub(least.to_bits()) & EXPONENT_BITS;
+    let r = f32::from_bits(normal.to_bits().wrapping_sub(exponent)) - 1.0;
+    (fma(exponent as i32 as f32, 1.0 / TWO_TO_23, bias), r)
 }

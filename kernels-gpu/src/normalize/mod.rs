@@ -1,12 +1,15 @@
 //! Softmax and the norms: summarise each line, then rescale it.
 //!
 //! A line is read once if it fits in a block ([`lines`]) or in a cluster ([`clustered`]). A longer
-//! one is read twice, by two [`Phase`]s of [`lines`], with [`merge`] between them.
+//! one is read twice, by two [`Phase`]s of [`lines`], with [`merge`] between them. A norm
+//! with more inputs keeps its line in registers instead ([`held`]).
 
+mod held;
 mod moments;
 mod norm;
 mod softmax;
 
+pub use held::*;
 pub use norm::Norm;
 pub use softmax::Softmax;
 
@@ -35,14 +38,16 @@ pub trait Normalizer {
     );
 }
 
-/// The options of the norms.
+/// The options of the norms, and of softmax.
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     /// Added to the variance.
     pub eps: f32,
     /// Whether the mean is subtracted.
     pub centered: bool,
+    /// Whether softmax gives its logarithm.
+    pub logarithm: bool,
 }
 
 /// The norms' coefficients for each index of a line. Either may be null.

@@ -9,23 +9,58 @@ use warpsmith_device::{Float, bf16, f16};
 
 use super::moments::{MASKING_EPS, Moments};
 use super::{Affine, Normalizer, Options, Pieces, Summary};
-use crate::staged::Line;
 use crate::staged::range::{SHRINK, regrown};
+use crate::staged::{Line, Team};
 
 /// Layer norm and RMS norm. The summary is the centre, and the `Moments` about it.
 pub struct Norm;
 
+/// A line that a team shares, wherever it is kept.
+pub(super) trait Elements {
+    fn team(&self) -> &Team;
+    fn count(&self) -> f32;
+    /// As [`Line::fold`].
+    fn fold<A: Copy>(
+        &self,
+        identity: A,
+        absorb: impl Fn(A, f32) -> A,
+        combine: impl Fn(A, A) -> A,
+    ) -> A;
+}
+
+impl<T: Float> Elements for Line<T> {
+    #[inline(always)]
+    fn team(&self) -> &Team {
+        &self.team
+    }
+
+    #[inline(always)]
+    fn count(&self) -> f32 {
+        self.len as f32
+    }
+
+    #[inline(always)]
+    fn fold<A: Copy>(
+        &self,
+        identity: A,
+        absorb: impl Fn(A, f32) -> A,
+        combine: impl Fn(A, A) -> A,
+    ) -> A {
+        self.fold(identity, absorb, combine)
+    }
+}
+
 /// The mean, but for the rounding of its sum.
 #[inline(always)]
-fn rough_mean<T: Float>(line: &Line<T>, options: &Options) -> f32 {
-    let (add, share) = (|a, b| a + b, recip_approx(line.len as f32));
-    let shrunk = line.team.reduce_one(line.fold(0.0, |sum, x| fma(x, SHRINK, sum), add), add);
+fn rough_mean(line: &impl Elements, options: &Options) -> f32 {
+    let (add, share) = (|a, b| a + b, recip_approx(line.count()));
+    let shrunk = line.team().reduce_one(line.fold(0.0, |sum, x| fma(x, SHRINK, sum), add), add);
     let mean = regrown(0.0, shrunk * share, 1.0 / SHRINK);
     if options.eps >= MASKING_EPS {
         return mean;
     }
     // Shrinking has rounded any tiny values.
-    let plain = line.team.reduce_one(line.fold(0.0, add, add), add) * share;
+    let plain = line.team().reduce_one(line.fold(0.0, add, add), add) * share;
     if plain.is_finite() { plain } else { mean }
 }
 
@@ -60,25 +95,48 @@ fn one<T: Float>() -> T {
     }
 }
 
+/// The summary of `line`, in every member of its team.
+#[inline(always)]
+pub(super) fn summary_of(line: &impl Elements, options: &Options) -> Summary {
+    if !options.centered {
+        let mine = Moments::in_range(0.0, options, |scale| {
+            [0.0, line.fold(0.0, |sum, x| fma(x * scale, x * scale, sum), |a, b| a + b)]
+        });
+        return mine.pooled(line.team()).about(0.0);
+    }
+    let rough = rough_mean(line, options);
+    let mine = Moments::in_range(rough, options, |scale| {
+        let absorb = |[sum, squares]: [f32; 2], x| {
+            let distance = distance(x, rough, scale);
+            [sum + distance, fma(distance, distance, squares)]
+        };
+        // The compiler drops an addition to -0, and not one to 0.
+        line.fold([-0.0, 0.0], absorb, |a, b| [a[0] + b[0], a[1] + b[1]])
+    });
+    recentred(rough, mine.pooled(line.team()), line.count())
+}
+
+/// The norm of an element, before its weight and bias, in a line of `len`.
+#[inline(always)]
+pub(super) fn standardizer(
+    [centre, sum, squares, scale]: Summary,
+    len: f32,
+    options: &Options,
+) -> impl Fn(f32) -> f32 {
+    let share = recip_approx(len);
+    let excess = sum * share;
+    let variance = fma(fma(-excess, sum, squares), share, options.eps * scale * scale);
+    // The instruction would take a subnormal `eps` for 0, and make NaN of a constant line.
+    let subnormal = (variance > 0.0) & (variance < f32::MIN_POSITIVE);
+    let gain = rsqrt_approx(if subnormal { f32::MIN_POSITIVE } else { variance });
+    let correction = -excess * gain;
+    move |x| fma(distance(x, centre, scale), gain, correction)
+}
+
 impl Normalizer for Norm {
     #[inline(always)]
     fn summarize<T: Float>(line: &Line<T>, options: &Options) -> Summary {
-        if !options.centered {
-            let mine = Moments::in_range(0.0, options, |scale| {
-                [0.0, line.fold(0.0, |sum, x| fma(x * scale, x * scale, sum), |a, b| a + b)]
-            });
-            return mine.pooled(&line.team).about(0.0);
-        }
-        let rough = rough_mean(line, options);
-        let mine = Moments::in_range(rough, options, |scale| {
-            let absorb = |[sum, squares]: [f32; 2], x| {
-                let distance = distance(x, rough, scale);
-                [sum + distance, fma(distance, distance, squares)]
-            };
-            // The compiler drops an addition to -0, and not one to 0.
-            line.fold([-0.0, 0.0], absorb, |a, b| [a[0] + b[0], a[1] + b[1]])
-        });
-        recentred(rough, mine.pooled(&line.team), line.len as f32)
+        summary_of(line, options)
     }
 
     #[inline(always)]
@@ -107,24 +165,13 @@ impl Normalizer for Norm {
     #[inline(always)]
     fn apply<T: Float>(
         line: &Line<T>,
-        [centre, sum, squares, scale]: Summary,
+        summary: Summary,
         len: f32,
         affine: Affine<T>,
         options: &Options,
     ) {
-        let share = recip_approx(len);
-        let excess = sum * share;
-        let variance = fma(fma(-excess, sum, squares), share, options.eps * scale * scale);
-        // The instruction would take a subnormal `eps` for 0, and make NaN of a constant line.
-        let subnormal = (variance > 0.0) & (variance < f32::MIN_POSITIVE);
-        let gain = rsqrt_approx(if subnormal { f32::MIN_POSITIVE } else { variance });
-        let correction = -excess * gain;
-        line.update(
-            [(affine.weight, one()), (affine.bias, T::zeroed())],
-            affine.pitch,
-            |x, [weight, bias]| {
-                fma(fma(distance(x, centre, scale), gain, correction), weight, bias)
-            },
-        );
+        let standard = standardizer(summary, len, options);
+        let tables = [(affine.weight, one()), (affine.bias, T::zeroed())];
+        line.update(tables, affine.pitch, |x, [weight, bias]| fma(standard(x), weight, bias));
     }
 }

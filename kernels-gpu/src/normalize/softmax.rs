@@ -1,4 +1,4 @@
-//! `e^(x - max) / sum`.
+//! `e^(x - max) / sum`, and its logarithm.
 
 use core::f32::consts::LOG2_E;
 
@@ -6,6 +6,7 @@ use warpsmith_device::Float;
 use warpsmith_device::math::{exp2_approx, recip_approx};
 
 use super::{Affine, Normalizer, Options, Pieces, Summary};
+use crate::math::log;
 use crate::staged::Line;
 
 /// Softmax. Its summary is the largest value, and the sum of the exponentials relative to it.
@@ -39,7 +40,17 @@ impl Normalizer for Softmax {
     }
 
     #[inline(always)]
-    fn apply<T: Float>(line: &Line<T>, [max, sum, ..]: Summary, _: f32, _: Affine<T>, _: &Options) {
+    fn apply<T: Float>(
+        line: &Line<T>,
+        [max, sum, ..]: Summary,
+        _: f32,
+        _: Affine<T>,
+        options: &Options,
+    ) {
+        if options.logarithm {
+            let excess = log(sum);
+            return line.update([], 0, |x, []| x - max - excess);
+        }
         let share = recip_approx(sum);
         line.update([], 0, |x, []| exp_below(x, max) * share);
     }

@@ -1,0 +1,23 @@
+//! Attention, and the rotation of its queries and keys.
+//!
+//! The queries of all the heads that share a key head are the *rows* of one problem, in the order of
+//! their positions. A block takes a tile of rows, and walks back through the keys that they see,
+//! keeping a running softmax. So scores stay in registers, and nothing past the live length is read.
+
+mod hopper;
+mod merge;
+mod rope;
+mod scoring;
+mod softmax;
+mod stream;
+mod warps;
+mod work;
+
+pub use hopper::*;
+pub use merge::*;
+pub use rope::*;
+pub use scoring::{Mask, Scoring};
+pub use stream::{CHUNK_BYTES, Paging, STEP_KEYS, stages};
+pub use warps::*;
+pub use warpsmith_tile::RowForm;
+pub use work::{Heads, Params, Sight};

@@ -1,0 +1,246 @@
+//! Which rows and keys a block takes, and where its results go.
+
+use core::ops::Range;
+
+use warpsmith_device::{Float, Global, thread};
+use warpsmith_tile::{RegisterTile, RowForm};
+
+use super::softmax::Softmax;
+use super::{Mask, Paging, Scoring};
+use crate::index::{Divisor, Indices};
+
+/// A tensor of `[batch, heads, rows, columns]`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Heads {
+    /// The first element.
+    pub first: Global<u8>,
+    /// The strides of the first three axes.
+    pub strides: [u64; 3],
+    /// The last axis.
+    pub form: RowForm,
+}
+
+impl Heads {
+    /// The first element of a row.
+    #[inline(always)]
+    pub(super) fn row<T>(&self, [batch, head, row]: [u32; 3]) -> Global<T> {
+        let [a, b, c] = self.strides;
+        self.first.cast().add(u64::from(batch) * a + u64::from(head) * b + u64::from(row) * c)
+    }
+}
+
+/// How far a query sees, to either side of its own position.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sight {
+    /// To earlier keys.
+    pub back: i32,
+    /// To later ones.
+    pub ahead: i32,
+}
+
+impl Sight {
+    /// The most keys, and the most rows, of one head. A sight this far is unlimited.
+    pub const LIMIT: i32 = 1 << 29;
+
+    /// The keys, of `length`, that the query at `position` sees.
+    #[inline(always)]
+    pub fn keys(&self, position: i32, length: i32) -> Range<i32> {
+        (position - self.back).max(0)..(position + self.ahead + 1).min(length)
+    }
+}
+
+/// The parameters of every attention kernel.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Params {
+    /// The queries.
+    pub q: Heads,
+    /// The keys.
+    pub k: Heads,
+    /// The values.
+    pub v: Heads,
+    /// The output, whose rows are whole, aligned pairs.
+    pub out: Heads,
+    /// Where a batch row's keys are.
+    pub paging: Paging,
+    /// The live length of each batch row, which may be absent.
+    pub lengths: Indices,
+    /// Their stride.
+    pub length_stride: u64,
+    /// The length where they are.
+    pub keys: u32,
+    /// The queries of a head.
+    pub queries: u32,
+    /// The heads that share a key head.
+    pub group: Divisor,
+    /// The key heads.
+    pub key_heads: Divisor,
+    /// What a query sees.
+    pub sight: Sight,
+    /// How a product becomes a score.
+    pub scoring: Scoring,
+    /// What is added to the scores.
+    pub mask: Mask,
+    /// The rows of a block.
+    pub tile_rows: u32,
+    /// The blocks that share the rows of a key head.
+    pub row_tiles: Divisor,
+    /// Those that share a tile's keys.
+    pub splits: Divisor,
+    /// Those that share its columns of the output.
+    pub column_parts: Divisor,
+    /// With several splits, the unscaled results of each: `[problems, rows, splits, columns]`.
+    pub partials: Global<f32>,
+    /// Their peak and their sum: `[problems, rows, splits, 2]`.
+    pub statistics: Global<f32>,
+}
+
+impl Params {
+    /// The rows of a problem: one key head of one batch row.
+    #[inline(always)]
+    pub fn rows(&self) -> u32 {
+        self.queries * self.group.get()
+    }
+
+    /// The batch row, the head and the query of a problem's row.
+    #[inline(always)]
+    pub(super) fn locate(&self, problem: u32, row: u32) -> [u32; 3] {
+        let ((batch, key_head), (query, member)) =
+            (self.key_heads.div_rem(problem), self.group.div_rem(row));
+        [batch, key_head * self.group.get() + member, query]
+    }
+}
+
+/// One block's share.
+pub(super) struct Work<'a> {
+    pub p: &'a Params,
+    pub problem: u32,
+    pub batch: u32,
+    pub key_head: u32,
+    pub rows: Range<u32>,
+    pub column_part: u32,
+    split: u32,
+    length: i32,
+    /// The keys that some row sees.
+    pub keys: Range<i32>,
+    /// Those that every row sees.
+    common_keys: Range<i32>,
+    /// Its steps, counted back from the last key.
+    pub steps: Range<u32>,
+    step_keys: u32,
+}
+
+impl<'a> Work<'a> {
+    /// The calling block's, in steps of `step_keys`. A length out of range counts as 0.
+    #[inline(always)]
+    pub fn of_block(p: &'a Params, step_keys: u32) -> Self {
+        let (rest, column_part) = p.column_parts.div_rem(thread::block_idx_x());
+        let (rest, split) = p.splits.div_rem(rest);
+        let (problem, tile) = p.row_tiles.div_rem(rest);
+        let (batch, key_head) = p.key_heads.div_rem(problem);
+        // Later rows see more keys, and the longest work should start first.
+        let first_row = (p.row_tiles.get() - 1 - tile) * p.tile_rows;
+        let rows = first_row..p.rows().min(first_row + p.tile_rows);
+        let length = match p.lengths.first.is_null() {
+            true => p.keys as i32,
+            false => p.lengths.get(u64::from(batch) * p.length_stride).unwrap_or(0) as i32,
+        };
+
+        let (first, last) = (seen(p, rows.start, length), seen(p, rows.end - 1, length));
+        let all_steps = ((last.end - first.start).max(0) as u32).div_ceil(step_keys);
+        let share = p.splits.quotient(all_steps + p.splits.get() - 1);
+        let steps = all_steps.min(split * share)..all_steps.min((split + 1) * share);
+        let (keys, common_keys) = (first.start..last.end, last.start..first.end);
+        Work {
+            p,
+            problem,
+            batch,
+            key_head,
+            rows,
+            column_part,
+            split,
+            length,
+            keys,
+            common_keys,
+            steps,
+            step_keys,
+        }
+    }
+
+    /// The first key of a step. That of the last step may be negative.
+    #[inline(always)]
+    pub fn first_key(&self, step: u32) -> i32 {
+        self.keys.end - ((step + 1) * self.step_keys) as i32
+    }
+
+    /// The first element of `row` in the queries or the output; null past the block's rows.
+    #[inline(always)]
+    pub fn row_of<T>(&self, tensor: &Heads, row: u32) -> Global<T> {
+        if row < self.rows.end {
+            tensor.row(self.p.locate(self.problem, row))
+        } else {
+            Global::NULL
+        }
+    }
+
+    /// Sets to -∞ the scores of the keys that their rows, from `first_row` on, do not see.
+    #[inline(always)]
+    pub fn hide_unseen<const ROWS: usize, const KEYS: usize>(
+        &self,
+        scores: &mut RegisterTile<ROWS, KEYS>,
+        first_row: u32,
+        step: u32,
+    ) {
+        let first_key = self.first_key(step);
+        if first_key < self.common_keys.start || first_key + KEYS as i32 > self.common_keys.end {
+            scores.map_at(|score, [row, key]| {
+                let is_seen =
+                    seen(self.p, first_row + row, self.length).contains(&(first_key + key as i32));
+                if is_seen { score } else { f32::NEG_INFINITY }
+            });
+        }
+    }
+
+    /// Writes a warp's `sums`, whose corner is at a row and a column: as results, or for the merge.
+    #[inline(always)]
+    pub fn finish<T: Float, const ROWS: usize, const COLUMNS: usize>(
+        &self,
+        sums: &mut RegisterTile<ROWS, COLUMNS>,
+        softmax: &Softmax<ROWS>,
+        [first_row, column]: [u32; 2],
+    ) {
+        let (p, width) = (self.p, self.p.out.form.len);
+        let unless_null = |row: Global<T>| if row.is_null() { row } else { row.add(column) };
+        if p.splits.get() == 1 {
+            softmax.normalize(sums);
+            return sums.store_rows(width.saturating_sub(column), |row| {
+                unless_null(self.row_of(&p.out, first_row + row))
+            });
+        }
+        let entry = |table: Global<f32>, len: u32, row: u32| {
+            let row_number =
+                u64::from(self.problem) * u64::from(p.rows()) + u64::from(first_row + row);
+            let number = row_number * u64::from(p.splits.get()) + u64::from(self.split);
+            if first_row + row < self.rows.end {
+                table.add(number * u64::from(len))
+            } else {
+                Global::NULL
+            }
+        };
+        sums.store_rows(width.saturating_sub(column), |row| {
+            entry(p.partials.add(column), width, row)
+        });
+        if column == 0 {
+            softmax.peaks.store(|row| entry(p.statistics, 2, row));
+            softmax.sums.store(|row| entry(p.statistics.add(1), 2, row));
+        }
+    }
+}
+
+/// The keys that a row sees. The queries are the last positions of the `length`.
+#[inline(always)]
+fn seen(p: &Params, row: u32, length: i32) -> Range<i32> {
+    p.sight.keys(length - p.queries as i32 + p.group.quotient(row) as i32, length)
+}

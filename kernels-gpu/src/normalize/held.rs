@@ -1,0 +1,151 @@
+//! A norm whose rows stay in registers. With no tile to stage, it can take a sum as its input, and
+//! coefficients of another type.
+
+use warpsmith_device::math::fma;
+use warpsmith_device::{Float, Global, bf16, f16, kernel, packed, thread};
+
+use super::Options;
+use super::norm::{Elements, standardizer, summary_of};
+use crate::staged::{EXCHANGE_BYTES, THREADS, Team, Teams};
+
+/// The neighbours that a thread moves together. A row is a whole number of them.
+pub const GROUP: usize = 8;
+
+/// The most groups that a thread holds.
+pub const GROUPS: usize = 8;
+
+/// A coefficient for each index of a row.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Table {
+    /// The first, or null.
+    pub first: Global<u8>,
+    /// Whether they are f32, and not of the row's type.
+    pub wide: bool,
+}
+
+impl Table {
+    #[inline(always)]
+    fn group<T: Float>(&self, index: u32, default: f32) -> [f32; GROUP] {
+        match (self.first.is_null(), self.wide) {
+            (true, _) => [default; GROUP],
+            (_, true) => self.first.cast().add(index).load_often(),
+            (_, false) => T::widen(self.first.cast().add(index).load_often()),
+        }
+    }
+}
+
+/// The parameters of [`held`]. Every tensor is contiguous, and starts on 16 bytes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct HeldParams<T> {
+    /// The input.
+    pub x: Global<T>,
+    /// What is added to it first, or null.
+    pub addend: Global<T>,
+    /// Where that sum goes.
+    pub sum: Global<T>,
+    /// The output.
+    pub y: Global<T>,
+    /// The weight and the bias.
+    pub tables: [Table; 2],
+    /// The number of rows.
+    pub rows: u64,
+    /// The groups of one.
+    pub groups: u32,
+    /// A team takes one row.
+    pub teams: Teams,
+    /// The options.
+    pub options: Options,
+}
+
+/// One thread's share of a row.
+struct Share {
+    held: [[f32; GROUP]; GROUPS],
+    /// The groups of the whole row; 0 for a team with no row.
+    groups: u32,
+    team: Team,
+}
+
+impl Share {
+    /// The index in the row of the thread's group `k`, if it has one.
+    #[inline(always)]
+    fn index(&self, k: usize) -> Option<u32> {
+        Some(k as u32 * self.team.size + self.team.member).filter(|&index| index < self.groups)
+    }
+}
+
+impl Elements for Share {
+    #[inline(always)]
+    fn team(&self) -> &Team {
+        &self.team
+    }
+
+    #[inline(always)]
+    fn count(&self) -> f32 {
+        (self.groups * GROUP as u32) as f32
+    }
+
+    #[inline(always)]
+    fn fold<A: Copy>(
+        &self,
+        identity: A,
+        absorb: impl Fn(A, f32) -> A,
+        combine: impl Fn(A, A) -> A,
+    ) -> A {
+        let mut total = identity;
+        for k in 0..GROUPS {
+            if self.index(k).is_some() {
+                let mut part = identity;
+                for i in 0..GROUP {
+                    part = absorb(part, self.held[k][i]);
+                }
+                total = combine(total, part);
+            }
+        }
+        total
+    }
+}
+
+/// Normalises a row with each team.
+#[kernel(threads = THREADS, min_blocks = 3, shared = EXCHANGE_BYTES, tiers = [Sm75, Sm80], for T in [f32, f16, bf16])]
+pub fn held<T: Float>(p: &HeldParams<T>) {
+    let team = p.teams.mine();
+    let row = u64::from(thread::block_idx_x()) * u64::from(p.teams.count()) + u64::from(team.index);
+    let groups = if row < p.rows { p.groups } else { 0 };
+    let group_of = |tensor: Global<T>, index: u32| {
+        tensor.cast::<[T; GROUP]>().add(row * u64::from(groups)).add(index)
+    };
+
+    let mut share = Share { held: [[0.0; GROUP]; GROUPS], groups, team };
+    let [mut inputs, mut addends] = [[[T::zeroed(); GROUP]; GROUPS]; 2];
+    for k in 0..GROUPS {
+        if let Some(index) = share.index(k) {
+            inputs[k] = group_of(p.x, index).load();
+            if !p.addend.is_null() {
+                addends[k] = group_of(p.addend, index).load();
+            }
+        }
+    }
+    for k in 0..GROUPS {
+        if let Some(index) = share.index(k) {
+            if !p.addend.is_null() {
+                inputs[k] = packed::add(inputs[k], addends[k]);
+                group_of(p.sum, index).store(inputs[k]);
+            }
+            share.held[k] = T::widen(inputs[k]);
+        }
+    }
+
+    let standard = standardizer(summary_of(&share, &p.options), share.count(), &p.options);
+    for k in 0..GROUPS {
+        let Some(index) = share.index(k) else { continue };
+        let (weight, bias) =
+            (p.tables[0].group::<T>(index, 1.0), p.tables[1].group::<T>(index, 0.0));
+        let mut values = share.held[k];
+        for i in 0..GROUP {
+            values[i] = fma(standard(values[i]), weight[i], bias[i]);
+        }
+        group_of(p.y, index).store(T::narrow(values));
+    }
+}
