@@ -1,6 +1,8 @@
 //! Where tensors live and operations run.
 
 use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use warpsmith_device::Arch;
@@ -33,6 +35,7 @@ pub struct Device {
 struct Inner {
     backend: Backend,
     fallback_reason: Option<Error>,
+    launches: AtomicU64,
 }
 
 /// The three kinds of [`Device`].
@@ -78,8 +81,7 @@ impl Device {
     pub fn best() -> Result<Self> {
         match Self::cuda(0) {
             Err(error) if !matches!(error, Error::Invalid { .. }) => {
-                let inner = Inner { backend: Backend::Cpu, fallback_reason: Some(error) };
-                Ok(Self { inner: Arc::new(inner), copies_on_write: true })
+                Ok(Self::with_reason(Backend::Cpu, Some(error)))
             }
             result => result,
         }
@@ -157,10 +159,30 @@ impl Device {
     }
 
     /// Waits until all the work queued on this stream is done.
+    ///
+    /// # Errors
+    /// Also if that work met a bad index, as with every call that waits. That is reported once.
     pub fn synchronize(&self) -> Result<()> {
         self.backend().forbid_in_capture("synchronize")?;
         self.backend().end_overlap();
-        self.stream().map_or(Ok(()), cuda::Stream::synchronize)
+        self.stream().map_or(Ok(()), cuda::Stream::synchronize)?;
+        self.backend().take_reports()
+    }
+
+    /// How many kernels this stream has been given, those that a graph recorded included. Replays,
+    /// and the copies and fills that the driver makes, do not count. The CPU has none.
+    ///
+    /// ```
+    /// # use warpsmith::{Device, Tensor};
+    /// let device = Device::best()?;
+    /// let x = Tensor::<f32>::zeros(&device, [4, 4])?;
+    /// let before = device.launch_count();
+    /// x.pad(&[[1, 1], [2, 2]], 0.0)?;
+    /// assert!(device.launch_count() - before <= 1);
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    pub fn launch_count(&self) -> u64 {
+        self.inner.launches.load(Relaxed)
     }
 
     /// Why [`best`](Self::best) gave the CPU; `None` for every other device.
@@ -208,7 +230,16 @@ impl Device {
     }
 
     pub(crate) fn new(backend: Backend) -> Self {
-        Self { inner: Arc::new(Inner { backend, fallback_reason: None }), copies_on_write: true }
+        Self::with_reason(backend, None)
+    }
+
+    fn with_reason(backend: Backend, fallback_reason: Option<Error>) -> Self {
+        let inner = Inner { backend, fallback_reason, launches: AtomicU64::new(0) };
+        Self { inner: Arc::new(inner), copies_on_write: true }
+    }
+
+    pub(crate) fn count_launch(&self) {
+        self.inner.launches.fetch_add(1, Relaxed);
     }
 
     /// Whether a write to a tensor that shares its storage gives it a copy, and is no error.

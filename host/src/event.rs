@@ -46,7 +46,7 @@ impl Device {
         self.backend().forbid_in_capture("wait")?;
         match (self.stream(), &event.mark) {
             (Some(stream), Mark::Queued(mark)) => stream.wait(mark),
-            _ => event.synchronize(),
+            _ => event.block(),
         }
     }
 }
@@ -54,6 +54,11 @@ impl Device {
 impl Event {
     /// Blocks until the event has happened.
     pub fn synchronize(&self) -> Result<()> {
+        self.block()?;
+        self.device.backend().take_reports()
+    }
+
+    fn block(&self) -> Result<()> {
         match &self.mark {
             Mark::Passed(_) => Ok(()),
             Mark::Queued(mark) => mark.synchronize(),
@@ -71,7 +76,7 @@ impl Event {
     /// Waits for both events, then gives the time between them on the device's clock: zero if
     /// `earlier` was in fact later.
     pub fn elapsed_since(&self, earlier: &Self) -> Result<Duration> {
-        match (&self.mark, &earlier.mark) {
+        let elapsed = match (&self.mark, &earlier.mark) {
             (Mark::Passed(end), Mark::Passed(start)) => Ok(end.saturating_duration_since(*start)),
             (Mark::Queued(end), Mark::Queued(start))
                 if self.device.shares_memory_with(&earlier.device) =>
@@ -85,7 +90,8 @@ impl Event {
                     self.device, earlier.device
                 ),
             )),
-        }
+        }?;
+        self.device.backend().take_reports().map(|()| elapsed)
     }
 }
 

@@ -120,6 +120,10 @@ impl Launch<'_> {
         stream.submit(&self.operands, |raw| Ok(work(raw)))
     }
 
+    pub(crate) fn device(&self) -> &Device {
+        self.device
+    }
+
     /// The first element of memory on this device, for an operation that has erased its type.
     pub(crate) fn register<T>(&mut self, operand: Operand) -> Global<T> {
         let first = Global::from_address(operand.address);
@@ -155,6 +159,7 @@ impl Launch<'_> {
             return Ok(());
         }
         let geometry = grid.resolve(kernel, gpu)?;
+        self.device.count_launch();
         match self.device.backend() {
             Backend::Cpu => Err(runs_no_kernels()),
             Backend::Cuda(stream) => {

@@ -36,7 +36,9 @@ pub use cudarc;
 pub use cust;
 #[cfg(feature = "sim")]
 pub use warpsmith_device::sim::{Fault, FaultKind, Origin as FaultOrigin};
-pub use warpsmith_device::{Arch, DType, Element, Float, Ptx, bf16, f16};
+pub use warpsmith_device::{
+    Arch, Bool, DType, Element, Float, FloatOrBool, Integer, Number, Ptx, bf16, f16,
+};
 pub use warpsmith_kernels::math::Activation;
 
 pub use backend::MemoryStats;
@@ -54,11 +56,15 @@ pub use interop::CustElement;
 pub use io::{NewFile, recognise_file};
 pub use io::{Npz, Safetensors, SafetensorsWriter, StoredTensor};
 pub use launch::Launch;
-pub use ops::assemble::IndexElement;
+pub use ops::attention::Attention;
 pub use ops::conv::{Conv1d, ConvTranspose, ConvWeight, PackedWeight, PerAxis, WeightPacker};
+pub use ops::elementwise::Comparand;
 pub use ops::fused::{Expr, ExprOperand, Fused, FusedInput};
+pub use ops::index::IndexElement;
 pub use ops::matmul::Matmul;
 pub use ops::normalize::Norm;
+pub use ops::random::{Generator, Sampler};
+pub use ops::rope::Rope;
 pub use problem::Precision;
 #[doc(hidden)]
 pub use tensor::AnyTensor;

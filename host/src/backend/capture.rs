@@ -181,6 +181,11 @@ impl Backend {
         forbid(self.meter(), op)
     }
 
+    /// Whether this thread is capturing this device's work.
+    pub fn is_capturing(&self) -> bool {
+        current(self.meter()).is_some()
+    }
+
     fn begin_capture(&self) -> Result<Scope> {
         if CURRENT.with_borrow(Option::is_some) {
             return Err(Error::invalid("capture", "this thread is already capturing a graph"));

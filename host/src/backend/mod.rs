@@ -6,6 +6,7 @@ pub(crate) mod cuda;
 pub(crate) mod gpu;
 mod host_memory;
 mod meter;
+mod reports;
 #[cfg(feature = "sim")]
 pub(crate) mod sim;
 mod transfer;
@@ -21,6 +22,7 @@ use host_memory::HostBuffer;
 pub(crate) use host_memory::try_zeroed_vec;
 pub use meter::MemoryStats;
 use meter::Meter;
+use reports::Reports;
 
 pub(crate) enum Backend {
     Cpu,

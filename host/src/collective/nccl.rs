@@ -126,6 +126,7 @@ fn explain(refusal: Refusal) -> String {
 /// NCCL's `ncclDataType_t`.
 pub(super) fn data_type(dtype: DType) -> c_int {
     match dtype.element_type() {
+        ElementType::U8 | ElementType::Bool => 1,
         ElementType::I32 => 2,
         ElementType::I64 => 4,
         ElementType::F16 => 6,

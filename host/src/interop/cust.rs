@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cust::memory::{DeviceBuffer, DeviceCopy};
 use cust::stream::Stream;
-use warpsmith_device::{Element, bf16, f16};
+use warpsmith_device::{Bool, Element, bf16, f16};
 
 use crate::backend::{Backend, cuda};
 use crate::{Device, Result, Tensor};
@@ -12,7 +12,7 @@ use crate::{Device, Result, Tensor};
 /// The type of a `cust` buffer that holds this element. `cust` does not know these versions of
 /// `f16` and `bf16`, so they travel as their bits.
 pub trait CustElement: Element {
-    /// `u16` for the two half types, else the type itself.
+    /// `u16` for the two half types, `u8` for `Bool`, else the type itself.
     type Stored: DeviceCopy + Send + Sync + 'static;
 }
 
@@ -23,7 +23,7 @@ macro_rules! stored_as {
         }
     )*};
 }
-stored_as!(f32 => f32, f16 => u16, bf16 => u16, i32 => i32, i64 => i64);
+stored_as!(f32 => f32, f16 => u16, bf16 => u16, i32 => i32, i64 => i64, u8 => u8, Bool => u8);
 
 impl Device {
     /// A device that queues its work on the caller's stream.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use bytemuck::{Pod, cast_slice_mut};
 use warpsmith_device::dispatch::ElementType;
-use warpsmith_device::{DType, Float, bf16, f16};
+use warpsmith_device::{Bool, DType, Float, bf16, f16};
 
 /// A type of number that a file can hold and we can read.
 #[derive(Clone, Copy, Debug)]
@@ -78,6 +78,8 @@ impl Format {
             ElementType::I64 => {
                 fill(elements, numbers, |number| number.integer(|real| real as i64))
             }
+            ElementType::U8 => fill(elements, numbers, |number| number.integer(|real| real as u8)),
+            ElementType::Bool => fill(elements, numbers, |number| Ok(Bool::from(number.is_true()))),
         }
     }
 }
@@ -111,6 +113,13 @@ impl Number {
             Some(Ordering::Greater) => (nearest.to_bits() - 1) | 1,
             _ => nearest.to_bits(),
         }))
+    }
+
+    fn is_true(self) -> bool {
+        match self {
+            Self::Integer(n) => n != 0,
+            Self::Real(x) => x != 0.0,
+        }
     }
 
     fn integer<T: TryFrom<i128>>(self, truncate: fn(f64) -> T) -> Result<T, i128> {

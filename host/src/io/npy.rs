@@ -48,6 +48,8 @@ impl<T: Element> Tensor<T> {
             ElementType::F16 => "<f2",
             ElementType::I32 => "<i4",
             ElementType::I64 => "<i8",
+            ElementType::U8 => "|u1",
+            ElementType::Bool => "|b1",
             ElementType::BF16 => {
                 let cause = "NumPy has no bf16: cast first, or use save_npy_as_uint16";
                 return Err(Error::invalid("save_npy", cause));

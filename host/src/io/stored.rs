@@ -107,6 +107,7 @@ impl StoredTensor {
     /// Reads the elements of any boolean, integer or 16- to 64-bit float type, as `T`.
     ///
     /// Floats are rounded once, to nearest even. A float becomes an integer as with Rust's `as`.
+    /// Every number but 0 is true.
     ///
     /// # Errors
     /// If `T` is an integer type that cannot hold a stored integer.

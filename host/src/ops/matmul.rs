@@ -84,6 +84,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
     }
 
     /// Adds `bias` before the activation. It broadcasts to the result, and is `T` or `U`.
+    /// [`output`](Self::output) may yet change `U`, so it is `run` that refuses another type.
     pub fn bias<B: Float>(self, bias: &Tensor<B>) -> Self {
         Self { bias: Some(bias.clone().into()), ..self }
     }

@@ -1,10 +1,18 @@
 //! The public operations, one file per family: signature, validation and output shape.
 
-pub(crate) mod assemble;
+mod assemble;
+pub(crate) mod attention;
 pub(crate) mod conv;
-mod elementwise;
+pub(crate) mod elementwise;
 pub(crate) mod fused;
+pub(crate) mod index;
 pub(crate) mod matmul;
 pub(crate) mod normalize;
-pub(crate) mod reduce;
+pub(crate) mod random;
+mod reduce;
+mod remap;
+pub(crate) mod rope;
+mod scan;
+mod sort;
 pub(crate) mod transpose;
+mod variance;

@@ -2,11 +2,10 @@
 
 use warpsmith_kernels::normalize::Options;
 
-use super::reduce::with_an_axis;
 use crate::backend::{cpu, gpu};
 use crate::problem::axes::Lines;
 use crate::problem::normalize::Normalization;
-use crate::{Error, Float, Result, Tensor};
+use crate::{AnyTensor, Error, Float, Result, Tensor};
 
 impl<T: Float> Tensor<T> {
     /// `e^x / Σ e^x` along `axis`, computed in f32 relative to the largest value, so that large
@@ -21,8 +20,23 @@ impl<T: Float> Tensor<T> {
     /// # Ok::<(), warpsmith::Error>(())
     /// ```
     pub fn softmax(&self, axis: isize) -> Result<Self> {
-        let axis = with_an_axis(self.layout())?.axis("softmax", axis)?;
-        normalize(self, axis, &Normalization { norm: None, weight: None, bias: None })
+        self.exponential_norm("softmax", axis, false)
+    }
+
+    /// `x - ln Σ e^x` along `axis`: the logarithm of [`softmax`](Self::softmax), also where that is
+    /// too small for f32.
+    pub fn log_softmax(&self, axis: isize) -> Result<Self> {
+        self.exponential_norm("log_softmax", axis, true)
+    }
+
+    fn exponential_norm(&self, op: &'static str, axis: isize, logarithm: bool) -> Result<Self> {
+        let axis = self.layout().with_an_axis()?.axis(op, axis)?;
+        let options = Options { logarithm, ..Options::default() };
+        normalize(
+            self,
+            axis,
+            &Normalization { is_softmax: true, options, weight: None, bias: None },
+        )
     }
 
     /// `x / sqrt(mean(x²) + eps) * weight` along the last axis. [`Norm`] has the other options.
@@ -56,8 +70,8 @@ impl<T: Float> Tensor<T> {
 #[must_use]
 pub struct Norm<T: Float> {
     x: Tensor<T>,
-    weight: Option<Tensor<T>>,
-    bias: Option<Tensor<T>>,
+    weight: Option<AnyTensor>,
+    bias: Option<AnyTensor>,
     axis: isize,
     options: Options,
 }
@@ -65,7 +79,7 @@ pub struct Norm<T: Float> {
 impl<T: Float> Norm<T> {
     /// `x / sqrt(mean(x²) + eps)`.
     pub fn rms(x: &Tensor<T>) -> Self {
-        let options = Options { eps: 1e-5, centered: false };
+        let options = Options { eps: 1e-5, centered: false, logarithm: false };
         Self { x: x.clone(), weight: None, bias: None, axis: -1, options }
     }
 
@@ -78,12 +92,22 @@ impl<T: Float> Norm<T> {
 
     /// Multiplies the result by `weight`, a vector as long as the axis.
     pub fn weight(self, weight: &Tensor<T>) -> Self {
-        Self { weight: Some(weight.clone()), ..self }
+        Self { weight: Some(weight.clone().into()), ..self }
     }
 
     /// Adds `bias`, a vector as long as the axis, after the weight.
     pub fn bias(self, bias: &Tensor<T>) -> Self {
-        Self { bias: Some(bias.clone()), ..self }
+        Self { bias: Some(bias.clone().into()), ..self }
+    }
+
+    /// As [`weight`](Self::weight), in f32 whatever the input's type.
+    pub fn weight_f32(self, weight: &Tensor<f32>) -> Self {
+        Self { weight: Some(weight.clone().into()), ..self }
+    }
+
+    /// As [`bias`](Self::bias), in f32 whatever the input's type.
+    pub fn bias_f32(self, bias: &Tensor<f32>) -> Self {
+        Self { bias: Some(bias.clone().into()), ..self }
     }
 
     /// Sets `eps`, which is finite and not negative. The default is 1e-5.
@@ -99,8 +123,66 @@ impl<T: Float> Norm<T> {
 
     /// The result, with the shape of `x`.
     pub fn run(&self) -> Result<Tensor<T>> {
-        let Self { x, options, .. } = self;
-        let op = if options.centered { "layer_norm" } else { "rms_norm" };
+        let (axis, tables) = self.check()?;
+        let is_mixed = tables.iter().flatten().any(|table| table.dtype() != T::DTYPE);
+        match is_mixed {
+            true if gpu::held_norm::takes(&self.x, None, axis, &tables) => {
+                gpu::held_norm::run(&self.x, None, &tables, self.options).map(|(_, y)| y)
+            }
+            true => normalize(&self.x.cast::<f32>()?, axis, &self.in_one_type(tables)?)?.cast(),
+            false => normalize(&self.x, axis, &self.in_one_type(tables)?),
+        }
+    }
+
+    /// `x + residual`, of one shape, and the norm of that sum: the step between two layers of a
+    /// transformer. The sum is rounded to `T` before it is normalised.
+    ///
+    /// It is one launch for contiguous rows whose length is a multiple of 8, up to 8,192.
+    ///
+    /// ```
+    /// # use warpsmith::{Device, Norm, Tensor};
+    /// let x = Tensor::from_slice(&Device::best()?, &[1.0f32, -1.0], [2])?;
+    /// let (sum, normed) = Norm::rms(&x).run_on_sum(&x)?;
+    /// assert_eq!((sum.to_vec()?, normed.round()?.to_vec()?), (vec![2.0, -2.0], vec![1.0, -1.0]));
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    pub fn run_on_sum(&self, residual: &Tensor<T>) -> Result<(Tensor<T>, Tensor<T>)> {
+        let (axis, tables) = self.check()?;
+        self.x.device().ensure_same(self.op(), residual.device())?;
+        if residual.shape() != self.x.shape() {
+            let cause = format!(
+                "the residual has shape {:?}, and the input {:?}",
+                residual.shape(),
+                self.x.shape()
+            );
+            return Err(Error::invalid(self.op(), cause));
+        }
+        if gpu::held_norm::takes(&self.x, Some(residual), axis, &tables) {
+            return gpu::held_norm::run(&self.x, Some(residual), &tables, self.options);
+        }
+        let on_sum = Self { x: self.x.add(residual)?, ..self.clone() };
+        on_sum.run().map(|normed| (on_sum.x, normed))
+    }
+
+    fn op(&self) -> &'static str {
+        if self.options.centered { "layer_norm" } else { "rms_norm" }
+    }
+
+    /// The normalisation with its `tables` as `U`, which holds them exactly.
+    fn in_one_type<U: Float>(&self, tables: [Option<AnyTensor>; 2]) -> Result<Normalization<U>> {
+        let convert = |table: AnyTensor| {
+            table.downcast().map_or_else(
+                || table.downcast::<T>().expect("a table is T or f32").cast(),
+                |table| Ok(table.clone()),
+            )
+        };
+        let [weight, bias] = tables.map(|table| table.map(convert).transpose());
+        Ok(Normalization { is_softmax: false, options: self.options, weight: weight?, bias: bias? })
+    }
+
+    /// The position of the axis, and the contiguous weight and bias.
+    fn check(&self) -> Result<(usize, [Option<AnyTensor>; 2])> {
+        let (Self { x, options, .. }, op) = (self, self.op());
         let axis = x.layout().axis(op, self.axis)?;
         if !(0.0..f32::INFINITY).contains(&options.eps) {
             let cause = format!(
@@ -110,7 +192,7 @@ impl<T: Float> Norm<T> {
             );
             return Err(Error::invalid(op, cause));
         }
-        let table = |name: &str, table: &Option<Tensor<T>>| {
+        let table = |name: &str, table: &Option<AnyTensor>| {
             let Some(table) = table else { return Ok(None) };
             x.device().ensure_same(op, table.device())?;
             if table.shape() != [x.shape()[axis]] {
@@ -122,8 +204,7 @@ impl<T: Float> Norm<T> {
             }
             table.contiguous().map(Some)
         };
-        let (weight, bias) = (table("weight", &self.weight)?, table("bias", &self.bias)?);
-        normalize(x, axis, &Normalization { norm: Some(*options), weight, bias })
+        Ok((axis, [table("weight", &self.weight)?, table("bias", &self.bias)?]))
     }
 }
 
@@ -131,7 +212,7 @@ fn normalize<T: Float>(x: &Tensor<T>, axis: usize, how: &Normalization<T>) -> Re
     if x.is_empty() {
         return Tensor::zeros(x.device(), x.shape());
     }
-    let layout = with_an_axis(x.layout())?;
+    let layout = x.layout().with_an_axis()?;
     let gpu = x.device().gpu();
     if gpu.is_none() && layout.shape()[axis + 1..].iter().any(|&size| size > 1) {
         // The CPU vectorises along a line, so it needs the line to be the last axis.

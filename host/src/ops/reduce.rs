@@ -1,13 +1,15 @@
 //! Sums, means, extrema and their positions.
 
 use smallvec::SmallVec;
+use warpsmith_device::with_float;
 
 use crate::backend::{cpu, gpu};
 use crate::plan::patch::Placement;
 use crate::plan::reduce::{Pass, memory_order, plan};
 use crate::problem::reduce::{Fold, Goal, Partial};
+use crate::problem::scan::Scan;
 use crate::tensor::{Dims, Layout, MAX_RANK};
-use crate::{Element, Error, Float, Result, Tensor};
+use crate::{Bool, Element, Error, Float, Result, Tensor, f16};
 
 /// Reductions.
 ///
@@ -24,25 +26,16 @@ use crate::{Element, Error, Float, Result, Tensor};
 /// assert_eq!(x.argmax(1)?.to_vec()?, [1, 2]);
 /// # Ok::<(), warpsmith::Error>(())
 /// ```
-impl<T: Float> Tensor<T> {
-    /// The sum over `axes`, accumulated in f32 and rounded once. A sum of nothing is 0.
-    pub fn sum(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+impl<T: Element> Tensor<T> {
+    /// The sum over `axes`. Floats are accumulated in f32 and rounded once; other types give i64,
+    /// which wraps around. A sum of nothing is 0.
+    pub fn sum(&self, axes: impl AsRef<[isize]>) -> Result<Tensor<T::Total>> {
         Reduction::new("sum", self, axes.as_ref(), false)?.sum()
     }
 
     /// As [`sum`](Self::sum), keeping the axes.
-    pub fn sum_keepdim(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+    pub fn sum_keepdim(&self, axes: impl AsRef<[isize]>) -> Result<Tensor<T::Total>> {
         Reduction::new("sum", self, axes.as_ref(), true)?.sum()
-    }
-
-    /// The mean over `axes`, rounded once, after the division. A mean of nothing is NaN.
-    pub fn mean(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
-        Reduction::new("mean", self, axes.as_ref(), false)?.mean()
-    }
-
-    /// As [`mean`](Self::mean), keeping the axes.
-    pub fn mean_keepdim(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
-        Reduction::new("mean", self, axes.as_ref(), true)?.mean()
     }
 
     /// The largest value over `axes`, or NaN where there is one. An empty axis is an error.
@@ -88,22 +81,51 @@ impl<T: Float> Tensor<T> {
     }
 }
 
-/// `layout`, with a scalar taken as one element along axis 0, as PyTorch does.
-pub(super) fn with_an_axis(layout: &Layout) -> Result<Layout> {
-    if layout.rank() == 0 { layout.unsqueeze(0) } else { Ok(*layout) }
+impl<T: Float> Tensor<T> {
+    /// The mean over `axes`, rounded once, after the division. A mean of nothing is NaN.
+    pub fn mean(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("mean", self, axes.as_ref(), false)?.mean()
+    }
+
+    /// As [`mean`](Self::mean), keeping the axes.
+    pub fn mean_keepdim(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("mean", self, axes.as_ref(), true)?.mean()
+    }
+}
+
+impl Tensor<Bool> {
+    /// Whether any element over `axes` is true. Of nothing, none is.
+    pub fn any(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("any", self, axes.as_ref(), false)?.quantify(Fold::Max)
+    }
+
+    /// As [`any`](Self::any), keeping the axes.
+    pub fn any_keepdim(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("any", self, axes.as_ref(), true)?.quantify(Fold::Max)
+    }
+
+    /// Whether all the elements over `axes` are true. Of nothing, all are.
+    pub fn all(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("all", self, axes.as_ref(), false)?.quantify(Fold::Min)
+    }
+
+    /// As [`all`](Self::all), keeping the axes.
+    pub fn all_keepdim(&self, axes: impl AsRef<[isize]>) -> Result<Self> {
+        Reduction::new("all", self, axes.as_ref(), true)?.quantify(Fold::Min)
+    }
 }
 
 /// A reduction whose axes have been checked.
-struct Reduction<'a, T> {
+pub(super) struct Reduction<'a, T> {
     op: &'static str,
     x: &'a Tensor<T>,
     reduced: SmallVec<[bool; MAX_RANK]>,
     shape: Dims,
 }
 
-impl<'a, T: Float> Reduction<'a, T> {
-    fn new(op: &'static str, x: &'a Tensor<T>, axes: &[isize], keepdim: bool) -> Result<Self> {
-        let layout = with_an_axis(x.layout())?;
+impl<'a, T: Element> Reduction<'a, T> {
+    pub fn new(op: &'static str, x: &'a Tensor<T>, axes: &[isize], keepdim: bool) -> Result<Self> {
+        let layout = x.layout().with_an_axis()?;
         let mut reduced = SmallVec::from_elem(axes.is_empty(), layout.rank());
         for &axis in axes {
             if std::mem::replace(&mut reduced[layout.axis(op, axis)?], true) {
@@ -118,49 +140,62 @@ impl<'a, T: Float> Reduction<'a, T> {
         Ok(Self { op, x, reduced, shape })
     }
 
-    fn sum(&self) -> Result<Tensor<T>> {
-        if self.x.is_empty() {
-            return Tensor::zeros(self.x.device(), &self.shape);
+    fn sum(&self) -> Result<Tensor<T::Total>> {
+        match T::DTYPE.float_type() {
+            _ if self.x.is_empty() => Tensor::zeros(self.x.device(), &self.shape),
+            Some(float) => {
+                with_float!(float, F => self.of(self.x.as_type::<F>()).values(Fold::Sum, None).map(Tensor::into_type))
+            }
+            None => self.totals(Fold::Sum),
         }
-        self.values(Fold::Sum, None)
-    }
-
-    fn mean(&self) -> Result<Tensor<T>> {
-        if self.x.is_empty() {
-            return Tensor::full(self.x.device(), &self.shape, T::from_f32(f32::NAN));
-        }
-        self.values(Fold::Sum, Some(self.terms() as f32))
     }
 
     fn extreme(&self, fold: Fold) -> Result<Tensor<T>> {
         self.ensure_terms()?;
-        if self.x.is_empty() {
-            return Tensor::zeros(self.x.device(), &self.shape);
+        match T::DTYPE.float_type() {
+            _ if self.x.is_empty() => Tensor::zeros(self.x.device(), &self.shape),
+            Some(float) => {
+                with_float!(float, F => self.of(self.x.as_type::<F>()).values(fold, None).map(Tensor::into_type))
+            }
+            None => self.totals(fold)?.cast(),
         }
-        self.values(fold, None)
     }
 
     fn position(&self, fold: Fold) -> Result<Tensor<i64>> {
         self.ensure_terms()?;
-        if self.x.is_empty() {
-            return Tensor::zeros(self.x.device(), &self.shape);
+        match T::DTYPE.float_type() {
+            _ if self.x.is_empty() => Tensor::zeros(self.x.device(), &self.shape),
+            Some(float) => with_float!(float, F => self.of(self.x.as_type::<F>()).indices(fold)),
+            None => {
+                let kept = self
+                    .x
+                    .shape()
+                    .iter()
+                    .zip(&self.reduced)
+                    .map(|(&size, &reduced)| if reduced { 1 } else { size });
+                let extremes = self.extreme(fold)?.reshape(Dims::from_iter(kept))?;
+                self.of(&self.x.eq(&extremes)?.cast::<f16>()?).indices(Fold::Max)
+            }
         }
-        let indices = self.run(Goal { fold, divisor: None, indexed: true })?.indices;
-        self.arrange(indices.expect("the goal asked for indices"))
     }
 
-    fn values(&self, fold: Fold, divisor: Option<f32>) -> Result<Tensor<T>> {
-        self.arrange(self.run(Goal { fold, divisor, indexed: false })?.values)
+    /// The same reduction of another tensor of the same shape.
+    fn of<'b, U>(&self, x: &'b Tensor<U>) -> Reduction<'b, U> {
+        Reduction { op: self.op, x, reduced: self.reduced.clone(), shape: self.shape.clone() }
     }
 
-    fn run(&self, goal: Goal) -> Result<Partial<T>> {
-        let input = Partial { values: self.x.clone(), indices: None };
-        let (placement, gpu) = (Placement::at::<T>(self.x.address()), self.x.device().gpu());
-        finish(&input, &plan(self.x.layout(), &self.reduced, placement, gpu), goal)
+    /// For integers and masks: the last results of a scan, once the reduced axes are neighbours.
+    fn totals(&self, fold: Fold) -> Result<Tensor<T::Total>> {
+        let first = self.reduced.iter().position(|&reduced| reduced).unwrap_or(0);
+        let mut order: SmallVec<[isize; MAX_RANK]> = (0..self.reduced.len() as isize).collect();
+        order[first..].sort_by_key(|&axis| !self.reduced[axis as usize]);
+        let x = self.x.with_layout(self.x.layout().with_an_axis()?.permute(&order)?);
+        let count = self.reduced.iter().filter(|&&reduced| reduced).count();
+        x.scan(Scan::new(x.shape(), first..first + count, fold, false), &self.shape)
     }
 
     /// The elements behind each result.
-    fn terms(&self) -> usize {
+    pub fn terms(&self) -> usize {
         self.x
             .shape()
             .iter()
@@ -197,6 +232,39 @@ impl<'a, T: Float> Reduction<'a, T> {
             stride *= shape[axis];
         }
         results.as_strided(shape, strides, 0)?.contiguous()?.reshape(&self.shape)
+    }
+}
+
+impl Reduction<'_, Bool> {
+    fn quantify(&self, fold: Fold) -> Result<Tensor<Bool>> {
+        match self.x.is_empty() {
+            true => Tensor::full(self.x.device(), &self.shape, Bool::from(fold == Fold::Min)),
+            false => self.extreme(fold),
+        }
+    }
+}
+
+impl<T: Float> Reduction<'_, T> {
+    fn mean(&self) -> Result<Tensor<T>> {
+        if self.x.is_empty() {
+            return Tensor::full(self.x.device(), &self.shape, T::from_f32(f32::NAN));
+        }
+        self.values(Fold::Sum, Some(self.terms() as f32))
+    }
+
+    fn values(&self, fold: Fold, divisor: Option<f32>) -> Result<Tensor<T>> {
+        self.arrange(self.run(Goal { fold, divisor, indexed: false })?.values)
+    }
+
+    fn indices(&self, fold: Fold) -> Result<Tensor<i64>> {
+        let indices = self.run(Goal { fold, divisor: None, indexed: true })?.indices;
+        self.arrange(indices.expect("the goal asked for indices"))
+    }
+
+    fn run(&self, goal: Goal) -> Result<Partial<T>> {
+        let input = Partial { values: self.x.clone(), indices: None };
+        let (placement, gpu) = (Placement::at::<T>(self.x.address()), self.x.device().gpu());
+        finish(&input, &plan(self.x.layout(), &self.reduced, placement, gpu), goal)
     }
 }
 

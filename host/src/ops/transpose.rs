@@ -11,6 +11,8 @@ pub(crate) fn try_copy<T: Element>(from: &Tensor<T>, to: &mut TensorMut<'_, T>) 
         return Ok(false);
     };
     match to.device().gpu().copied() {
+        // The GPU's tiles hold no single bytes.
+        Some(_) if size_of::<T>() == 1 => return Ok(false),
         Some(gpu) => gpu::transpose::run(from, &transposition, &gpu, to)?,
         None => cpu::transpose::run(from, &transposition, to),
     }

@@ -64,13 +64,9 @@ impl ByTypes {
     /// `names` are the parameters that take the types.
     fn new(instances: &[Instance], names: [&str; 2]) -> Self {
         let find = |a, b| {
-            let instance =
-                *instances.iter().find(|it| it.takes(names[0], a) && it.takes(names[1], b))?;
-            Some(Variant {
-                instance,
-                width: instance.number("WIDTH")?,
-                lanes: instance.number("LANES")?,
-            })
+            Variant::new(
+                *instances.iter().find(|it| it.takes(names[0], a) && it.takes(names[1], b))?,
+            )
         };
         Self(DType::ALL.map(|a| DType::ALL.map(|b| find(a, b))))
     }
@@ -81,6 +77,10 @@ impl ByTypes {
 }
 
 impl Variant {
+    fn new(instance: Instance) -> Option<Self> {
+        Some(Self { instance, width: instance.number("WIDTH")?, lanes: instance.number("LANES")? })
+    }
+
     /// The instance for an output and three inputs of these types, if its kernel lists one.
     pub fn of(
         operation: Operation,
@@ -97,6 +97,8 @@ impl Variant {
             let [instance] = kernels::fused_instances();
             Variant { instance, width: FUSED_WIDTH as u32, lanes: FUSED_LANES as u32 }
         });
+        static INTEGRAL: LazyLock<Option<Variant>> =
+            LazyLock::new(|| Variant::new(kernels::integral_instances()[0]));
         match operation {
             Operation::Fill(_) => listed!(fill_instances, ["Bits"; 2]).get(output, output),
             Operation::Cast if x != output => listed!(cast_instances, ["T", "U"]).get(x, output),
@@ -108,6 +110,8 @@ impl Variant {
             Operation::Snake if x != output || alpha != inv_beta => None,
             Operation::Snake => listed!(snake_instances, ["T", "P"]).get(x, alpha),
             Operation::Fused(_) => Some(&FUSED),
+            Operation::Integral(_) => INTEGRAL.as_ref(),
+            Operation::Choose(_) => listed!(choose_instances, ["Bits"; 2]).get(x, output),
         }
     }
 

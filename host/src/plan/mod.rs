@@ -1,5 +1,6 @@
 //! Pure functions from a problem and the limits of a GPU to a kernel, a grid and scratch sizes.
 
+pub(crate) mod attention;
 pub(crate) mod conv;
 pub(crate) mod costs;
 pub(crate) mod cpu_pieces;
@@ -10,6 +11,8 @@ mod memo;
 pub(crate) mod normalize;
 pub(crate) mod patch;
 pub(crate) mod reduce;
+pub(crate) mod scan;
+pub(crate) mod sort;
 pub(crate) mod tiles;
 pub(crate) mod transpose;
 mod units;

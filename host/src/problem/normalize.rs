@@ -6,8 +6,8 @@ use crate::Tensor;
 
 /// What is done to each line.
 pub(crate) struct Normalization<T> {
-    /// None for softmax.
-    pub norm: Option<Options>,
+    pub is_softmax: bool,
+    pub options: Options,
     /// Contiguous, as is the bias.
     pub weight: Option<Tensor<T>>,
     pub bias: Option<Tensor<T>>,

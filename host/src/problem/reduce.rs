@@ -1,14 +1,8 @@
 //! What the passes of a reduction compute, and what they hand each other.
 
-use crate::Tensor;
+pub(crate) use warpsmith_kernels::scan::Fold;
 
-/// What a reduction computes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fold {
-    Sum,
-    Max,
-    Min,
-}
+use crate::Tensor;
 
 /// What the passes compute.
 #[derive(Clone, Copy, Debug)]

@@ -3,9 +3,9 @@
 use std::any::Any;
 
 use warpsmith_device::dispatch::ElementType;
-use warpsmith_device::{DType, Element, bf16, f16};
+use warpsmith_device::{Bool, DType, Element, bf16, f16};
 
-use super::{Layout, Tensor};
+use super::{Layout, Reading, Tensor};
 use crate::backend::{Access, Operand};
 use crate::{Device, Result};
 
@@ -18,6 +18,8 @@ pub enum AnyTensor {
     BF16(Tensor<bf16>),
     I32(Tensor<i32>),
     I64(Tensor<i64>),
+    U8(Tensor<u8>),
+    Bool(Tensor<Bool>),
 }
 
 /// Evaluates `$body` with `$tensor` bound to the typed tensor inside an [`AnyTensor`].
@@ -31,22 +33,34 @@ macro_rules! with_tensor {
             $crate::AnyTensor::BF16($tensor) => $body,
             $crate::AnyTensor::I32($tensor) => $body,
             $crate::AnyTensor::I64($tensor) => $body,
+            $crate::AnyTensor::U8($tensor) => $body,
+            $crate::AnyTensor::Bool($tensor) => $body,
         }
     };
 }
 
+/// For generic code that has matched `T::DTYPE`. Both panic unless `U` is `T`.
+impl<T: Element> Tensor<T> {
+    pub(crate) fn as_type<U: Element>(&self) -> &Tensor<U> {
+        (self as &dyn Any).downcast_ref().expect("each DType stands for one type")
+    }
+
+    pub(crate) fn into_type<U: Element>(self) -> Tensor<U> {
+        let slot: &mut dyn Any = &mut Some(self);
+        slot.downcast_mut().and_then(Option::take).expect("each DType stands for one type")
+    }
+}
+
 impl<T: Element> From<Tensor<T>> for AnyTensor {
     fn from(tensor: Tensor<T>) -> Self {
-        fn same<U: Element>(slot: &mut dyn Any) -> Tensor<U> {
-            slot.downcast_mut().and_then(Option::take).expect("each DType stands for one type")
-        }
-        let slot = &mut Some(tensor);
         match T::DTYPE.element_type() {
-            ElementType::F32 => Self::F32(same(slot)),
-            ElementType::F16 => Self::F16(same(slot)),
-            ElementType::BF16 => Self::BF16(same(slot)),
-            ElementType::I32 => Self::I32(same(slot)),
-            ElementType::I64 => Self::I64(same(slot)),
+            ElementType::F32 => Self::F32(tensor.into_type()),
+            ElementType::F16 => Self::F16(tensor.into_type()),
+            ElementType::BF16 => Self::BF16(tensor.into_type()),
+            ElementType::I32 => Self::I32(tensor.into_type()),
+            ElementType::I64 => Self::I64(tensor.into_type()),
+            ElementType::U8 => Self::U8(tensor.into_type()),
+            ElementType::Bool => Self::Bool(tensor.into_type()),
         }
     }
 }
@@ -83,6 +97,14 @@ impl AnyTensor {
 
     pub(crate) fn narrow(&self, axis: isize, start: usize, len: usize) -> Result<Self> {
         Ok(self.with_layout(self.layout().narrow(axis, start, len)?))
+    }
+
+    pub(crate) fn contiguous(&self) -> Result<Self> {
+        Ok(with_tensor!(self, tensor => tensor.contiguous()?.into()))
+    }
+
+    pub(crate) fn reading(&self) -> Reading<'_> {
+        with_tensor!(self, tensor => tensor.reading())
     }
 
     /// As [`Tensor::operand`].

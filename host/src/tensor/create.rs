@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use warpsmith_device::{Element, Float};
+use warpsmith_device::{Element, Float, Number};
+use warpsmith_kernels::elementwise::{convert, convert_integers};
 
-use super::{Layout, Storage, Tensor, random};
+use super::{Layout, Scalar, Storage, Tensor, random};
 use crate::backend::{Access, Buffer, try_zeroed_vec};
 use crate::{Device, Error, Result};
 
@@ -68,6 +69,60 @@ impl<T: Element> Tensor<T> {
         }
         Ok(tensor)
     }
+}
+
+impl<T: Number> Tensor<T> {
+    /// The vector `start`, `start + step` and so on, up to `end` and without it. Floats are worked
+    /// out in f64, and then rounded.
+    ///
+    /// ```
+    /// # use warpsmith::{Device, Tensor};
+    /// let device = Device::best()?;
+    /// assert_eq!(Tensor::<i64>::arange(&device, 5, 0, -2)?.to_vec()?, [5, 3, 1]);
+    /// assert_eq!(Tensor::<f32>::arange(&device, 0.0, 1.0, 0.5)?.to_vec()?, [0.0, 0.5]);
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `step` is 0 or leads away from `end`, or a number is not finite.
+    pub fn arange(
+        device: &Device,
+        start: T::Scalar,
+        end: T::Scalar,
+        step: T::Scalar,
+    ) -> Result<Self> {
+        const OP: &str = "arange";
+        let range = [start, end, step].map(Scalar::of);
+        let len = steps(range).ok_or_else(|| {
+            Error::invalid(OP, format!("steps of {step} do not lead from {start} to {end}"))
+        })?;
+        let element = |i: usize| match range {
+            [Scalar::Whole(start), _, Scalar::Whole(step)] => {
+                convert_integers(&[start.wrapping_add(step.wrapping_mul(i as i64))])
+            }
+            [start, _, step] => {
+                convert([(f64::from(start.real()) + i as f64 * f64::from(step.real())) as f32])
+            }
+        };
+        Self::generate(device, &Layout::contiguous(OP, &[len])?, |elements| {
+            elements.iter_mut().enumerate().for_each(|(i, to)| [*to] = element(i));
+        })
+    }
+}
+
+/// How many steps of the third number lead from the first to the second, if any do.
+fn steps(range: [Scalar; 3]) -> Option<usize> {
+    if let Scalar::Whole(_) = range[0] {
+        let [start, end, step] = range.map(|number| i128::from(number.whole()));
+        let leads = step != 0 && (end - start).signum() != -step.signum();
+        return leads.then(|| end.abs_diff(start).div_ceil(step.unsigned_abs()) as usize);
+    }
+    let [start, end, step] = range.map(|number| f64::from(number.real()));
+    let count = (end - start) / step;
+    // 0.3 / 0.1 is just over 3 in f32. A step that only rounding keeps short of the end is not taken.
+    let slack = (start.abs().max(end.abs()) / step.abs() * f64::from(f32::EPSILON)).min(0.25);
+    (count.is_finite() && step.is_finite() && count >= 0.0)
+        .then(|| ((count - slack).ceil() as usize).max((count > 0.0).into()))
 }
 
 impl<T: Float> Tensor<T> {

@@ -113,7 +113,7 @@ impl<T: Element> Tensor<T> {
     }
 }
 
-impl<T: Element> TensorMut<'_, T> {
+impl<'a, T: Element> TensorMut<'a, T> {
     /// The device that holds the elements.
     pub fn device(&self) -> &Device {
         self.device
@@ -181,6 +181,10 @@ impl<T: Element> TensorMut<'_, T> {
             return Err(Error::invalid("reshape", cause));
         };
         Ok(Self { layout, ..self })
+    }
+
+    pub(super) fn borrowed_device(&self) -> &'a Device {
+        self.device
     }
 
     pub(crate) fn layout(&self) -> &Layout {

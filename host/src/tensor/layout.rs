@@ -271,6 +271,11 @@ impl Layout {
         Ok(self.with_axes(self.axes().take(at).chain([(1, stride)]).chain(self.axes().skip(at))))
     }
 
+    /// The same, with a scalar taken as one element along axis 0, as PyTorch does.
+    pub fn with_an_axis(&self) -> Result<Self> {
+        if self.rank == 0 { self.unsqueeze(0) } else { Ok(*self) }
+    }
+
     /// The contiguous layout of as many elements in the shape `sizes`, of which one may be -1.
     pub fn infer_shape(&self, sizes: &[i128]) -> Result<Self> {
         let refuse = |cause: &str| {

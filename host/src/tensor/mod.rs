@@ -4,9 +4,11 @@ mod any;
 mod create;
 mod destination;
 mod display;
+mod erased;
 mod layout;
 mod pinned;
 mod random;
+mod scalar;
 mod storage;
 mod transfer;
 mod views;
@@ -22,8 +24,10 @@ use crate::Device;
 use crate::backend::{Access, Buffer, Operand};
 pub use any::AnyTensor;
 pub use destination::{Destination, TensorMut};
+pub(crate) use erased::{Erased, Reading, Writing};
 pub(crate) use layout::{Dims, Layout, MAX_RANK};
 pub use pinned::PinnedBuffer;
+pub(crate) use scalar::{Scalar, bits_of};
 use storage::Storage;
 
 /// An array of up to eight axes on a [`Device`].

@@ -29,6 +29,8 @@ use crate::{Device, Result};
 pub struct PinnedBuffer<T> {
     len: usize,
     memory: Memory<T>,
+    /// The stream of the last download, whose reports come with the elements.
+    source: Option<Device>,
 }
 
 enum Memory<T> {
@@ -45,7 +47,7 @@ impl<T: Element> PinnedBuffer<T> {
             }
             None => Memory::Pageable(try_zeroed_vec(len)?),
         };
-        Ok(Self { len, memory })
+        Ok(Self { len, memory, source: None })
     }
 
     /// The number of elements.
@@ -60,15 +62,18 @@ impl<T: Element> PinnedBuffer<T> {
 
     /// The elements, once the last transfer is done.
     pub fn as_slice(&self) -> Result<&[T]> {
-        Ok(match &self.memory {
+        let elements = match &self.memory {
             // SAFETY: the bytes are initialised, and a new transfer needs `&mut self`.
             Memory::Pinned(pinned) => bytemuck::cast_slice(unsafe { &*pinned.settled()? }),
-            Memory::Pageable(elements) => elements,
-        })
+            Memory::Pageable(elements) => &elements[..],
+        };
+        self.source.iter().try_for_each(|device| device.backend().take_reports())?;
+        Ok(elements)
     }
 
     /// The elements for writing, once the last transfer is done.
     pub fn as_mut_slice(&mut self) -> Result<&mut [T]> {
+        self.as_slice()?;
         Ok(match &mut self.memory {
             // SAFETY: the bytes are initialised, and `self` is borrowed mutably.
             Memory::Pinned(pinned) => bytemuck::cast_slice_mut(unsafe { &mut *pinned.settled()? }),
@@ -100,6 +105,7 @@ impl<T: Element> Tensor<T> {
         ensure_fills("download_pinned", elements.len, &self.layout)?;
         match (self.device.stream(), &mut elements.memory) {
             (Some(stream), Memory::Pinned(pinned)) => {
+                elements.source = Some(self.device.clone());
                 pinned.transfer(stream, &self.contiguous()?.operand(Access::Read))
             }
             _ => {

@@ -30,11 +30,16 @@ impl<T: Element> Tensor<T> {
     /// As [`to_vec`](Self::to_vec), into the caller's memory.
     pub fn download(&self, elements: &mut [T]) -> Result<()> {
         ensure_fills("download", elements.len(), &self.layout)?;
-        let Some(stream) = self.device.stream() else {
-            let read = || gather(elements, self.host(), &self.layout);
-            return self.device.backend().read_on_host(&self.operand(Access::Read), read);
-        };
-        stream.download(cast_slice_mut(elements), &self.contiguous()?.operand(Access::Read))
+        let backend = self.device.backend();
+        match self.device.stream() {
+            Some(stream) => {
+                stream.download(cast_slice_mut(elements), &self.contiguous()?.operand(Access::Read))
+            }
+            None => backend.read_on_host(&self.operand(Access::Read), || {
+                gather(elements, self.host(), &self.layout)
+            }),
+        }?;
+        backend.take_reports()
     }
 
     /// Replaces the elements with `data`, which is in row-major order.

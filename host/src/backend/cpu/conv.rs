@@ -79,7 +79,9 @@ impl<'a> Elements<'a> {
             AnyTensor::F32(tensor) => Self::new(tensor),
             AnyTensor::F16(tensor) => Self::new(tensor),
             AnyTensor::BF16(tensor) => Self::new(tensor),
-            AnyTensor::I32(_) | AnyTensor::I64(_) => unreachable!("convolutions take only floats"),
+            AnyTensor::I32(_) | AnyTensor::I64(_) | AnyTensor::U8(_) | AnyTensor::Bool(_) => {
+                unreachable!("convolutions take only floats")
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use half::slice::HalfFloatSliceExt;
 use warpsmith_device::dispatch::FloatType;
 
+use crate::tensor::Reading;
 use crate::{Float, Tensor, bf16, f16};
 
 /// The elements that are widened at a time.
@@ -31,6 +32,25 @@ impl<'a> Line<'a> {
     pub fn of<T: Float>(tensor: &'a Tensor<T>) -> Self {
         let bytes = bytemuck::cast_slice(&tensor.host()[tensor.offset()..]);
         Self { float: T::FLOAT_TYPE, bytes, stride: 1, len: tensor.len() }
+    }
+
+    /// As [`of`](Self::of), unless the tensor holds no floats.
+    pub fn of_erased(tensor: &'a Reading) -> Option<Self> {
+        Some(Self {
+            float: tensor.dtype.float_type()?,
+            bytes: tensor.host(),
+            stride: 1,
+            len: tensor.layout.len(),
+        })
+    }
+
+    /// Copies the elements to `buffer`, which is as long.
+    #[inline(always)]
+    pub fn widen_into(self, buffer: &mut [f32]) {
+        match (self.float, self.stride) {
+            (FloatType::F32, 1) => buffer.copy_from_slice(&self.elements()[..self.len]),
+            (FloatType::F32 | FloatType::F16 | FloatType::BF16, _) => _ = self.widen(buffer),
+        }
     }
 
     /// Another line of the storage, `offset` elements on.

@@ -3,8 +3,9 @@
 use rayon::prelude::*;
 use warpsmith_kernels::elementwise::{Binary, Unary};
 
-use super::elementwise;
+use super::line::Line;
 use super::product::{Matrix, Multiplication};
+use super::{elementwise, thin};
 use crate::backend::view::{View, follow_output};
 use crate::problem::elementwise::{Operation, PerTensor};
 use crate::problem::matmul::{Call, split_matrix};
@@ -18,19 +19,24 @@ pub(crate) fn run<T: Float, U: Float>(
     call: &Call<'_, T>,
     out: &mut TensorMut<'_, U>,
 ) -> Result<()> {
-    let operand = |side: usize| widen(&call.operands[side].with_layout(call.layouts[side]));
-    let (lhs, rhs) = (operand(0)?, operand(1)?);
+    let [lhs, rhs] = [0, 1].map(|side| call.operands[side].with_layout(call.layouts[side]));
     let adds = call.bias.is_some() || call.residual.is_some();
     let is_plain = !adds && call.scale == 1.0 && call.activation == Activation::Identity;
-    if is_plain && U::DTYPE == DType::F32 {
-        let layout = *out.layout();
-        multiply(&lhs, &rhs, bytemuck::cast_slice_mut(out.host_mut()), &layout);
-        return Ok(());
-    }
-
-    let mut sums = Tensor::<f32>::zeros(out.device(), out.shape())?;
-    let layout = *sums.layout();
-    multiply(&lhs, &rhs, sums.view_mut()?.host_mut(), &layout);
+    let (lhs, layout) = (widen(&lhs)?, *out.layout());
+    let thin = thin_product(&lhs, &rhs)?.map(|sums| sums.reshape(out.shape())).transpose()?;
+    let mut sums = match thin {
+        Some(sums) => sums,
+        None if is_plain && U::DTYPE == DType::F32 => {
+            multiply(&lhs, &widen(&rhs)?, bytemuck::cast_slice_mut(out.host_mut()), &layout);
+            return Ok(());
+        }
+        None => {
+            let mut sums = Tensor::<f32>::zeros(out.device(), out.shape())?;
+            let layout = *sums.layout();
+            multiply(&lhs, &widen(&rhs)?, sums.view_mut()?.host_mut(), &layout);
+            sums
+        }
+    };
     // Given the scale, `gemm` would apply it to an operand for some shapes, which can overflow.
     if call.scale != 1.0 {
         update(&mut sums, Operation::Unary(Unary::Scale { factor: call.scale }), None)?;
@@ -39,6 +45,22 @@ pub(crate) fn run<T: Float, U: Float>(
     activate(sums.view_mut()?.host_mut(), call.activation);
     add(&mut sums, &call.residual)?;
     convert(&sums, out.reborrow())
+}
+
+/// The contiguous product, if `rhs` is one matrix of halves and `lhs` has few rows in all.
+fn thin_product<T: Float>(lhs: &Tensor<f32>, rhs: &Tensor<T>) -> Result<Option<Tensor<f32>>> {
+    let (batch, [n, k]) = split_matrix(rhs.layout());
+    let (batch_strides, strides) = rhs.strides().split_at(batch.len());
+    let is_one_matrix =
+        batch.iter().zip(batch_strides).all(|(&size, &stride)| size == 1 || stride == 0);
+    if T::DTYPE == DType::F32 || !is_one_matrix || k == 0 || lhs.len() / k > thin::MOST_ROWS {
+        return Ok(None);
+    }
+    let (lhs, mut sums) = (lhs.contiguous()?, Tensor::zeros(lhs.device(), [n, lhs.len() / k])?);
+    let weights =
+        thin::Weights { first: Line::of(rhs), sizes: [n, k], strides: [strides[0], strides[1]] };
+    thin::multiply(lhs.reading().host(), weights, sums.view_mut()?.host_mut());
+    sums.t()?.contiguous().map(Some)
 }
 
 /// The tensor as f32, converting each element once however often it is broadcast.

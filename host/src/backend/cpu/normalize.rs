@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use warpsmith_device::dispatch::FloatType;
-use warpsmith_kernels::math::exp;
+use warpsmith_kernels::math::{exp, log};
 use warpsmith_kernels::normalize::Options;
 
 use super::line::{BLOCK, Line, TASK, narrow, vectorized};
@@ -18,14 +18,21 @@ pub(crate) fn run<T: Float>(
     y: &mut Tensor<T>,
 ) -> Result<()> {
     let (weight, bias) = (how.weight.as_ref().map(Line::of), how.bias.as_ref().map(Line::of));
-    let rows = Rows { float: T::FLOAT_TYPE, norm: how.norm, weight, bias };
+    let rows = Rows {
+        float: T::FLOAT_TYPE,
+        is_softmax: how.is_softmax,
+        options: how.options,
+        weight,
+        bias,
+    };
     rows.run(Line::of(x), lines, bytemuck::cast_slice_mut(y.view_mut()?.host_mut()));
     Ok(())
 }
 
 struct Rows<'a> {
     float: FloatType,
-    norm: Option<Options>,
+    is_softmax: bool,
+    options: Options,
     weight: Option<Line<'a>>,
     bias: Option<Line<'a>>,
 }
@@ -41,9 +48,9 @@ impl Rows<'_> {
             || [[0.0; BLOCK]; 2],
             |buffers, (row, y)| {
                 let x = x.at(offset(&lines.outer, row), 1, len);
-                match self.norm {
-                    Some(options) => self.norm(x, options, y, buffers),
-                    None => self.softmax(x, y, buffers),
+                match self.is_softmax {
+                    false => self.norm(x, y, buffers),
+                    true => self.softmax(x, y, buffers),
                 }
             },
         );
@@ -52,18 +59,17 @@ impl Rows<'_> {
     fn softmax(&self, x: Line<'_>, y: &mut [u8], buffers: &mut Buffers) {
         // The comparison skips a NaN, which reaches every output through the sum instead.
         let max = x.fold(&mut buffers[0], f32::MIN, |x| x, |a, b| if b > a { b } else { a });
-        let share = x.fold(&mut buffers[0], 0.0, |x| exp(x - max), |a, b| a + b).recip();
+        let sum = x.fold(&mut buffers[0], 0.0, |x| exp(x - max), |a, b| a + b);
+        let (share, excess) = (sum.recip(), log(sum));
+        if self.options.logarithm {
+            return self.write(x, 0, y, buffers, |x| x - max - excess);
+        }
         self.write(x, 0, y, buffers, |x| exp(x - max) * share);
     }
 
     /// In f64, no square of an f32 is out of range.
-    fn norm(
-        &self,
-        x: Line<'_>,
-        Options { eps, centered }: Options,
-        y: &mut [u8],
-        buffers: &mut Buffers,
-    ) {
+    fn norm(&self, x: Line<'_>, y: &mut [u8], buffers: &mut Buffers) {
+        let Options { eps, centered, .. } = self.options;
         let (add, len) = (|a: f64, b: f64| a + b, x.len as f64);
         let (mut origin, mut excess) = (0.0, 0.0);
         if centered {

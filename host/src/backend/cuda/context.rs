@@ -32,6 +32,8 @@ pub(crate) struct Context {
     peers: Mutex<Vec<Weak<Context>>>,
     meter: Meter,
     pub(super) staging: Mutex<Staging>,
+    /// The addresses of the reports of streams that are gone.
+    pub(super) spare_reports: Mutex<Vec<usize>>,
 }
 
 impl Context {
@@ -103,9 +105,19 @@ impl Context {
             driver_version: Some(driver::start()?.version),
             compute_capability: Some((major, minor)),
         };
-        let (modules, pools, peers, meter) = Default::default();
+        let (modules, pools, peers, meter, spare_reports) = Default::default();
         let staging = Mutex::new(Staging::new(raw.clone()));
-        Ok(Arc::new(Self { raw, info, limits, modules, pools, peers, meter, staging }))
+        Ok(Arc::new(Self {
+            raw,
+            info,
+            limits,
+            modules,
+            pools,
+            peers,
+            meter,
+            staging,
+            spare_reports,
+        }))
     }
 
     pub fn raw(&self) -> &Arc<CudaContext> {

@@ -19,6 +19,7 @@ mod overlap;
 mod pinned;
 mod pool;
 mod queue;
+mod reports;
 mod staging;
 mod stream;
 mod tensor_map;

@@ -1,6 +1,6 @@
 //! One stream of a GPU, and the single path by which work reaches it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::CUstream;
 use smallvec::SmallVec;
@@ -8,6 +8,7 @@ use warpsmith_device::Arch;
 
 use super::pool::{Pool, block_size};
 use super::queue::Queue;
+use super::reports::LentReports;
 use super::{Buffer, Context, capture};
 use crate::backend::capture::{Recorder, not_run_yet};
 use crate::backend::{self, Access, Operand};
@@ -21,6 +22,7 @@ pub(crate) struct Stream {
     limits: GpuLimits,
     queue: Arc<Queue>,
     pool: Arc<Pool>,
+    pub(super) reports: OnceLock<LentReports>,
 }
 
 impl Stream {
@@ -43,7 +45,7 @@ impl Stream {
     ) -> Result<Self> {
         let limits = context.limits_at(arch)?;
         let pool = Pool::new(context.clone());
-        Ok(Self { context, limits, queue, pool })
+        Ok(Self { context, limits, queue, pool, reports: OnceLock::new() })
     }
 
     pub fn context(&self) -> &Arc<Context> {

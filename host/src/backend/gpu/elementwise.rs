@@ -31,6 +31,8 @@ pub(crate) unsafe fn run(device: &Device, operation: Operation, views: &[View]) 
         Operation::Copy | Operation::Cast => job.launch::<_, 1>(variant, (), 0),
         Operation::Unary(op) => job.launch::<_, 1>(variant, op, 0),
         Operation::Binary(op) => job.launch::<_, 2>(variant, op, 0),
+        Operation::Integral(op) => job.launch::<_, 2>(variant, op, 0),
+        Operation::Choose(constant) => job.launch::<_, 3>(variant, constant, 0),
         Operation::Snake => job.launch::<_, 3>(variant, (), 0),
         Operation::Fused(program) => job.launch::<_, { Program::MAX_INPUTS }>(
             variant,

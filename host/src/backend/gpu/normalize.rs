@@ -2,8 +2,8 @@
 
 use warpsmith_device::{Global, Kernel};
 use warpsmith_kernels::normalize::{
-    self, Affine, ClusterParams, LinesParams, MergeParams, Norm, Normalizer, Options, Params,
-    Phase, Softmax, Summary,
+    self, Affine, ClusterParams, LinesParams, MergeParams, Norm, Normalizer, Params, Phase,
+    Softmax, Summary,
 };
 use warpsmith_kernels::staged::EXCHANGE_BYTES;
 
@@ -25,9 +25,9 @@ pub(crate) fn run<T: Float>(
     gpu: &GpuLimits,
     y: &mut Tensor<T>,
 ) -> Result<()> {
-    let (kernel, clustered_kernel, merge_kernel) = match how.norm {
-        Some(_) => kernels::<T, Norm>(),
-        None => kernels::<T, Softmax>(),
+    let (kernel, clustered_kernel, merge_kernel) = match how.is_softmax {
+        false => kernels::<T, Norm>(),
+        true => kernels::<T, Softmax>(),
     };
     let placement = Placement::at::<T>(x.address());
     let (residence, tiles) = &*plan(lines, placement, gpu);
@@ -46,7 +46,7 @@ pub(crate) fn run<T: Float>(
         y_patch: tiles.contiguous_patch,
         tiling: tiles.tiling,
         affine,
-        options: how.norm.unwrap_or(Options { eps: 0.0, centered: false }),
+        options: how.options,
     };
     let phase = |phase, summaries| LinesParams { common, phase, summaries };
     let (grid, pieces) = (tiles.grid, tiles.pieces);

@@ -4,7 +4,7 @@ mod options;
 mod script;
 
 use std::mem::MaybeUninit;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use warpsmith_device::tma::{TensorMap, TensorMapSpec};
@@ -12,7 +12,7 @@ use warpsmith_device::{Arch, KernelInfo, sim};
 
 pub use self::options::SimOptions;
 pub(super) use self::script::{Recorder, Script};
-use super::{Access, Buffer, HostBuffer, Meter, Operand, capture};
+use super::{Access, Buffer, HostBuffer, Meter, Operand, Reports, capture};
 use crate::grid::Geometry;
 use crate::limits::GpuLimits;
 use crate::{Error, Result};
@@ -27,13 +27,14 @@ pub(crate) struct Simulator {
     stream: Arc<sim::Stream>,
     /// A replay writes memory that other threads have handles on, so it runs alone.
     turn: Arc<RwLock<()>>,
+    pub(super) reports: OnceLock<&'static Reports>,
 }
 
 impl Simulator {
     pub fn new(arch: Arch, options: SimOptions) -> Self {
         let limits = GpuLimits::smallest(arch, options.multiprocessors);
-        let (meter, stream, turn) = Default::default();
-        Self { limits, options, meter, stream, turn }
+        let (meter, stream, turn, reports) = Default::default();
+        Self { limits, options, meter, stream, turn, reports }
     }
 
     /// The same memory, run at tier `arch`.

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use warpsmith_device::{Element, Float};
+use warpsmith_device::Element;
 
 use super::Call;
 use crate::problem::elementwise::Operation;
-use crate::tensor::Layout;
+use crate::tensor::{Layout, bits_of};
 use crate::{Destination, Error, Result, Tensor, TensorMut};
 
 impl<T: Element> Tensor<T> {
@@ -82,9 +82,10 @@ impl<T: Element> TensorMut<'_, T> {
     }
 }
 
-impl<T: Float> Tensor<T> {
-    /// A contiguous copy in another type. A float is rounded to nearest even. An integer is rounded
-    /// toward zero and saturates, and NaN gives 0, as with `as`.
+impl<T: Element> Tensor<T> {
+    /// A contiguous copy in another type, by the rules of Rust's `as`. Whatever becomes a float is
+    /// rounded once, to nearest even. A float becomes an integer by rounding toward zero and
+    /// saturating, with 0 for NaN, and an integer wraps into a narrower one. All but 0 is true.
     ///
     /// ```
     /// # use warpsmith::{Device, Tensor};
@@ -93,12 +94,13 @@ impl<T: Float> Tensor<T> {
     /// # Ok::<(), warpsmith::Error>(())
     /// ```
     pub fn cast<U: Element>(&self) -> Result<Tensor<U>> {
-        Call { name: "cast", operation: Operation::Cast, inputs: &[self] }.run()
+        Call { name: "cast", operation: Operation::cast(T::DTYPE, U::DTYPE), inputs: &[self] }.run()
     }
 
     /// [`cast`](Self::cast) into `out`, of the same shape.
     pub fn cast_into<U: Element>(&self, out: &mut impl Destination<U>) -> Result<()> {
-        Call { name: "cast", operation: Operation::Cast, inputs: &[self] }.run_into(out)
+        Call { name: "cast", operation: Operation::cast(T::DTYPE, U::DTYPE), inputs: &[self] }
+            .run_into(out)
     }
 }
 
@@ -125,8 +127,5 @@ fn ensure_within(layout: &Layout, axis: isize, from: &Range<usize>, to: usize) -
 }
 
 fn fill<T: Element>(target: &mut impl Destination<T>, value: T) -> Result<()> {
-    let mut bytes = [0; 8];
-    bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
-    let operation = Operation::Fill(u64::from_le_bytes(bytes));
-    Call { name: "fill", operation, inputs: &[] }.overwrite(target)
+    Call { name: "fill", operation: Operation::Fill(bits_of(value)), inputs: &[] }.overwrite(target)
 }

@@ -3,8 +3,9 @@
 mod arithmetic;
 mod call;
 mod copy;
+mod mask;
 mod operators;
 mod snake;
 
 pub(crate) use call::{Call, Input};
-pub(crate) use operators::{scalar_on_the_left, scalar_on_the_right};
+pub use mask::Comparand;

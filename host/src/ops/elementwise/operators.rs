@@ -1,40 +1,16 @@
-//! `+ - * /` and unary minus. Each gives a [`Result`], and takes one beside a tensor.
+//! The operators. Each gives a [`Result`], and takes one beside a tensor.
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 
-use warpsmith_device::Float;
-use warpsmith_kernels::elementwise::{Binary, Unary};
+use warpsmith_device::{Bool, Float, Integer, Number};
 
-use super::arithmetic::unary;
 use crate::{Result, Tensor};
 
-/// `op(x, scalar)` as an operation on `x`.
-pub(crate) fn scalar_on_the_right(op: Binary, scalar: f32) -> Unary {
-    match op {
-        Binary::Add => Unary::AddScalar { term: scalar },
-        Binary::Sub => Unary::AddScalar { term: -scalar },
-        Binary::Mul => Unary::Scale { factor: scalar },
-        Binary::Div => Unary::DivScalar { divisor: scalar },
-        Binary::Maximum => Unary::Clamp { min: scalar, max: f32::INFINITY },
-        Binary::Minimum => Unary::Clamp { min: f32::NEG_INFINITY, max: scalar },
-    }
-}
-
-/// `op(scalar, x)` as an operation on `x`.
-pub(crate) fn scalar_on_the_left(op: Binary, scalar: f32) -> Unary {
-    match op {
-        Binary::Sub => Unary::RsubScalar { minuend: scalar },
-        Binary::Div => Unary::RdivScalar { dividend: scalar },
-        Binary::Add | Binary::Mul | Binary::Maximum | Binary::Minimum => {
-            scalar_on_the_right(op, scalar)
-        }
-    }
-}
-
+/// One operator, with `T` either generic, within a bound, or named.
 macro_rules! operator {
-    ($Trait:ident, $method:ident, |$lhs:ident: $Lhs:ty, $rhs:ident: $Rhs:ty| $body:expr) => {
-        impl<T: Float> $Trait<$Rhs> for $Lhs {
-            type Output = Result<Tensor<T>>;
+    ([$($generics:tt)*] $T:ty, $Trait:ident, $method:ident, |$lhs:ident: $Lhs:ty, $rhs:ident: $Rhs:ty| $body:expr) => {
+        impl<$($generics)*> $Trait<$Rhs> for $Lhs {
+            type Output = Result<Tensor<$T>>;
 
             fn $method(self, $rhs: $Rhs) -> Self::Output {
                 let $lhs = self;
@@ -44,48 +20,70 @@ macro_rules! operator {
     };
 }
 
-macro_rules! operators {
-    ($($Trait:ident, $method:ident;)*) => {$(
-        operators!(@with Tensor<T>, $Trait, $method);
-        operators!(@with &Tensor<T>, $Trait, $method);
+macro_rules! between_tensors {
+    ($generics:tt $T:ty: $($Trait:ident, $method:ident = $call:ident;)*) => {$(
+        between_tensors!(@with Tensor<$T>, $generics $T, $Trait, $method, $call);
+        between_tensors!(@with &Tensor<$T>, $generics $T, $Trait, $method, $call);
     )*};
-    (@with $Tensor:ty, $Trait:ident, $method:ident) => {
-        operator!($Trait, $method, |a: $Tensor, b: Tensor<T>| Tensor::$method(&a, &b));
-        operator!($Trait, $method, |a: $Tensor, b: &Tensor<T>| Tensor::$method(&a, b));
-        operator!($Trait, $method, |a: $Tensor, b: Result<Tensor<T>>| Tensor::$method(&a, &b?));
-        operator!($Trait, $method, |a: Result<Tensor<T>>, b: $Tensor| Tensor::$method(&a?, &b));
-        operator!($Trait, $method, |a: $Tensor, b: f32| {
-            apply(scalar_on_the_right(Binary::$Trait, b), &a)
-        });
-        operator!($Trait, $method, |a: f32, b: $Tensor| {
-            apply(scalar_on_the_left(Binary::$Trait, a), &b)
-        });
+    (@with $Tensor:ty, $generics:tt $T:ty, $Trait:ident, $method:ident, $call:ident) => {
+        operator!($generics $T, $Trait, $method, |a: $Tensor, b: Tensor<$T>| Tensor::$call(&a, &b));
+        operator!($generics $T, $Trait, $method, |a: $Tensor, b: &Tensor<$T>| Tensor::$call(&a, b));
+        operator!($generics $T, $Trait, $method, |a: $Tensor, b: Result<Tensor<$T>>| Tensor::$call(&a, &b?));
+        operator!($generics $T, $Trait, $method, |a: Result<Tensor<$T>>, b: $Tensor| Tensor::$call(&a?, &b));
     };
 }
 
-operators! {
-    Add, add;
-    Sub, sub;
-    Mul, mul;
-    Div, div;
+between_tensors!([T: Number] T: Add, add = add; Sub, sub = sub; Mul, mul = mul; Div, div = div;);
+between_tensors!([T: Integer] T: Rem, rem = rem;);
+between_tensors!([] Bool: BitAnd, bitand = logical_and; BitOr, bitor = logical_or; BitXor, bitxor = logical_xor;);
+
+macro_rules! beside_scalars {
+    ($generics:tt $T:ty, $S:ty, $negated:expr) => {
+        beside_scalars!(@with Tensor<$T>, $generics $T, $S, $negated);
+        beside_scalars!(@with &Tensor<$T>, $generics $T, $S, $negated);
+    };
+    (@with $Tensor:ty, $generics:tt $T:ty, $S:ty, $negated:expr) => {
+        operator!($generics $T, Add, add, |x: $Tensor, s: $S| x.add_scalar(s));
+        operator!($generics $T, Sub, sub, |x: $Tensor, s: $S| x.add_scalar($negated(s)));
+        operator!($generics $T, Mul, mul, |x: $Tensor, s: $S| x.scale(s));
+        operator!($generics $T, Div, div, |x: $Tensor, s: $S| x.div_scalar(s));
+        operator!($generics $T, Add, add, |s: $S, x: $Tensor| x.add_scalar(s));
+        operator!($generics $T, Sub, sub, |s: $S, x: $Tensor| x.rsub_scalar(s));
+        operator!($generics $T, Mul, mul, |s: $S, x: $Tensor| x.scale(s));
+        operator!($generics $T, Div, div, |s: $S, x: $Tensor| x.rdiv_scalar(s));
+    };
 }
 
-fn apply<T: Float>(op: Unary, x: &Tensor<T>) -> Result<Tensor<T>> {
-    unary(op, &[x]).run()
+macro_rules! beside_integers {
+    ($($T:ty),*) => {$(
+        beside_scalars!([] $T, $T, <$T>::wrapping_neg);
+        operator!([] $T, Rem, rem, |x: Tensor<$T>, s: $T| x.rem_scalar(s));
+        operator!([] $T, Rem, rem, |x: &Tensor<$T>, s: $T| x.rem_scalar(s));
+    )*};
 }
 
-impl<T: Float> Neg for Tensor<T> {
-    type Output = Result<Tensor<T>>;
+beside_scalars!([T: Float] T, f32, f32::neg);
+beside_integers!(i32, i64, u8);
 
-    fn neg(self) -> Self::Output {
-        -&self
-    }
+macro_rules! prefix {
+    ([$($generics:tt)*] $T:ty, $Trait:ident, $method:ident = $call:ident) => {
+        impl<$($generics)*> $Trait for Tensor<$T> {
+            type Output = Result<Tensor<$T>>;
+
+            fn $method(self) -> Self::Output {
+                Tensor::$call(&self)
+            }
+        }
+
+        impl<$($generics)*> $Trait for &Tensor<$T> {
+            type Output = Result<Tensor<$T>>;
+
+            fn $method(self) -> Self::Output {
+                Tensor::$call(self)
+            }
+        }
+    };
 }
 
-impl<T: Float> Neg for &Tensor<T> {
-    type Output = Result<Tensor<T>>;
-
-    fn neg(self) -> Self::Output {
-        Tensor::neg(self)
-    }
-}
+prefix!([T: Number] T, Neg, neg = neg);
+prefix!([] Bool, Not, not = logical_not);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use warpsmith_kernels::elementwise::{Binary, Combine, Program, Source, Step, Unary};
+use warpsmith_kernels::elementwise::{Binary, Combine, Pair, Program, Source, Step, Unary};
 
 use super::OP;
 use crate::{Error, Result};
@@ -13,35 +13,46 @@ pub(super) type NodeId = usize;
 #[derive(Clone, Copy)]
 pub(super) enum Node {
     Input(usize),
+    Constant(f32),
     Unary(Unary, NodeId),
-    Binary(Binary, [NodeId; 2]),
+    Binary(Pair, [NodeId; 2]),
 }
 
 impl Node {
     fn arguments(&self) -> &[NodeId] {
         match self {
-            Node::Input(_) => &[],
+            Node::Input(_) | Node::Constant(_) => &[],
             Node::Unary(_, x) => std::slice::from_ref(x),
             Node::Binary(_, arguments) => arguments,
         }
     }
 
     /// Equal for nodes that compute the same bits. Constants compare as bits: 0 is not -0.
-    fn key(&self) -> (&'static str, [usize; 3]) {
+    fn key(&self) -> Key {
         match *self {
-            Node::Input(index) => ("input", [index, 0, 0]),
-            Node::Unary(op, x) => {
-                let [a, b] = op.parameters().map(|parameter| parameter.to_bits() as usize);
-                (op.name(), [x, a, b])
-            }
-            Node::Binary(op, [a, b]) if commutes(op) => (op.name(), [a.min(b), a.max(b), 0]),
-            Node::Binary(op, [a, b]) => (op.name(), [a, b, 0]),
+            Node::Input(index) => Key::Input(index),
+            Node::Constant(value) => Key::Constant(value.to_bits()),
+            Node::Unary(op, x) => Key::Unary(op.name(), op.parameters().map(f32::to_bits), x),
+            Node::Binary(op, [a, b]) if commutes(op) => Key::Binary(op, [a.min(b), a.max(b)]),
+            Node::Binary(op, arguments) => Key::Binary(op, arguments),
         }
     }
 }
 
-fn commutes(op: Binary) -> bool {
-    matches!(op, Binary::Add | Binary::Mul | Binary::Maximum | Binary::Minimum)
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Input(usize),
+    Constant(u32),
+    Unary(&'static str, [u32; 2], NodeId),
+    Binary(Pair, [NodeId; 2]),
+}
+
+fn commutes(op: Pair) -> bool {
+    matches!(
+        op,
+        Pair::Merge
+            | Pair::Arithmetic(Binary::Add | Binary::Mul | Binary::Maximum | Binary::Minimum)
+    )
 }
 
 #[derive(Clone, Debug)]
@@ -55,7 +66,7 @@ pub(super) enum Compiled {
 #[derive(Default)]
 pub(super) struct Graph {
     nodes: Vec<Node>,
-    ids: HashMap<(&'static str, [usize; 3]), NodeId>,
+    ids: HashMap<Key, NodeId>,
 }
 
 impl Graph {
@@ -65,6 +76,11 @@ impl Graph {
             self.nodes.push(node);
             self.nodes.len() - 1
         })
+    }
+
+    /// Whether a node is known to be 0 or 1.
+    pub fn is_truth(&self, id: NodeId) -> bool {
+        matches!(self.nodes[id], Node::Binary(Pair::Compare(_), _))
     }
 
     pub fn compile(&self, root: NodeId) -> Result<Compiled> {
@@ -83,7 +99,9 @@ impl Graph {
         };
         let mut emitter = Emitter::new(&self.nodes, root);
         // This also bounds the depth of the emitter's recursion.
-        let reached = emitter.uses.iter().filter(|&&uses| uses > 0).count();
+        let is_reached =
+            |&(node, &uses): &(&Node, &u32)| uses > 0 && !matches!(node, Node::Constant(_));
+        let reached = self.nodes.iter().zip(&emitter.uses).filter(is_reached).count();
         if reached > Program::MAX_STEPS {
             return Err(too_long(reached));
         }
@@ -97,7 +115,9 @@ impl Graph {
         // The other argument of a binary node that has an input as one, for each such input.
         let beside_input = |id: NodeId, wanted: Binary| {
             let orders = match self.nodes[id] {
-                Node::Binary(op, [a, b]) if op == wanted => Some([(a, b), (b, a)]),
+                Node::Binary(op, [a, b]) if op == Pair::Arithmetic(wanted) => {
+                    Some([(a, b), (b, a)])
+                }
                 _ => None,
             };
             orders
@@ -165,6 +185,9 @@ impl<'a> Emitter<'a> {
             (None, Node::Input(index)) => {
                 self.steps.push(Step::fetch(Source::Input(index as u8), Combine::Replace));
             }
+            (None, Node::Constant(value)) => {
+                self.steps.push(Step::fetch(Source::Constant(value), Combine::Replace));
+            }
             (None, Node::Unary(op, x)) => {
                 self.evaluate(x)?;
                 self.steps.push(Step::apply(op));
@@ -173,14 +196,14 @@ impl<'a> Emitter<'a> {
         }
         self.accumulator = Some(id);
         self.consume(id);
-        if saved.is_none() && self.uses[id] > 0 {
+        if saved.is_none() && self.uses[id] > 0 && !matches!(self.nodes[id], Node::Constant(_)) {
             self.save(id)?;
         }
         Ok(())
     }
 
     /// Evaluates one argument in the accumulator, and fetches the other.
-    fn combine(&mut self, op: Binary, [lhs, rhs]: [NodeId; 2]) -> Result<()> {
+    fn combine(&mut self, op: Pair, [lhs, rhs]: [NodeId; 2]) -> Result<()> {
         // The best to fetch is at hand, and next an input, which needs its slot anyway. If both must
         // be computed, the deeper goes first, while more slots are free.
         let rank =
@@ -210,6 +233,7 @@ impl<'a> Emitter<'a> {
         match (self.slot_of(id), self.nodes[id]) {
             (Some(slot), _) => Some(Source::Slot(slot)),
             (None, Node::Input(index)) if self.uses[id] == 1 => Some(Source::Input(index as u8)),
+            (None, Node::Constant(value)) => Some(Source::Constant(value)),
             _ => None,
         }
     }

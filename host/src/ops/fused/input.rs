@@ -2,23 +2,23 @@
 
 use std::fmt;
 
-use warpsmith_device::Float;
+use warpsmith_device::FloatOrBool;
 
 use crate::Tensor;
 use crate::ops::elementwise::Input;
 
-/// A borrowed tensor of any float type, as an input of a [`Fused`](crate::Fused) expression.
+/// A borrowed tensor of any float type, or a mask, as an input of a [`Fused`](crate::Fused) expression.
 #[derive(Clone, Copy)]
 pub struct FusedInput<'a>(pub(super) &'a dyn Input);
 
-impl<T: Float> Tensor<T> {
+impl<T: FloatOrBool> Tensor<T> {
     /// This tensor as one of a [`Fused`](crate::Fused) expression's inputs of mixed types.
     pub fn as_input(&self) -> FusedInput<'_> {
         FusedInput(self)
     }
 }
 
-impl<'a, T: Float> From<&'a Tensor<T>> for FusedInput<'a> {
+impl<'a, T: FloatOrBool> From<&'a Tensor<T>> for FusedInput<'a> {
     fn from(tensor: &'a Tensor<T>) -> Self {
         tensor.as_input()
     }

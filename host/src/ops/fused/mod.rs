@@ -7,7 +7,7 @@ mod sum;
 
 use std::cell::RefCell;
 
-use warpsmith_device::Float;
+use warpsmith_device::{Float, FloatOrBool};
 use warpsmith_kernels::elementwise::Program;
 
 use super::elementwise::{Call, Input};
@@ -68,8 +68,9 @@ impl<const N: usize> Fused<N> {
     }
 
     /// Evaluates it for a result of type `U`. The inputs are references to tensors of one type, or
-    /// come from [`Tensor::as_input`] where their types differ.
-    pub fn run_as<'a, U: Float>(
+    /// come from [`Tensor::as_input`] where their types differ. A mask is read as 0 and 1, and
+    /// written as true where the result is not 0.
+    pub fn run_as<'a, U: FloatOrBool>(
         &self,
         inputs: [impl Into<FusedInput<'a>>; N],
     ) -> Result<Tensor<U>> {
@@ -77,7 +78,7 @@ impl<const N: usize> Fused<N> {
     }
 
     /// [`run_as`](Self::run_as) into `out`, of the result's shape.
-    pub fn run_into<'a, U: Float>(
+    pub fn run_into<'a, U: FloatOrBool>(
         &self,
         inputs: [impl Into<FusedInput<'a>>; N],
         out: &mut impl Destination<U>,

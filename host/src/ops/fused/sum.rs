@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use warpsmith_device::Float;
-use warpsmith_kernels::elementwise::{Binary, Combine, Program, Source, Step};
+use warpsmith_kernels::elementwise::{Binary, Program, Source, Step};
 
 use crate::ops::elementwise::{Call, Input};
 use crate::problem::elementwise::Operation;
@@ -31,8 +31,7 @@ pub(crate) fn sum_in_order<T: Float>(terms: &[&Tensor<T>], out: &mut TensorMut<T
 
 fn sum_of(count: usize) -> Program {
     let steps: [Step; Program::MAX_INPUTS] = std::array::from_fn(|input| {
-        let combine = if input == 0 { Combine::Replace } else { Combine::AsRhs(Binary::Add) };
-        Step::fetch(Source::Input(input as u8), combine)
+        if input == 0 { Step::FIRST } else { Step::binary(Binary::Add, Source::Input(input as u8)) }
     });
     Program::new(&steps[..count]).expect("a program has more steps than inputs")
 }

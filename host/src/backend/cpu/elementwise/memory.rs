@@ -6,8 +6,8 @@ use std::ptr;
 use bytemuck::Pod;
 use half::slice::HalfFloatSliceExt;
 use warpsmith_device::dispatch::ElementType;
-use warpsmith_device::{DType, Float, bf16, f16, with_word};
-use warpsmith_kernels::elementwise::convert;
+use warpsmith_device::{Bool, DType, Float, bf16, f16, with_element, with_word};
+use warpsmith_kernels::elementwise::{convert, convert_integers, low_bytes, widen_bytes};
 use warpsmith_kernels::index::{Strided, WideDivisor};
 
 use crate::backend::view::View;
@@ -68,8 +68,32 @@ impl Memory {
                 self.gather::<f16, N>(positions).convert_to_f32_slice(&mut values);
                 values
             }
-            ElementType::I32 | ElementType::I64 => unreachable!("arithmetic takes only floats"),
+            ElementType::Bool => {
+                self.gather::<Bool, N>(positions).map(|flag| f32::from(flag.get()))
+            }
+            ElementType::I32 | ElementType::I64 | ElementType::U8 => {
+                unreachable!("a program takes no integers")
+            }
         }
+    }
+
+    /// As [`read`](Self::read), for integers and masks.
+    pub fn read_integers<const N: usize>(&self, positions: Range<usize>) -> [i64; N] {
+        match self.dtype.element_type() {
+            ElementType::I64 => self.gather(positions),
+            ElementType::I32 => self.gather::<i32, N>(positions).map(i64::from),
+            ElementType::U8 | ElementType::Bool => {
+                widen_bytes(&self.gather(positions), self.dtype == DType::Bool)
+            }
+            ElementType::F32 | ElementType::F16 | ElementType::BF16 => {
+                unreachable!("these are floats")
+            }
+        }
+    }
+
+    /// As [`write`](Self::write).
+    pub fn write_integers<const N: usize>(&self, positions: Range<usize>, values: &[i64; N]) {
+        with_element!(self.dtype, U => self.scatter(positions, &convert_integers::<U, N>(values)))
     }
 
     /// Converts the first of `values`, one for each position, and writes them.
@@ -80,6 +104,8 @@ impl Memory {
             ElementType::BF16 => self.scatter(positions, &bf16::narrow(values)),
             ElementType::I32 => self.scatter(positions, &convert::<i32, N>(values)),
             ElementType::I64 => self.scatter(positions, &convert::<i64, N>(values)),
+            ElementType::U8 => self.scatter(positions, &convert::<u8, N>(values)),
+            ElementType::Bool => self.scatter(positions, &convert::<Bool, N>(values)),
             ElementType::F16 => {
                 let mut halves = [f16::ZERO; N];
                 halves.convert_from_f32_slice(&values);
@@ -90,10 +116,7 @@ impl Memory {
 
     /// Writes the low bytes of `bits` to each position.
     pub fn fill(&self, positions: Range<usize>, bits: u64) {
-        let bytes = bits.to_le_bytes();
-        with_word!(self.dtype, W => {
-            self.fill_with::<W>(positions, bytemuck::pod_read_unaligned(&bytes[..size_of::<W>()]))
-        })
+        with_word!(self.dtype, W => self.fill_with::<W>(positions, low_bytes(bits)))
     }
 
     /// Copies from a tensor of the same type.
@@ -118,8 +141,9 @@ impl Memory {
         });
     }
 
+    /// The elements at up to `N` positions, then zeros.
     #[inline(always)]
-    fn gather<T: Pod, const N: usize>(&self, positions: Range<usize>) -> [T; N] {
+    pub fn gather<T: Pod, const N: usize>(&self, positions: Range<usize>) -> [T; N] {
         if self.dense && positions.len() == N {
             // SAFETY: in a dense view a position is an offset.
             return unsafe { self.first::<T>().add(positions.start).cast::<[T; N]>().read() };
@@ -133,8 +157,9 @@ impl Memory {
         values
     }
 
+    /// Writes the first of `values`, one for each position.
     #[inline(always)]
-    fn scatter<T: Pod, const N: usize>(&self, positions: Range<usize>, values: &[T; N]) {
+    pub fn scatter<T: Pod, const N: usize>(&self, positions: Range<usize>, values: &[T; N]) {
         if self.dense && positions.len() == N {
             // SAFETY: in a dense view a position is an offset.
             return unsafe {

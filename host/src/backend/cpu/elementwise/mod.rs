@@ -1,16 +1,17 @@
 //! Elementwise operations on the CPU.
 //!
-//! All arithmetic runs as a [`Program`], the same that a GPU interprets, on blocks of positions that
+//! All float arithmetic runs as a [`Program`], the same that a GPU interprets, on blocks of positions that
 //! stay in the first cache. The interpreter is compiled once for each instruction set.
 
 mod memory;
 
 use std::ops::Range;
 
+use bytemuck::Pod;
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
-use warpsmith_device::DType;
-use warpsmith_kernels::elementwise::{Binary, Combine, Machine, Program, Source, Step};
+use warpsmith_device::{Bool, DType, with_word};
+use warpsmith_kernels::elementwise::{Binary, Constant, Machine, Program, Source, Step, low_bytes};
 
 use crate::backend::view::View;
 use crate::problem::elementwise::{Operation, PerTensor};
@@ -31,7 +32,6 @@ pub(crate) unsafe fn run(operation: Operation, views: &[View]) {
     let tensors: PerTensor<_> = views.iter().map(|view| unsafe { Memory::new(view) }).collect();
     let (output, inputs) = (&tensors[0], &tensors[1..]);
     let len = views[0].layout.len();
-    let first = Step::fetch(Source::Input(0), Combine::Replace);
     let program = match operation {
         Operation::Fill(bits) => return in_tasks(len, &|positions| output.fill(positions, bits)),
         Operation::Copy | Operation::Cast if output.dtype() == inputs[0].dtype() => {
@@ -42,11 +42,22 @@ pub(crate) unsafe fn run(operation: Operation, views: &[View]) {
                 vectorised(DenseBinary { op, tensors: &tensors, positions })
             });
         }
-        Operation::Copy | Operation::Cast => &Program::of([first]),
-        Operation::Unary(op) => &Program::of([first, Step::apply(op)]),
-        Operation::Binary(op) => {
-            &Program::of([first, Step::fetch(Source::Input(1), Combine::AsRhs(op))])
+        Operation::Integral(op) => {
+            return in_blocks(len, &|block| {
+                let input =
+                    |index: u32| inputs[index as usize].read_integers::<LANES>(block.clone());
+                output.write_integers(block.clone(), &op.apply(input));
+            });
         }
+        Operation::Choose(constant) => {
+            return in_blocks(
+                len,
+                &|block| with_word!(output.dtype(), W => choose::<W>(&tensors, constant, block)),
+            );
+        }
+        Operation::Copy | Operation::Cast => &Program::of([Step::FIRST]),
+        Operation::Unary(op) => &Program::of([Step::FIRST, Step::apply(op)]),
+        Operation::Binary(op) => &Program::of([Step::FIRST, Step::binary(op, Source::Input(1))]),
         Operation::Snake => &Program::SNAKE,
         Operation::Fused(program) => program,
     };
@@ -58,6 +69,26 @@ fn in_tasks(len: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
         return task(0..len);
     }
     (0..len.div_ceil(TASK)).into_par_iter().for_each(|i| task(i * TASK..len.min((i + 1) * TASK)));
+}
+
+/// As [`in_tasks`], with up to [`LANES`] positions at a time.
+fn in_blocks(len: usize, block: &(dyn Fn(Range<usize>) + Sync)) {
+    in_tasks(len, &|task| {
+        task.clone().step_by(LANES).for_each(|start| block(start..task.end.min(start + LANES)))
+    });
+}
+
+fn choose<W: Pod>(tensors: &[Memory], constant: Constant, block: Range<usize>) {
+    let mut values = tensors[1].gather::<W, LANES>(block.clone());
+    let mask = tensors[2].gather::<Bool, LANES>(block.clone());
+    let chosen = match constant {
+        Constant::Bits(bits) => [low_bytes(bits); LANES],
+        Constant::None => tensors[3].gather(block.clone()),
+    };
+    for ((value, flag), chosen) in values.iter_mut().zip(mask).zip(chosen) {
+        *value = if flag.get() { chosen } else { *value };
+    }
+    tensors[0].scatter(block, &values);
 }
 
 fn vectorised(work: impl WithSimd<Output = ()>) {

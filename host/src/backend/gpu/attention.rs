@@ -1,0 +1,124 @@
+//! Launches attention.
+
+use warpsmith_device::tma::{TensorMap, TensorMapSpec, TmaElement};
+use warpsmith_device::{Arch, DType, Global, f16};
+use warpsmith_kernels::attention::{
+    self, Heads, HopperParams, Mask, Paging, Params, RowForm, step_layout,
+};
+use warpsmith_kernels::index::Divisor;
+
+use super::gather::optional_indices;
+use crate::limits::GpuLimits;
+use crate::plan::attention::{Outline, Plan, Variant, plan};
+use crate::problem::Flaw;
+use crate::problem::attention::Attending;
+use crate::tensor::{Erased, Reading, Writing};
+use crate::{Grid, Launch, Result};
+
+/// The rows of `out` are whole, aligned pairs, and may end in a column beyond those of the values.
+pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()> {
+    let (plan, mut launch) = (plan(&Outline::of(call), gpu), call.q.device.launch());
+    let (common, variant) = (params(&mut launch, call, &plan, out)?, plan.variant);
+    let blocks = call.problems() * plan.row_tiles * plan.splits * plan.column_parts;
+    let grid = Grid::new(blocks).shared(plan.shared_bytes);
+    // SAFETY: a length or a block number is checked before it is used. Each result, or each split's
+    // part of one, belongs to one block, and no two elements of a mutable view share an address.
+    unsafe {
+        if variant.tier == Arch::Sm90a {
+            let maps =
+                [tensor_map(&launch, &call.k, variant)?, tensor_map(&launch, &call.v, variant)?];
+            launch.run_shipped(
+                variant.instance.kernel(),
+                grid.overlap_previous(),
+                &HopperParams { maps, common },
+            )?;
+        } else {
+            launch.run_shipped(variant.instance.kernel(), grid, &common)?;
+        }
+        if plan.splits > 1 {
+            let merge = super::instance_for(&attention::merge_splits_instances(), "T", out.dtype)?;
+            launch.run_shipped(
+                merge.kernel(),
+                Grid::new(call.problems() * call.rows()),
+                &common,
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn params(launch: &mut Launch<'_>, call: &Attending, plan: &Plan, out: &Writing) -> Result<Params> {
+    let divisor = |size: usize| Divisor::new(size.max(1) as u32);
+    let entries = if plan.splits > 1 { call.problems() * call.rows() * plan.splits } else { 0 };
+    let mut scratch =
+        |len| if entries == 0 { Ok(Global::NULL) } else { launch.scratch(entries * len) };
+    let (partials, statistics) = (scratch(out.shape()[3])?, scratch(2)?);
+    Ok(Params {
+        q: heads(launch, &call.q),
+        k: heads(launch, &call.k),
+        v: heads(launch, &call.v),
+        out: heads(launch, out),
+        paging: Paging {
+            table: optional_indices(launch, call.table.as_ref(), call.k.shape()[0], Flaw::Block)?,
+            strides: call.table.as_ref().map_or([0; 2], strides),
+            block_len: divisor(call.k.shape()[2]),
+        },
+        lengths: optional_indices(launch, call.lengths.as_ref(), call.keys + 1, Flaw::KeyLength)?,
+        length_stride: call.lengths.as_ref().map_or([0], strides)[0],
+        keys: call.keys as u32,
+        queries: call.q.shape()[2] as u32,
+        group: divisor(call.group()),
+        key_heads: divisor(call.k.shape()[1]),
+        sight: call.sight,
+        scoring: call.scoring,
+        mask: match &call.mask {
+            Some(mask) => {
+                Mask { first: mask.on(launch), dtype: mask.dtype, strides: strides(mask) }
+            }
+            None => Mask { first: Global::NULL, dtype: DType::Bool, strides: [0; 4] },
+        },
+        tile_rows: plan.tile_rows,
+        row_tiles: divisor(plan.row_tiles),
+        splits: divisor(plan.splits),
+        column_parts: divisor(plan.column_parts),
+        partials,
+        statistics,
+    })
+}
+
+/// Those of the first `N` axes.
+fn strides<Borrow, const N: usize>(tensor: &Erased<Borrow>) -> [u64; N] {
+    std::array::from_fn(|axis| tensor.layout.strides()[axis] as u64)
+}
+
+fn heads<Borrow>(launch: &mut Launch<'_>, tensor: &Erased<Borrow>) -> Heads {
+    let [batch, head, row, step] = strides(tensor);
+    let form = RowForm {
+        step,
+        len: tensor.shape()[3] as u32,
+        in_vectors: tensor.is_in_packs(16 / tensor.dtype.size()),
+    };
+    Heads { first: tensor.on(launch), strides: [batch, head, row], form }
+}
+
+fn tensor_map(launch: &Launch<'_>, tensor: &Reading, variant: &Variant) -> Result<TensorMap> {
+    let layout = step_layout::<f16>(variant.step_keys, variant.columns);
+    let ([width, keys], axes) = (layout.panel(), [3, 2, 1, 0]);
+    let shape = axes.map(|axis| tensor.shape()[axis] as u64);
+    // The driver wants a real stride even on an axis of size 1.
+    let bytes = axes.map(|axis| {
+        if tensor.shape()[axis] == 1 {
+            2 * shape[0]
+        } else {
+            2 * tensor.layout.strides()[axis] as u64
+        }
+    });
+    launch.tensor_map(&TensorMapSpec::new(
+        tensor.address(),
+        TmaElement::Bits16,
+        shape,
+        bytes,
+        [width, keys, 1, 1],
+        layout.swizzle(),
+    ))
+}

@@ -1,0 +1,53 @@
+//! Launches the random kernels.
+
+use warpsmith_device::{Float, Global};
+use warpsmith_kernels::random::{self, Distribution, NoiseParams, SampleParams, Sampling, THREADS};
+
+use crate::problem::Flaw;
+use crate::tensor::{Reading, Writing};
+use crate::{Grid, Result};
+
+/// `y` is new, and holds `T`.
+pub(crate) fn noise<T: Float>(
+    state: &Reading,
+    distribution: Distribution,
+    y: &Writing,
+) -> Result<()> {
+    let (len, mut launch) = (y.layout.len(), y.device.launch());
+    let params = NoiseParams {
+        state: state.on(&mut launch),
+        distribution,
+        y: y.on(&mut launch),
+        len: len as u64,
+    };
+    // SAFETY: each four elements of `y` belong to one thread.
+    unsafe {
+        launch.run_shipped(
+            random::noise::<T>(),
+            Grid::new(len.div_ceil(4 * THREADS as usize)),
+            &params,
+        )
+    }
+}
+
+/// `logits` of `T` and their `names` are contiguous, with a row for each element of `y`.
+pub(crate) fn sample<T: Float>(
+    state: &Reading,
+    logits: &Reading,
+    names: Option<&Reading>,
+    how: Sampling,
+    y: &Writing,
+) -> Result<()> {
+    let (rows, mut launch) = (y.layout.len(), y.device.launch());
+    let params = SampleParams {
+        state: state.on(&mut launch),
+        logits: logits.on(&mut launch),
+        tokens: (logits.layout.len() / rows) as u32,
+        names: names.map_or(Global::NULL, |names| names.on(&mut launch)),
+        how,
+        y: y.on(&mut launch),
+        report: y.device.backend().report_slot(Flaw::Logits)?,
+    };
+    // SAFETY: a block reads its own row, and writes its own token.
+    unsafe { launch.run_shipped(random::sample::<T>(), Grid::new(rows), &params) }
+}

@@ -1,0 +1,241 @@
+//! Which kernel takes an attention, and how its rows, keys and columns are shared among blocks.
+
+use std::sync::LazyLock;
+
+use warpsmith_device::instance::Instance;
+use warpsmith_device::{Arch, DType, warp};
+use warpsmith_kernels::attention::{
+    self as kernels, CHUNK_BYTES, HOPPER_ROWS, STEP_KEYS, THREADS, row_bytes, stages,
+};
+
+use crate::Precision;
+use crate::limits::GpuLimits;
+use crate::problem::attention::Attending;
+use crate::tensor::Reading;
+
+/// What a plan depends on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Outline {
+    dtype: DType,
+    problems: usize,
+    rows: usize,
+    /// The most keys that one row sees.
+    keys: usize,
+    /// Of the keys, and of the values.
+    head_sizes: [u32; 2],
+    is_masked: bool,
+    /// Whether f32 may be rounded to TF32.
+    may_round: bool,
+    /// Whether the scores are plain, and the copy engine can read the keys and values.
+    suits_hopper: bool,
+}
+
+impl Outline {
+    pub fn of(call: &Attending) -> Self {
+        let is_copyable = |tensor: &Reading| {
+            let has_strides = tensor
+                .layout
+                .axes()
+                .all(|(size, stride)| size == 1 || (1..1 << 38).contains(&stride));
+            tensor.is_in_packs(8) && has_strides && !tensor.layout.is_empty()
+        };
+        Self {
+            dtype: call.q.dtype,
+            problems: call.problems(),
+            rows: call.rows(),
+            keys: call.keys.min((call.sight.back + call.sight.ahead) as usize + 1),
+            head_sizes: [&call.k, &call.v].map(|tensor| tensor.shape()[3] as u32),
+            is_masked: call.mask.is_some(),
+            may_round: call.precision == Precision::Tf32,
+            suits_hopper: call.scoring.is_plain
+                && call.mask.is_none()
+                && call.table.is_none()
+                && is_copyable(&call.k)
+                && is_copyable(&call.v),
+        }
+    }
+}
+
+/// One instance of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Variant {
+    pub instance: Instance,
+    pub tier: Arch,
+    dtype: DType,
+    is_exact: bool,
+    warp_rows: u32,
+    /// The columns of the output that a block has.
+    pub columns: u32,
+    pub step_keys: u32,
+}
+
+/// Those with the fewest columns first.
+static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
+    let variant = |&instance: &Instance| {
+        let number = |name| instance.number(name);
+        Some(Variant {
+            instance,
+            tier: instance.info.tiers[0],
+            dtype: instance.dtype("T")?,
+            is_exact: number("EXACT") == Some(1),
+            warp_rows: number("ROWS").unwrap_or(16),
+            columns: number("HEAD").or_else(|| Some(number("WIDTH")? * number("CHUNKS")?))?,
+            step_keys: number("KEYS").unwrap_or(STEP_KEYS),
+        })
+    };
+    let lists = [
+        &kernels::turing_instances()[..],
+        &kernels::warps_instances(),
+        &kernels::wgmma_attention_instances(),
+    ];
+    let mut variants: Vec<_> = lists.into_iter().flatten().filter_map(variant).collect();
+    variants.sort_by_key(|variant| (variant.columns, std::cmp::Reverse(variant.warp_rows)));
+    variants
+});
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Plan {
+    pub variant: &'static Variant,
+    pub tile_rows: u32,
+    pub row_tiles: usize,
+    pub splits: usize,
+    pub column_parts: usize,
+    pub shared_bytes: u32,
+}
+
+pub(crate) fn plan(outline: &Outline, gpu: &GpuLimits) -> Plan {
+    let whole = on_hopper(outline, gpu).unwrap_or_else(|| on_warps(outline, gpu));
+    Plan { splits: splits(outline, &whole, gpu), ..whole }
+}
+
+fn on_hopper(outline: &Outline, gpu: &GpuLimits) -> Option<Plan> {
+    /// With fewer, most of a block's products would be of padding, and memory sets the speed anyway.
+    const FEWEST_ROWS: usize = 48;
+    if gpu.arch != Arch::Sm90a || !outline.suits_hopper || outline.rows < FEWEST_ROWS {
+        return None;
+    }
+    let holds_heads =
+        |variant: &Variant| outline.head_sizes.iter().all(|&size| size <= variant.columns);
+    let variant = VARIANTS
+        .iter()
+        .find(|it| it.tier == Arch::Sm90a && it.dtype == outline.dtype && holds_heads(it))?;
+    let (row_tiles, shared_bytes) =
+        (outline.rows.div_ceil(HOPPER_ROWS as usize), variant.instance.info.bounds.shared);
+    Some(Plan {
+        variant,
+        tile_rows: HOPPER_ROWS,
+        row_tiles,
+        splits: 1,
+        column_parts: 1,
+        shared_bytes,
+    })
+}
+
+fn on_warps(outline: &Outline, gpu: &GpuLimits) -> Plan {
+    const WARPS: u32 = THREADS / warp::SIZE;
+    let (tier, [key_size, value_size]) = (gpu.arch.min(Arch::Sm80), outline.head_sizes);
+    let is_exact = match tier {
+        Arch::Sm75 => outline.dtype != DType::F16,
+        _ => outline.dtype == DType::F32 && !outline.may_round,
+    };
+    let needs_scratch = is_exact || outline.dtype == DType::F32 || outline.is_masked;
+    let row_bytes =
+        row_bytes((key_size * outline.dtype.size() as u32).div_ceil(CHUNK_BYTES), needs_scratch);
+    let ring_bytes = stages(tier) * STEP_KEYS * CHUNK_BYTES;
+    let room_in_rows = (gpu.shared_bytes - ring_bytes) / row_bytes;
+
+    // A taller tile reads each key for more rows, but must not leave the GPU idle.
+    let is_worth = |warp_rows: u32| {
+        let tile = (WARPS * warp_rows) as usize;
+        warp_rows == 16
+            || tile <= outline.rows.min(room_in_rows as usize)
+                && outline.problems * (outline.rows / tile) >= gpu.multiprocessors as usize
+    };
+    let mut variants = VARIANTS.iter().filter(|it| {
+        (it.tier, it.dtype, it.is_exact) == (tier, outline.dtype, is_exact)
+            && is_worth(it.warp_rows)
+    });
+    let widest = variants.clone().next_back();
+    let variant = variants
+        .find(|it| it.columns >= value_size)
+        .or(widest)
+        .expect("every type has a kernel of 16 rows");
+
+    let wanted = outline.rows.div_ceil(variant.warp_rows as usize).min(WARPS as usize) as u32;
+    let tile_rows = variant.warp_rows * wanted.min(room_in_rows / variant.warp_rows);
+    Plan {
+        variant,
+        tile_rows,
+        row_tiles: outline.rows.div_ceil(tile_rows as usize),
+        splits: 1,
+        column_parts: value_size.div_ceil(variant.columns) as usize,
+        shared_bytes: ring_bytes + tile_rows * row_bytes,
+    }
+}
+
+/// As many as the GPU has room for at once.
+fn splits(outline: &Outline, plan: &Plan, gpu: &GpuLimits) -> usize {
+    /// A split of fewer steps would not pay for its part of the merge.
+    const FEWEST_STEPS: usize = 2;
+    let in_registers = plan.variant.instance.info.bounds.min_blocks;
+    let at_once = (gpu.multiprocessor_shared_bytes / plan.shared_bytes).min(in_registers);
+    let (room, blocks) = (
+        (gpu.multiprocessors * at_once) as usize,
+        outline.problems * plan.row_tiles * plan.column_parts,
+    );
+    let steps = outline.keys.div_ceil(plan.variant.step_keys as usize);
+    (room / blocks).min(steps / FEWEST_STEPS).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::problem::attention::MAX_HEAD_SIZE;
+
+    fn outline(dtype: DType, [problems, rows, keys]: [usize; 3], head_size: u32) -> Outline {
+        let head_sizes = [head_size; 2];
+        Outline {
+            dtype,
+            problems,
+            rows,
+            keys,
+            head_sizes,
+            is_masked: false,
+            may_round: false,
+            suits_hopper: true,
+        }
+    }
+
+    #[test]
+    fn every_head_size_fits_every_tier() {
+        for gpu in Arch::ALL.iter().map(|&arch| GpuLimits::smallest(arch, 40)) {
+            for dtype in [DType::F32, DType::F16, DType::BF16] {
+                for head_size in 1..=MAX_HEAD_SIZE as u32 {
+                    let masked = Outline {
+                        is_masked: true,
+                        suits_hopper: false,
+                        ..outline(dtype, [64, 4096, 4096], head_size)
+                    };
+                    let plan = plan(&masked, &gpu);
+                    assert!(
+                        plan.tile_rows >= 16 && plan.shared_bytes <= gpu.shared_bytes,
+                        "{masked:?}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn keys_are_split_only_to_fill_the_gpu() {
+        let h100 = GpuLimits::smallest(Arch::Sm90a, 132);
+        let outcome = |sizes| {
+            let plan = plan(&outline(DType::BF16, sizes, 128), &h100);
+            (plan.variant.tier, plan.splits)
+        };
+        assert_eq!(outcome([32, 8192, 8192]), (Arch::Sm90a, 1));
+        assert_eq!(outcome([8, 1024, 4096]), (Arch::Sm90a, 2));
+        assert_eq!(outcome([8, 4, 65_536]), (Arch::Sm80, 49));
+        assert_eq!(outcome([256, 4, 2048]), (Arch::Sm80, 1));
+    }
+}

@@ -1,0 +1,62 @@
+//! Bad input that only the device can see.
+
+use crate::Error;
+
+/// A kind of bad value in a tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    SelectIndex,
+    GatherIndex,
+    CopyIndex,
+    AddIndex,
+    /// Its value is the row's number plus 1.
+    Logits,
+    KeyLength,
+    Block,
+    Position,
+}
+
+impl Flaw {
+    /// In the order of their discriminants.
+    pub const ALL: [Self; 8] = [
+        Self::SelectIndex,
+        Self::GatherIndex,
+        Self::CopyIndex,
+        Self::AddIndex,
+        Self::Logits,
+        Self::KeyLength,
+        Self::Block,
+        Self::Position,
+    ];
+
+    pub fn op(self) -> &'static str {
+        match self {
+            Self::SelectIndex => "index_select",
+            Self::GatherIndex => "gather",
+            Self::CopyIndex => "index_copy",
+            Self::AddIndex => "index_add",
+            Self::Logits => "sample",
+            Self::KeyLength | Self::Block => "attention",
+            Self::Position => "rope",
+        }
+    }
+
+    pub fn error(self, value: i64) -> Error {
+        Error::invalid(
+            self.op(),
+            match self {
+                Self::SelectIndex | Self::GatherIndex | Self::CopyIndex | Self::AddIndex => {
+                    format!("index {value} is out of range")
+                }
+                Self::KeyLength => {
+                    format!("{value} in key_lengths is negative, or more than the cache holds")
+                }
+                Self::Block => format!("{value} in block_table is not a block of the cache"),
+                Self::Position => format!("{value} in positions is not a row of the tables"),
+                Self::Logits => {
+                    format!("row {} of the logits has a NaN, or nothing but -inf", value - 1)
+                }
+            },
+        )
+    }
+}
