@@ -110,7 +110,8 @@ fn wildcard_arms(text: &str) -> Vec<usize> {
         let names_a_type = |pattern: &str| {
             // `Dtype` is that of the safetensors crate, whose other types are not ours.
             !pattern.contains("Dtype::")
-                && words(pattern).any(|word| ["F32", "F16", "BF16", "I32", "I64"].contains(&word))
+                && words(pattern)
+                    .any(|word| ["F32", "F16", "BF16", "I32", "I64", "U8", "Bool"].contains(&word))
         };
         let is_on_size =
             ["dtype.size() {", "size_of::<T>() {"].iter().any(|end| line.trim_end().ends_with(end));

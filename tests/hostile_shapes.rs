@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use warpsmith::{
-    Conv1d, ConvTranspose, Device, Error, Matmul, Norm, Result, Tensor, all_reduce, bf16,
+    Attention, Conv1d, ConvTranspose, Device, Error, Generator, Matmul, Norm, Result, Rope,
+    Sampler, Tensor, all_reduce, bf16,
 };
 
 /// More elements than any address space has room for, and not yet an overflow.
@@ -44,6 +45,8 @@ fn arguments() -> impl Strategy<Value = Arguments> {
         sizes().prop_map(|shape| [shape.clone(), shape]),
         [size(), size(), size(), size()].prop_map(|[b, m, k, n]| [vec![b, m, k], vec![k, n]]),
         [size(), size(), size(), size()].prop_map(|[b, c, l, k]| [vec![b, c, l], vec![c, c, k]]),
+        [size(), size(), size(), size()]
+            .prop_map(|[b, h, l, d]| [vec![b, h, l, d], vec![b, 1, h, d]]),
     ];
     let numbers = [(); 4].map(|()| prop_oneof![Just(1), size()]);
     (
@@ -117,6 +120,31 @@ fn try_everything(device: &Device, arguments: &Arguments) {
             .and_then(|at| x.index_select(axis, &at)),
     );
 
+    survives(x.pad_reflect(&[[a, b], [c, d]]));
+    survives(x.pad_replicate(&[[a, b]]));
+    survives(x.flip(&axes));
+    survives(x.repeat(&shapes[1]));
+    survives(x.triu(a as isize));
+    survives(x.flatten(axis, a as isize));
+    survives(x.split(axis, [a, b]).map(|parts| parts[1].clone()));
+    survives(x.chunk(axis, a).map(|parts| parts[0].clone()));
+    survives(Tensor::stack(&[&x, &y], axis));
+    survives(Tensor::<i64>::arange(device, a as i64, b as i64, c as i64));
+    survives(x.lt(&y).and_then(|mask| mask.where_cond(&x, &y)));
+    survives(x.cumsum(axis));
+    survives(x.topk(a, axis).map(|(values, _)| values));
+    survives(Norm::rms(&x).axis(axis).run_on_sum(&y).map(|(sum, _)| sum));
+    if let Ok(zeros) =
+        Tensor::<i32>::zeros(device, []).and_then(|zero| zero.broadcast_to(y.shape()))
+    {
+        let (mut target, table) = (x.clone(), Tensor::zeros(device, [3, 1]).unwrap());
+        survives(x.gather(axis, &zeros));
+        survives(target.index_add(axis, &zeros, &y).map(|()| target));
+        survives(Rope::new(&x, &table, &table).positions(&zeros).run());
+        survives(Attention::new(&x, &y, &y).window(a).run());
+        survives(Attention::new(&x, &x, &x).block_table(&zeros).run());
+    }
+
     let mut target = x.clone();
     survives(target.copy_from(&y).map(|()| target));
     let mut ranks = [x.clone(), y.clone()];
@@ -130,6 +158,9 @@ fn try_everything(device: &Device, arguments: &Arguments) {
     survives(x.sum(&axes));
     survives(x.max(&axes));
     survives(x.argmin(axis));
+    survives(x.var(&axes, a));
+    survives(x.isnan().and_then(|mask| mask.all(&axes)));
+    survives(Sampler::new(&x).top_k(a).run(&mut Generator::new(device, 0).unwrap()));
     survives(x.matmul(&y));
     survives(Matmul::new(&x, &y).bias(&y).residual(&x).run());
     survives(Conv1d::new(&x, &y).stride(a).padding(b).dilation(c).groups(d).run());

@@ -24,6 +24,17 @@ fn the_matrix_passes_on_the_cpu() {
     }
 }
 
+#[test]
+fn a_few_rows_of_halves_match_the_reference_on_the_cpu() {
+    warpsmith_check::Draw::assert_cases(&Device::cpu(), 300, |draw| {
+        let (dtype, batch, k, n) =
+            (draw.pick(&[DType::F16, DType::BF16]), draw.size(3), draw.size(1_500), draw.size(700));
+        let lhs = [batch, draw.size(4), k];
+        let case = draw.view(Case::new("matmul"), "lhs", dtype, &lhs);
+        draw.view(case, "rhs", dtype, &[k, n]).random("bias", dtype, [n]).arg("out", "f32")
+    });
+}
+
 /// How an operand lies in its storage.
 #[derive(Clone, Debug)]
 struct Storage {

@@ -3,9 +3,10 @@
 use std::any::type_name_of_val;
 use std::collections::BTreeSet;
 
-use warpsmith::{Conv1d, ConvTranspose, DType, Device, Tensor};
+use warpsmith::{Bool, DType, Device, Tensor};
+use warpsmith_check::matrix::attention::attention;
 use warpsmith_check::operations::{Family, SIGNATURES, Signature};
-use warpsmith_check::{Case, FLOATS, json, on_every_backend};
+use warpsmith_check::{Case, FLOATS, INTEGERS, json, on_every_backend};
 
 const PAGE: &str = include_str!("../docs/operations.md");
 
@@ -26,12 +27,28 @@ fn small_case(op: &str, dtype: DType) -> Case {
     };
     match (op, Signature::of(op).unwrap().family) {
         ("cast", _) => with(&["x"]).arg("to", "f16"),
-        ("scale", _) => with(&["x"]).arg("factor", 0.3),
+        ("scale", _) => with(&["x"]).arg("factor", 3),
         ("fill", _) => with(&["x"]).random("value", dtype, []),
         ("pad", _) => with(&["x"]).arg("pad", [1, 2]),
+        ("pow_scalar", _) => with(&["x"]).arg("exponent", 3),
+        ("repeat", _) => with(&["x"]).arg("counts", [1, 2, 1]),
+        ("topk", _) => with(&["x"]).arg("k", 2),
+        ("where", _) => with(&["lhs", "rhs"]).random("condition", DType::Bool, [3]),
+        ("masked_fill", _) => with(&["x"]).random("mask", DType::Bool, [3]),
+        ("gather", _) => with(&["x"]).values("indices", DType::I64, [2, 1, 3], &[2.0, 0.0]),
         ("index_select", _) => with(&["x"]).values("indices", DType::I64, [2], &[2.0, 0.0]),
-        ("cat" | "all_reduce", _) => with(&["x0", "x1"]),
-        (_, Family::Binary | Family::Matmul) => with(&["lhs", "rhs"]),
+        (_, Family::Index) => {
+            with(&["x", "source"]).values("indices", DType::I32, [3], &[2.0, 0.0])
+        }
+        ("cat" | "stack" | "all_reduce", _) => with(&["x0", "x1"]),
+        _ if Signature::of(op).unwrap().position("lhs") == Some(0) && op != "fused" => {
+            with(&["lhs", "rhs"])
+        }
+        (_, Family::Attention) => attention(dtype, [1, 2, 1], [3, 3], 8),
+        (_, Family::Rope) => Case::new(op)
+            .random("x", dtype, [1, 2, 3, 4])
+            .random("cos", DType::F32, [3, 2])
+            .random("sin", DType::F32, [3, 2]),
         (_, Family::Snake) => with(&["x", "alpha", "inv_beta"]),
         (_, Family::Fused) => with(&["x"]).arg("expression", json!(["mul", ["sin", "x"], "x"])),
         (_, Family::Conv) => with(&["x", "weight"]),
@@ -45,21 +62,23 @@ fn every_operation_is_listed() {
     assert_eq!(listed, SIGNATURES.iter().flat_map(|signature| signature.ops.split(' ')).collect());
 }
 
-/// The operations whose cell under `heading` is `types`.
-fn taking(types: &str, heading: &str) -> BTreeSet<&'static str> {
-    let table = table();
-    let column = table[0].iter().position(|&cell| cell == heading).unwrap();
-    assert!(table[1..].iter().all(|row| ["all", "floats"].contains(&row[column])));
-    table.iter().filter(|row| row[column] == types).flat_map(|row| operations(row[0])).collect()
+/// Each operation, with the types of its row.
+fn listed() -> Vec<(&'static str, Vec<DType>)> {
+    let types = |cell: &str| match cell {
+        "all" => DType::ALL.to_vec(),
+        "numbers" => [FLOATS, INTEGERS].concat(),
+        "floats" => FLOATS.to_vec(),
+        "integers" => INTEGERS.to_vec(),
+        "bool" => vec![DType::Bool],
+        "floats and bool" => [&FLOATS[..], &[DType::Bool]].concat(),
+        other => panic!("no types are called {other}"),
+    };
+    table()[1..].iter().flat_map(|row| operations(row[0]).map(|op| (op, types(row[1])))).collect()
 }
 
 fn the_listed_types_work(device: &Device) {
-    let heading = device.info().arch.map_or("CPU", |arch| arch.name());
-    let all = [&FLOATS[..], &[DType::I32, DType::I64]].concat();
-    for (cell, dtypes) in [("floats", &FLOATS[..]), ("all", &all)] {
-        for op in taking(cell, heading) {
-            dtypes.iter().for_each(|&dtype| small_case(op, dtype).assert_on(device));
-        }
+    for (op, dtypes) in listed() {
+        dtypes.iter().for_each(|&dtype| small_case(op, dtype).assert_on(device));
     }
 }
 
@@ -78,28 +97,38 @@ macro_rules! lacks {
     }};
 }
 
-/// The operations that neither integer type has, among the methods of these names and the others.
-macro_rules! lacked_by_integers {
-    ($($method:ident)+; $($op:ident by $Type:ident::$function:ident),+) => {
-        lacked_by_integers!($($method by Tensor::$method,)+ $($op by $Type::$function),+)
+/// The operations that `$T` lacks, among the methods of these names and the others.
+macro_rules! lacked_by {
+    ($T:ty) => {
+        lacked_by!($T:
+            add sub mul div maximum minimum neg abs sqr sign scale clamp rem sqrt rsqrt recip floor
+            ceil round exp log pow pow_scalar sin cos atan2 tanh erf sigmoid relu leaky_relu elu
+            softplus gelu gelu_tanh silu isnan logical_and logical_or logical_xor logical_not
+            softmax log_softmax rms_norm layer_norm matmul contiguous cumsum sort topk;
+            fused by Tensor::as_input
+        )
     };
-    ($($op:ident by $Type:ident::$function:ident),+) => {
-        [$((stringify!($op), lacks!($Type<i32>::$function) && lacks!($Type<i64>::$function))),+]
-            .into_iter()
-            .filter_map(|(op, lacked)| lacked.then_some(op))
+    ($T:ty: $($method:ident)+; $($op:ident by $Type:ident::$function:ident),+) => {
+        [
+            $((stringify!($method), lacks!(Tensor<$T>::$method)),)+
+            $((stringify!($op), lacks!($Type<$T>::$function))),+
+        ]
     };
 }
 
+/// Methods with type parameters of their own have no stand-in, and are left to their bounds.
 #[test]
 fn the_types_left_out_do_not_compile() {
-    assert!(!lacks!(Tensor<f32>::exp) && !lacks!(Tensor<i32>::contiguous));
-    let lacked = lacked_by_integers!(
-        neg abs sqr sqrt recip scale clamp exp log sin cos tanh sigmoid relu leaky_relu gelu
-        gelu_tanh silu snake add sub mul div maximum minimum cast sum mean max min argmax argmin
-        softmax rms_norm layer_norm matmul;
-        fused by Tensor::as_input, conv1d by Conv1d::new, conv_transpose by ConvTranspose::new
-    );
-    // A free function has no stand-in: `all_reduce` has a doctest that must not compile.
-    let lacked: BTreeSet<_> = lacked.chain(["all_reduce"]).collect();
-    table()[0][1..].iter().for_each(|heading| assert_eq!(taking("floats", heading), lacked));
+    let listed = listed();
+    let lacked = [
+        (DType::F32, lacked_by!(f32)),
+        (DType::U8, lacked_by!(u8)),
+        (DType::Bool, lacked_by!(Bool)),
+    ];
+    for (dtype, operations) in lacked {
+        for (op, is_lacked) in operations {
+            let (_, dtypes) = listed.iter().find(|(name, _)| *name == op).unwrap();
+            assert_eq!(is_lacked, !dtypes.contains(&dtype), "{op} on {dtype}");
+        }
+    }
 }

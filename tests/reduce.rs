@@ -5,9 +5,12 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use warpsmith::DType::{self, BF16, F32};
 use warpsmith::{Device, DeviceKind, Norm, Result, Tensor, bf16};
 use warpsmith_check::matrix::reduce::{self as matrix, normalization};
-use warpsmith_check::{Array, Case, FLOATS, View, gpu_test, on_every_backend};
+use warpsmith_check::{Array, Case, Draw, FLOATS, View, gpu_test, on_every_backend};
 
 on_every_backend!(
+    random_norms_of_sums_match_the_reference,
+    an_add_and_its_norm_are_one_launch,
+    variances_and_log_softmax_survive_offsets,
     matrix_passes,
     random_views_reduce,
     random_views_normalize,
@@ -281,13 +284,60 @@ fn bad_arguments_are_named(device: &Device) -> Result<()> {
         (x.pad(&[[usize::MAX, 1]], 0.0), "pad", "overflows"),
         (x.index_select(1, &indices), "index_select", "index 1099511627776, at place 1"),
         (empty.index_select(1, &indices), "index_select", "index 1, at place 0"),
-        (x.index_select(0, &indices.unsqueeze(0)?), "index_select", "shape [1, 2]"),
+        (x.var([2], 1), "var", "axis 2"),
+        (Norm::rms(&x).run_on_sum(&row).map(|(sum, _)| sum), "rms_norm", "residual has shape [3]"),
     ] {
         let message = result.expect_err(cause).to_string();
         assert!(message.starts_with(op) && message.contains(cause), "{message}");
     }
     assert_eq!(x.sum([])?.item()?, 0.0);
     Ok(())
+}
+
+fn random_norms_of_sums_match_the_reference(device: &Device) {
+    Draw::assert_cases(device, 400, |draw| {
+        let (dtype, len) = (draw.pick(&FLOATS), draw.size(1_100) * draw.pick(&[8, 8, 1]));
+        let (shape, mut case) =
+            ([draw.size(20_000 / len), len], Case::new(draw.pick(&["rms_norm", "layer_norm"])));
+        case = draw.view(case, "x", dtype, &shape);
+        if !draw.one_in(3) {
+            case = draw
+                .view(case, "residual", dtype, &shape)
+                .arg("returns", draw.pick(&["values", "values", "sum"]));
+        }
+        for table in &["weight", "bias"][draw.below(3)..] {
+            let dtype = draw.pick(&[dtype, F32]);
+            case = draw.view(case, table, dtype, &[len]);
+        }
+        case
+    });
+    for (offset, step) in [(1e30, 1e24), (3.0, 0.0), (0.0, 1e-30)] {
+        let x = Case::new("layer_norm").values("x", F32, [2, 64], &[offset, offset + step, offset]);
+        x.values("residual", F32, [2, 64], &[0.0]).assert_on(device);
+    }
+}
+
+fn an_add_and_its_norm_are_one_launch(device: &Device) -> Result<()> {
+    let (x, weight) =
+        (Tensor::<bf16>::randn(device, [3, 576], 1)?, Tensor::randn(device, [576], 2)?);
+    let before = device.launch_count();
+    Norm::rms(&x).weight_f32(&weight).run_on_sum(&x)?;
+    assert_eq!(device.launch_count() - before, u64::from(device.info().arch.is_some()));
+    Ok(())
+}
+
+fn variances_and_log_softmax_survive_offsets(device: &Device) {
+    for dtype in FLOATS {
+        let lines = [&[1e4, 1e4 + 64.0, 1e4][..], &[1024.0], &[1e4, -1e4, f64::NEG_INFINITY, 3.0]];
+        for (values, len) in
+            lines.into_iter().flat_map(|values| [0, 1, 5_000].map(|len| (values, len)))
+        {
+            let case = |op| Case::new(op).values("x", dtype, [2, len], values);
+            case("var").arg("axes", [1]).assert_on(device);
+            case("var").arg("correction", 0).arg("keepdim", true).assert_on(device);
+            case("log_softmax").assert_on(device);
+        }
+    }
 }
 
 fn arrangements_take_views(device: &Device) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
-use warpsmith::{AnyTensor, Device, DeviceKind, Element, Tensor, bf16, f16, with_tensor};
+use warpsmith::{AnyTensor, Bool, Device, DeviceKind, Element, Tensor, bf16, f16, with_tensor};
 use warpsmith_device::dispatch::ElementType;
 
 use crate::array::element_count;
@@ -35,6 +35,8 @@ impl CaseTensor for AnyTensor {
             ElementType::BF16 => upload(device, array, |v| bf16::from_f32(v as f32)),
             ElementType::I32 => upload(device, array, |v| v as i32),
             ElementType::I64 => upload(device, array, |v| v as i64),
+            ElementType::U8 => upload(device, array, |v| v as u8),
+            ElementType::Bool => upload(device, array, |v| Bool::from(v != 0.0)),
         }
     }
 
@@ -81,6 +83,8 @@ fn to_f64(tensor: &AnyTensor) -> Result<Vec<f64>> {
         AnyTensor::BF16(tensor) => tensor.to_vec()?.into_iter().map(f64::from).collect(),
         AnyTensor::I32(tensor) => tensor.to_vec()?.into_iter().map(f64::from).collect(),
         AnyTensor::I64(tensor) => tensor.to_vec()?.into_iter().map(|v| v as f64).collect(),
+        AnyTensor::U8(tensor) => tensor.to_vec()?.into_iter().map(f64::from).collect(),
+        AnyTensor::Bool(tensor) => tensor.to_vec()?.into_iter().map(|v| v.get().into()).collect(),
     })
 }
 

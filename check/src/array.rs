@@ -33,7 +33,8 @@ impl Array {
         Self { dtype, shape: shape.to_vec(), period }
     }
 
-    /// Seeded normal values with standard deviation `spread`.
+    /// Seeded normal values with standard deviation `spread`. A u8 wraps around, and a mask is true
+    /// where they are positive.
     pub fn random(dtype: DType, shape: &[usize], spread: f64, seed: u64) -> Self {
         let mut rng = SmallRng::seed_from_u64(seed);
         let pairs = std::iter::repeat_with(move || {
@@ -41,7 +42,16 @@ impl Array {
             let (sin, cos) = (TAU * rng.random::<f64>()).sin_cos();
             [radius * sin, radius * cos]
         });
-        Self::new(dtype, shape, pairs.flatten().take(RANDOM_PERIOD))
+        let fitted = |value: f64| match dtype.element_type() {
+            ElementType::U8 => value.rem_euclid(256.0),
+            ElementType::Bool => f64::from(value > 0.0),
+            ElementType::F32
+            | ElementType::F16
+            | ElementType::BF16
+            | ElementType::I32
+            | ElementType::I64 => value,
+        };
+        Self::new(dtype, shape, pairs.flatten().map(fitted).take(RANDOM_PERIOD))
     }
 
     /// The element type.
@@ -94,5 +104,7 @@ pub(crate) fn round(value: f64, dtype: DType) -> f64 {
         ElementType::BF16 => bf16::from_f32(value as f32).to_f64(),
         ElementType::I32 => f64::from(value as i32),
         ElementType::I64 => value as i64 as f64,
+        ElementType::U8 => f64::from(value as u8),
+        ElementType::Bool => f64::from(value != 0.0),
     }
 }

@@ -22,6 +22,7 @@ mod array;
 pub mod backends;
 mod case;
 pub mod conformance;
+mod draw;
 mod judge;
 pub mod matrix;
 pub mod operations;
@@ -34,6 +35,7 @@ mod tests;
 pub use any_tensor::CaseTensor;
 pub use array::Array;
 pub use case::{Case, CaseFiles, View, case_files, parse_dtype};
+pub use draw::Draw;
 pub use judge::{Accuracy, Outcome};
 pub use reference::{Expected, Reference};
 pub use runner::Inputs;
@@ -43,5 +45,11 @@ pub use warpsmith::{AnyTensor, with_tensor};
 #[doc(hidden)]
 pub use warpsmith_device as device;
 
-/// The types that every arithmetic operation takes.
+/// The floating-point types.
 pub const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
+
+/// The integer types.
+pub const INTEGERS: [DType; 3] = [DType::I32, DType::I64, DType::U8];
+
+/// The types of an index tensor.
+pub const INDICES: [DType; 2] = [DType::I32, DType::I64];

@@ -6,14 +6,20 @@
 pub enum Family {
     Unary,
     Binary,
+    Mask,
     Convert,
     Snake,
     Fused,
     Reduce,
     Normalize,
     Arrange,
+    Index,
+    Order,
+    Random,
     Matmul,
     Conv,
+    Attention,
+    Rope,
     AllReduce,
 }
 
@@ -44,22 +50,39 @@ pub const SIGNATURES: &[Signature] = {
     &[
         row("neg abs sqr sqrt recip exp log sin cos tanh sigmoid", Unary, "x", ""),
         row("relu gelu gelu_tanh silu", Unary, "x", ""),
+        row("sign rsqrt floor ceil round erf softplus", Unary, "x", ""),
+        row("elu", Unary, "x", "alpha"),
+        row("pow_scalar", Unary, "x", "exponent"),
         row("leaky_relu", Unary, "x", "slope"),
         row("scale", Unary, "x", "factor"),
         row("clamp", Unary, "x", "min max"),
-        row("add sub mul div maximum minimum", Binary, "lhs rhs", ""),
+        row("add sub mul div maximum minimum pow atan2 rem", Binary, "lhs rhs", ""),
+        row("eq ne lt le gt ge logical_and logical_or logical_xor", Mask, "lhs rhs", ""),
+        row("logical_not isnan", Mask, "x", ""),
+        row("where", Mask, "lhs rhs condition", ""),
+        row("masked_fill", Mask, "x mask", "value"),
         row("cast", Convert, "x", "to"),
         row("contiguous", Convert, "x", ""),
         row("fill", Convert, "x value", ""),
         row("snake", Snake, "x alpha inv_beta", ""),
         row("fused", Fused, "*", "expression"),
-        row("sum mean max min", Reduce, "x", "axes keepdim"),
+        row("sum mean max min any all", Reduce, "x", "axes keepdim"),
+        row("var", Reduce, "x", "axes keepdim correction"),
         row("argmax argmin", Reduce, "x", "axis keepdim"),
-        row("softmax", Normalize, "x", "axis"),
-        row("rms_norm layer_norm", Normalize, "x weight? bias?", "eps axis"),
-        row("cat", Arrange, "x*", "axis"),
-        row("pad", Arrange, "x", "pad value"),
-        row("index_select", Arrange, "x indices", "axis"),
+        row("softmax log_softmax", Normalize, "x", "axis"),
+        row("rms_norm layer_norm", Normalize, "x weight? bias? residual?", "eps axis returns"),
+        row("cat stack", Arrange, "x*", "axis"),
+        row("pad", Arrange, "x", "pad value mode"),
+        row("flip", Arrange, "x", "axes"),
+        row("repeat", Arrange, "x", "counts"),
+        row("tril triu", Arrange, "x", "diagonal"),
+        row("index_select gather", Index, "x indices", "axis"),
+        row("index_copy index_add", Index, "x indices source", "axis"),
+        row("cumsum", Order, "x", "axis"),
+        row("sort", Order, "x", "axis descending returns"),
+        row("topk", Order, "x", "k axis largest returns"),
+        row("rand_like randn_like", Random, "x", "seed"),
+        row("sample", Random, "x", "seed temperature top_k top_p"),
         row("matmul", Matmul, "lhs rhs bias? residual?", "scale activation slope tf32 precision"),
         row(
             "conv_transpose",
@@ -75,6 +98,13 @@ pub const SIGNATURES: &[Signature] = {
             "stride padding dilation groups input_slope output_scale \
              activation slope tf32 precision channels_last packed",
         ),
+        row(
+            "attention",
+            Attention,
+            "q k v mask? key_lengths? block_table?",
+            "scale causal window softcap tf32 precision",
+        ),
+        row("rope", Rope, "x cos sin positions?", "interleaved"),
         row("all_reduce", AllReduce, "*", ""),
     ]
 };
@@ -86,7 +116,7 @@ impl Signature {
     }
 
     /// Where `input` comes among the inputs, if it is one.
-    pub(crate) fn position(&self, input: &str) -> Option<usize> {
+    pub fn position(&self, input: &str) -> Option<usize> {
         self.inputs.split(' ').position(|pattern| match pattern.strip_suffix('*') {
             Some(prefix) => input.starts_with(prefix),
             None => input == pattern.trim_end_matches('?'),

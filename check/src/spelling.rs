@@ -11,12 +11,14 @@ use serde_json::{Map, Value};
 use crate::operations::SIGNATURES;
 
 /// Each type's own name, and then those that PyTorch, NumPy and others give it.
-const DTYPES: [&str; 6] = [
+const DTYPES: [&str; 8] = [
     "f32 fp32 float32 float single",
     "f16 fp16 float16 half",
     "bf16 bfloat16",
     "i32 int32 int",
     "i64 int64 long",
+    "u8 uint8 byte",
+    "bool boolean",
     "tf32 tfloat32 tensorfloat32",
 ];
 const DTYPE_MODULES: &str = "torch np numpy jnp tf mx";
@@ -46,14 +48,19 @@ pub enum Kind {
 }
 
 impl Kind {
-    fn of_option(name: &str) -> Self {
+    /// What the option `name` of an operation holds.
+    pub(crate) fn of_option(name: &str) -> Self {
         match name {
-            "keepdim" | "tf32" | "channels_last" | "packed" => Self::Flag,
+            "keepdim" | "tf32" | "channels_last" | "packed" | "descending" | "largest"
+            | "causal" | "interleaved" => Self::Flag,
             "axis" | "axes" | "groups" | "pad" | "stride" | "padding" | "output_padding"
-            | "dilation" => Self::Whole,
+            | "dilation" | "k" | "correction" | "diagonal" | "counts" | "seed" | "top_k"
+            | "window" => Self::Whole,
             "to" | "out" | "precision" => Self::Dtype,
             "activation" => Self::Operation,
             "expression" => Self::Expression,
+            "mode" => Self::Word("constant reflect replicate"),
+            "returns" => Self::Word("values indices sum"),
             _ => Self::Real,
         }
     }

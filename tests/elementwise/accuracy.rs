@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 use rayon::prelude::*;
-use warpsmith::DType::{self, BF16, F16, F32, I32, I64};
+use warpsmith::DType::{self, BF16, F16, F32};
 use warpsmith::{Device, DeviceKind, Tensor, bf16, f16};
 use warpsmith_check::{Case, CaseTensor, Reference, on_every_backend};
 
@@ -13,11 +13,14 @@ on_every_backend!(
     a_sweep_of_f32,
     angles_closest_to_a_multiple_of_a_right_angle,
     arithmetic_on_16_bit_pairs,
+    powers_and_angles,
     zeros_keep_their_sign,
 );
 
-const EXACT: [&str; 6] = ["neg", "abs", "sqr", "sqrt", "recip", "relu"];
-const IN_ULPS: [&str; 6] = ["exp", "log", "sin", "cos", "tanh", "sigmoid"];
+const EXACT: [&str; 11] =
+    ["neg", "abs", "sqr", "sqrt", "recip", "relu", "sign", "rsqrt", "floor", "ceil", "round"];
+const IN_ULPS: [&str; 9] =
+    ["exp", "log", "sin", "cos", "tanh", "sigmoid", "erf", "softplus", "elu"];
 /// Their error is bounded beside the input, not the result.
 const GATED: [&str; 3] = ["gelu", "gelu_tanh", "silu"];
 
@@ -34,7 +37,7 @@ fn exact_calls() -> impl Iterator<Item = Case> {
         Case::new("scale").arg("factor", 0.3),
         Case::new("clamp").arg("min", -0.3).arg("max", 7.0),
     ];
-    let casts = [F32, F16, BF16, I32, I64].map(|to| Case::new("cast").arg("to", to.name()));
+    let casts = DType::ALL.map(|to| Case::new("cast").arg("to", to.name()));
     EXACT.map(Case::new).into_iter().chain(with_options).chain(casts)
 }
 
@@ -148,6 +151,46 @@ fn arithmetic_on_16_bit_pairs(device: &Device) {
                 .assert_on(device);
         }
     }
+}
+
+/// Bases all over the range and next to 1, with exponents that take the result all over it too.
+fn powers_and_angles(device: &Device) -> Result<()> {
+    let count = if device.info().kind == DeviceKind::Sim { 1 << 14 } else { 1 << 20 };
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut pair = |i: usize| {
+        let spread = [120.0, 1.0, 0.55, 1e-4][i % 4];
+        let base = f64::from((spread * (2.0 * rng.f64() - 1.0)).exp2() as f32);
+        (base, (2.0 * rng.f64() - 1.0) * 127.0 / base.log2())
+    };
+    let (bases, exponents): (Vec<_>, Vec<_>) = (0..count).map(&mut pair).unzip();
+    let powers = Case::new("pow").values("lhs", F32, [count], &bases).values(
+        "rhs",
+        F32,
+        [count],
+        &exponents,
+    );
+    for case in [powers, Case::new("atan2").random("lhs", F32, [count]).random("rhs", F32, [count])]
+    {
+        let (result, reference) = (case.run(device)?, Reference::of(&case)?);
+        case.judge(&result)?;
+        let truths = (0..count).map(|i| reference.at(i).value);
+        let normal = truths
+            .zip(result.download()?.values().collect::<Vec<_>>())
+            .filter(|(truth, _)| (*truth as f32).is_normal());
+        let worst =
+            normal.map(|(truth, y)| (y - truth).abs() / ulp(truth, F32)).fold(0.0, f64::max);
+        println!("{device}, f32: {} {worst:.2}", case.op());
+        assert!(worst <= 4.0, "{case}: {worst}");
+    }
+    let edges = [0.0, 1e-45, 0.5, 1.0, 2.0, 3.0, 2.5, 16777215.0, 3e38, f64::INFINITY, f64::NAN];
+    let edges = [edges, edges.map(|edge| -edge)].concat();
+    for op in ["pow", "atan2"] {
+        Case::new(op)
+            .values("lhs", F32, [22, 1], &edges)
+            .values("rhs", F32, [22], &edges)
+            .verify(device)?;
+    }
+    Ok(())
 }
 
 fn zeros_keep_their_sign(device: &Device) -> Result<()> {

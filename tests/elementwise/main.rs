@@ -4,3 +4,4 @@ mod accuracy;
 mod fusion;
 mod large;
 mod layouts;
+mod masks;

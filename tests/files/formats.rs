@@ -237,3 +237,31 @@ proptest! {
         prop_assert!(load_all(&file, false).is_err() || len <= 2);
     }
 }
+
+#[test]
+fn masks_and_bytes_are_saved_as_numpy_saves_them() -> anyhow::Result<()> {
+    let (cpu, folder) = (&Device::cpu(), tempfile::tempdir()?);
+    let path = |name: &str| folder.path().join(name);
+    let bytes = Tensor::<u8>::from_slice(cpu, &[0, 7, 255], [3])?;
+    let mask = bytes.gt(0)?;
+    bytes.save_npy(path("bytes.npy"))?;
+    mask.save_npy(path("mask.npy"))?;
+    SafetensorsWriter::new().tensor("bytes", &bytes).tensor("mask", &mask).save(path("both"))?;
+    for (name, mark) in
+        [("bytes.npy", "'|u1'"), ("mask.npy", "'|b1'"), ("both", "\"BOOL\""), ("both", "\"U8\"")]
+    {
+        assert!(String::from_utf8_lossy(&std::fs::read(path(name))?).contains(mark), "{name}");
+    }
+    let both = Safetensors::open(path("both"))?;
+    assert_eq!(Tensor::<u8>::load_npy(cpu, path("bytes.npy"))?.to_vec()?, [0, 7, 255]);
+    assert_eq!(
+        Tensor::<warpsmith::Bool>::load_npy(cpu, path("mask.npy"))?.to_vec()?,
+        [false, true, true]
+    );
+    assert_eq!(both.get("mask")?.load::<warpsmith::Bool>(cpu)?.to_vec()?, [false, true, true]);
+    assert_eq!(both.get("bytes")?.convert::<warpsmith::Bool>(cpu)?.to_vec()?, [false, true, true]);
+    Tensor::from_slice(cpu, &[256], [1])?.save_npy(path("large.npy"))?;
+    let error = StoredTensor::open_npy(path("large.npy"))?.convert::<u8>(cpu).unwrap_err();
+    assert!(error.to_string().contains("256 does not fit u8"), "{error}");
+    Ok(())
+}

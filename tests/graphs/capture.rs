@@ -127,7 +127,6 @@ fn the_simulator_calls_the_closure_unless_told_to_record() -> Result<()> {
 fn a_capture_refuses_to_wait_and_disturbs_no_other_thread(device: &Device) -> Result<()> {
     let (x, event) = (vector(device, &[3.0])?, device.record()?);
     let abroad = vector(&small_sim(Arch::Sm75), &[1.0])?;
-    let index = Tensor::from_slice(device, &[0], [1])?;
     let mut staging = PinnedBuffer::zeros(device, 1)?;
     let mut inner = Graph::capture(device, || x.neg())?;
     let graph = Graph::capture(device, || {
@@ -135,7 +134,6 @@ fn a_capture_refuses_to_wait_and_disturbs_no_other_thread(device: &Device) -> Re
         let attempts = [
             square.to_vec().map(drop),
             square.to_device(&Device::cpu()).map(drop),
-            x.index_select(0, &index).map(drop),
             device.synchronize(),
             device.record().map(drop),
             device.wait(&event),

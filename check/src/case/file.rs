@@ -86,6 +86,8 @@ fn decode(tensor: &TensorView, f64_as: Option<DType>) -> Result<Array> {
         Dtype::F16 => array(DType::F16, &mut values(bytes, f16::from_le_bytes).map(f64::from)),
         Dtype::BF16 => array(DType::BF16, &mut values(bytes, bf16::from_le_bytes).map(f64::from)),
         Dtype::I32 => array(DType::I32, &mut values(bytes, i32::from_le_bytes).map(f64::from)),
+        Dtype::U8 => array(DType::U8, &mut bytes.iter().copied().map(f64::from)),
+        Dtype::BOOL => array(DType::Bool, &mut bytes.iter().copied().map(f64::from)),
         Dtype::I64 => {
             let exact = values(bytes, i64::from_le_bytes).all(|v| v.unsigned_abs() <= 1 << 53);
             ensure!(exact, "a case's integers are limited to 2^53");

@@ -6,6 +6,7 @@ use warpsmith::DType;
 
 use super::Case;
 use crate::operations::{Family, Signature};
+use crate::spelling::Kind;
 
 const ACTIVATIONS: [&str; 7] =
     ["relu", "leaky_relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"];
@@ -21,6 +22,9 @@ impl Case {
         let required_option = match op {
             "scale" => Some("factor"),
             "pad" => Some("pad"),
+            "pow_scalar" => Some("exponent"),
+            "repeat" => Some("counts"),
+            "topk" => Some("k"),
             "fused" => Some("expression"),
             _ => None,
         };
@@ -41,10 +45,14 @@ impl Case {
     fn ensure_option_parses(&self, name: &str) -> Result<()> {
         let Some(value) = self.json(name) else { return Ok(()) };
         match name {
-            "keepdim" | "tf32" | "channels_last" | "packed" => self.flag(name).map(drop),
-            "axis" | "groups" => self.option::<i128>(name).map(drop),
+            _ if matches!(Kind::of_option(name), Kind::Flag) => self.flag(name).map(drop),
+            "mode" => self.mode().map(drop),
+            "returns" => self.returns_other().map(drop),
+            "axis" | "groups" | "k" | "correction" | "diagonal" | "seed" | "top_k" | "window" => {
+                self.option::<i128>(name).map(drop)
+            }
             "padding" if value == "same" || value == "valid" => Ok(()),
-            "axes" | "pad" | "stride" | "padding" | "output_padding" | "dilation" => {
+            "axes" | "pad" | "stride" | "padding" | "output_padding" | "dilation" | "counts" => {
                 self.list::<i128>(name).map(drop)
             }
             "to" | "out" | "activation" => self.option::<String>(name).map(drop),
@@ -77,7 +85,11 @@ impl Case {
             (_, Some([Value::String(name), arguments @ ..])) => {
                 let count = Signature::of(name).and_then(|signature| match signature.family {
                     Family::Unary => Some(1 + signature.options.split_whitespace().count()),
-                    Family::Binary => Some(2),
+                    Family::Binary | Family::Mask
+                        if !matches!(&name[..], "rem" | "masked_fill") =>
+                    {
+                        Some(signature.required_inputs().count())
+                    }
                     _ => None,
                 });
                 let count = count.with_context(|| format!("fused: unknown function `{name}`"))?;

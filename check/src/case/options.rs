@@ -6,6 +6,7 @@ use serde_json::Value;
 use warpsmith::DType;
 
 use super::Case;
+use crate::array::round;
 
 /// The type with this name, such as `bf16`.
 pub fn parse_dtype(name: &str) -> Result<DType> {
@@ -40,13 +41,53 @@ impl Case {
     }
 
     /// The scalars of a unary operation, in the order of its arguments.
-    pub(crate) fn unary_scalars(&self) -> Result<[f32; 2]> {
-        let scalars = match self.op() {
+    pub(crate) fn unary_scalars(&self) -> Result<[f64; 2]> {
+        Ok(match self.op() {
             "scale" => [self.number("factor", 1.0)?, 0.0],
+            "elu" => [self.number("alpha", 1.0)?, 0.0],
+            "pow_scalar" => [self.number("exponent", 1.0)?, 0.0],
             "clamp" => [self.number("min", f64::NEG_INFINITY)?, self.number("max", f64::INFINITY)?],
             _ => [self.number("slope", 0.01)?, 0.0],
-        };
-        Ok(scalars.map(|scalar| scalar as f32))
+        })
+    }
+
+    /// The scalars of a unary operation on integers: whole, and in their range. Infinities stand for
+    /// its ends.
+    pub(crate) fn integer_scalars(&self) -> Result<[i64; 2]> {
+        let (scalars, dtype) = (self.unary_scalars()?, self.dtype()?);
+        let is_held = |&scalar: &f64| scalar.is_infinite() || round(scalar, dtype) == scalar;
+        let takes_scalars = matches!(self.op(), "scale" | "clamp");
+        ensure!(
+            !takes_scalars || scalars.iter().all(is_held),
+            "{}: {dtype} cannot hold {scalars:?}",
+            self.op
+        );
+        Ok(scalars.map(|scalar| round(scalar, dtype) as i64))
+    }
+
+    /// An option that is one of some words, the first of which is the default.
+    pub(crate) fn word(&self, name: &str, words: &[&'static str]) -> Result<&'static str> {
+        let Some(given) = self.option::<String>(name)? else { return Ok(words[0]) };
+        let word = words.iter().copied().find(|&word| word == given);
+        word.with_context(|| {
+            format!("{}: `{name}` is `{given}`, and may be {}", self.op, words.join(" or "))
+        })
+    }
+
+    /// The window of an attention. In a case file, 0 is none.
+    pub(crate) fn window(&self) -> Result<Option<usize>> {
+        Ok(self.option("window")?.filter(|&window| window != 0))
+    }
+
+    /// What lies beyond the edges, for `pad`.
+    pub(crate) fn mode(&self) -> Result<&'static str> {
+        self.word("mode", &["constant", "reflect", "replicate"])
+    }
+
+    /// Whether the case judges the second result of a sort, or the sum that a norm takes.
+    pub(crate) fn returns_other(&self) -> Result<bool> {
+        let other = if self.op.ends_with("norm") { "sum" } else { "indices" };
+        Ok(self.word("returns", &["values", other])? == other)
     }
 
     /// A list, which may be written as one bare value.
@@ -110,8 +151,19 @@ impl Case {
         match self.option::<String>("to")?.or(self.option("out")?) {
             Some(name) => parse_dtype(&name),
             None if self.op == "cast" => bail!("cast needs the option `to`"),
-            None if self.gives_positions() => Ok(DType::I64),
-            None => self.dtype(),
+            None => self.own_dtype(),
         }
+    }
+
+    /// The type that the operation gives, unless `out` names another.
+    pub(crate) fn own_dtype(&self) -> Result<DType> {
+        let dtype = self.dtype()?;
+        Ok(match self.op() {
+            "argmax" | "argmin" | "sample" => DType::I64,
+            "sum" | "cumsum" if dtype.float_type().is_none() => DType::I64,
+            "sort" | "topk" if self.returns_other()? => DType::I64,
+            "eq" | "ne" | "lt" | "le" | "gt" | "ge" | "isnan" => DType::Bool,
+            _ => dtype,
+        })
     }
 }

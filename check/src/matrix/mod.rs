@@ -1,8 +1,11 @@
 //! The generated matrix of `warpsmith check`: small cases that between them launch every kernel.
 
+pub mod attention;
 pub mod conv;
 pub mod elementwise;
+pub mod index;
 pub mod matmul;
+pub mod order;
 pub mod reduce;
 mod tiles;
 
@@ -12,7 +15,16 @@ use crate::Case;
 
 /// The cases of every family.
 pub fn cases() -> Vec<Case> {
-    [elementwise::cases(), reduce::cases(), matmul::cases(), conv::cases()].concat()
+    [
+        elementwise::cases(),
+        reduce::cases(),
+        index::cases(),
+        order::cases(),
+        matmul::cases(),
+        conv::cases(),
+        attention::cases(),
+    ]
+    .concat()
 }
 
 /// [`cases`]; one for each tiled kernel of the device's tier; and on a real GPU, some that fill it.
@@ -21,6 +33,7 @@ pub fn for_device(device: &Device) -> Vec<Case> {
     cases.extend(tuning::limits(device).iter().flat_map(tiles::cases));
     if info.kind == DeviceKind::Cuda {
         cases.extend(matmul::large_cases());
+        cases.extend(attention::filling(info.multiprocessors as usize));
         cases.extend(conv::filling(info.multiprocessors as usize));
     }
     cases

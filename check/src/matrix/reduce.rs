@@ -1,12 +1,12 @@
-//! The matrix's cases for reductions, norms and rearrangements.
+//! The matrix's cases for reductions, norms and transpositions.
 
-use warpsmith::DType::{self, BF16, F16, F32, I32, I64};
+use warpsmith::DType::{self, BF16, Bool, F16, F32, I32, I64, U8};
 
 use crate::{Case, FLOATS};
 
 /// Cases that launch every kernel of the family.
 pub fn cases() -> Vec<Case> {
-    [reductions(), normalizations(), transpositions(), arrangements()].concat()
+    [reductions(), normalizations(), transpositions()].concat()
 }
 
 /// Shapes and axes that between them take every kind of tile and team.
@@ -46,7 +46,19 @@ pub fn reductions() -> Vec<Case> {
             sum("permuted").permuted("x", dtype, [4, 9, 3, 10], [3, 1, 0, 2]).arg("axes", [1]),
             sum("gaps").strided("x", dtype, [9, 70], [151, 2], 3).arg("axes", [1]),
             sum("broadcast").strided("x", dtype, [50, 33], [0, 1], 1).arg("axes", [0]),
+            Case::new("var").random("x", dtype, [6, 5, 70]).arg("axes", [0, 2]),
         ]);
+    }
+    let exact = "sum max min argmax argmin".split(' ').zip([I32, I64, U8, I32, Bool]);
+    for (op, dtype) in exact.chain([("any", Bool), ("all", Bool), ("sum", Bool)]) {
+        for (label, shape, axes) in [REDUCED[3], REDUCED[4], REDUCED[7]] {
+            let case = Case::new(op).label(label).random("x", dtype, shape);
+            cases.push(if op.starts_with("arg") {
+                case.arg("axis", axes[0])
+            } else {
+                case.arg("axes", axes)
+            });
+        }
     }
     cases
 }
@@ -87,6 +99,21 @@ pub fn normalizations() -> Vec<Case> {
             ),
         ]);
     }
+    for (dtype, len) in FLOATS.into_iter().zip([8, 896, 8192]) {
+        let (shape, norm) = ([3, len], |op| normalization(op, dtype, &[len], 0).arg("axis", -1));
+        let on_sum =
+            |op| norm(op).label("sum").random("x", dtype, shape).random("residual", dtype, shape);
+        cases.extend([
+            norm("log_softmax").random("x", dtype, [3, len + 5]),
+            norm("layer_norm").label("f32-weight").random("x", dtype, shape).random(
+                "weight",
+                F32,
+                [len],
+            ),
+            on_sum("rms_norm"),
+            on_sum("layer_norm").arg("returns", "sum"),
+        ]);
+    }
     cases
 }
 
@@ -94,7 +121,7 @@ pub fn normalizations() -> Vec<Case> {
 pub fn normalization(op: &str, dtype: DType, shape: &[usize], axis: usize) -> Case {
     let (case, len) = (Case::new(op).arg("axis", axis), [shape[axis]]);
     match op {
-        "softmax" => case,
+        "softmax" | "log_softmax" => case,
         "rms_norm" => case.random("weight", dtype, len),
         _ => case.random("weight", dtype, len).random("bias", dtype, len),
     }
@@ -115,24 +142,4 @@ pub fn transpositions() -> Vec<Case> {
         Case::new("contiguous").label(label).permuted("x", dtype, stored, axes)
     };
     [BF16, F32, I64].into_iter().flat_map(|dtype| permutations.map(|p| case(dtype, p))).collect()
-}
-
-/// `cat`, `pad` and `index_select`, the last in words of each size.
-pub fn arrangements() -> Vec<Case> {
-    let mut cases = Vec::new();
-    for (dtype, width, index) in [(F16, 5, I32), (F32, 3, I64), (I64, 7, I32), (BF16, 640, I64)] {
-        let x = |op| Case::new(op).random(if op == "cat" { "x0" } else { "x" }, dtype, [6, width]);
-        let select = |axis: isize, indices: &[f64]| {
-            x("index_select").values("indices", index, [indices.len()], indices).arg("axis", axis)
-        };
-        cases.extend([
-            x("cat").random("x1", dtype, [6, 9]).arg("axis", 1),
-            x("pad").arg("pad", [1, 2, 0, 3]).arg("value", 7.0),
-            select(0, &[5.0, 0.0, 3.0, 3.0, 1.0]).label("rows"),
-            select(1, &[2.0, 0.0]).label("columns"),
-            select(0, &[1.0, 6.0]).label("past-the-end").refused("an index is out of range"),
-            select(0, &[-1.0]).label("negative").refused("an index is out of range"),
-        ]);
-    }
-    cases
 }

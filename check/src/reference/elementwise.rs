@@ -5,13 +5,14 @@ use serde_json::Value;
 use warpsmith::DType;
 
 use super::Reference;
-use super::operand::{Operand, broadcast};
-use super::scalar::{self, Estimate, Unary, ulp};
-use crate::Case;
+use super::operand::{Operand, broadcast, together};
+use super::scalar::{self, Binary, Estimate, Unary, ulp};
+use crate::{Case, FLOATS};
 
 pub fn unary(case: &Case) -> Result<Reference> {
     let x = Operand::float(case, "x")?;
-    let (dtype, shape, scalars) = (case.output_dtype()?, x.shape.clone(), case.unary_scalars()?);
+    let (dtype, shape, scalars) =
+        (case.output_dtype()?, x.shape.clone(), case.unary_scalars()?.map(|scalar| scalar as f32));
     match Unary::named(case.op())? {
         Unary::Exact(f) => {
             Reference::exact(dtype, shape, move |i| f(x.at(i) as f32, scalars).into())
@@ -21,14 +22,13 @@ pub fn unary(case: &Case) -> Result<Reference> {
 }
 
 pub fn binary(case: &Case) -> Result<Reference> {
-    let lhs = Operand::float(case, "lhs")?;
-    let rhs = Operand::typed(case, "rhs", &[lhs.dtype()])?;
-    let shape = broadcast(&[&lhs.shape, &rhs.shape])?;
-    let (lhs, rhs) = (lhs.broadcast_to(&shape)?, rhs.broadcast_to(&shape)?);
-    let f = scalar::binary(case.op())?;
-    Reference::exact(case.output_dtype()?, shape, move |i| {
-        f(lhs.at(i) as f32, rhs.at(i) as f32).into()
-    })
+    let [lhs, rhs] = Operand::pair(case, &FLOATS)?;
+    let (dtype, shape, f) = (case.output_dtype()?, lhs.shape.clone(), Binary::named(case.op())?);
+    let estimate = move |i| f.estimate(lhs.at(i), rhs.at(i), dtype);
+    match f {
+        Binary::Transcendental(_) => Reference::rounded(dtype, shape, estimate),
+        _ => Reference::exact(dtype, shape, move |i| estimate(i).value),
+    }
 }
 
 pub fn convert(case: &Case) -> Result<Reference> {
@@ -36,17 +36,19 @@ pub fn convert(case: &Case) -> Result<Reference> {
     if case.op() == "fill" {
         x = Operand::typed(case, "value", &[x.dtype()])?.broadcast_to(&x.shape)?;
     }
-    Reference::exact(case.output_dtype()?, x.shape.clone(), move |i| x.at(i))
+    let (dtype, from_float) = (case.output_dtype()?, x.dtype().float_type().is_some());
+    Reference::exact(dtype, x.shape.clone(), move |i| match from_float {
+        true => x.at(i),
+        false => super::integer::convert(x.at(i) as i64, dtype),
+    })
 }
 
 pub fn snake(case: &Case) -> Result<Reference> {
     let x = Operand::float(case, "x")?;
     let alpha = Operand::typed(case, "alpha", &[x.dtype(), DType::F32])?;
     let inv_beta = Operand::typed(case, "inv_beta", &[x.dtype(), DType::F32])?;
-    let shape = broadcast(&[&x.shape, &alpha.shape, &inv_beta.shape])?;
-    let [x, alpha, inv_beta] = [x, alpha, inv_beta].map(|input| input.broadcast_to(&shape));
-    let (x, alpha, inv_beta) = (x?, alpha?, inv_beta?);
-    Reference::rounded(case.output_dtype()?, shape, move |i| {
+    let [x, alpha, inv_beta] = together([x, alpha, inv_beta])?;
+    Reference::rounded(case.output_dtype()?, x.shape.clone(), move |i| {
         scalar::snake(x.at(i), alpha.at(i), inv_beta.at(i))
     })
 }
@@ -63,7 +65,9 @@ pub fn all_reduce(case: &Case) -> Result<Reference> {
 }
 
 pub fn fused(case: &Case) -> Result<Reference> {
-    let inputs = case.input_names().into_iter().map(|name| Operand::float(case, name));
+    const FUSED: [DType; 4] = [DType::F32, DType::F16, DType::BF16, DType::Bool];
+    ensure!(FUSED.contains(&case.output_dtype()?), "an expression gives no integers");
+    let inputs = case.input_names().into_iter().map(|name| Operand::typed(case, name, &FUSED));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let shape = broadcast(&inputs.iter().map(|input| &input.shape[..]).collect::<Vec<_>>())?;
     let root = Node::parse(case.json("expression").context("no `expression`")?, case, &shape)?;
@@ -75,7 +79,9 @@ enum Node {
     Input(Operand),
     Constant(f32),
     Unary(Unary, Box<Node>, [f32; 2]),
-    Binary(fn(f32, f32) -> f32, Box<[Node; 2]>),
+    Binary(Binary, Box<[Node; 2]>),
+    /// The condition, and then its two outcomes.
+    Where(Box<[Node; 3]>),
 }
 
 impl Node {
@@ -87,7 +93,10 @@ impl Node {
         }
         let Some(call) = json.as_array() else { return Ok(Self::Constant(number(json)? as f32)) };
         let [Value::String(name), first, rest @ ..] = &call[..] else { bail!("{json} is no call") };
-        if let (Ok(f), [second]) = (scalar::binary(name), rest) {
+        if let ("where", [if_true, if_false]) = (&name[..], rest) {
+            return Ok(Self::Where(Box::new([node(first)?, node(if_true)?, node(if_false)?])));
+        }
+        if let (Ok(f), [second]) = (Binary::named(name), rest) {
             return Ok(Self::Binary(f, Box::new([node(first)?, node(second)?])));
         }
         let mut scalars = [0.0; 2];
@@ -109,13 +118,25 @@ impl Node {
             Self::Constant(value) => Estimate { value: (*value).into(), slack: 0.0 },
             Self::Unary(f, x, scalars) => {
                 let (x, f) = (x.estimate(i), |x| f.estimate(x, *scalars, DType::F32));
-                widened(f(x.value), &ends(x).map(|x| f(x).value))
+                let (centre, ends) = (f(x.value), ends(x).map(|x| f(x).value));
+                let is_certain =
+                    centre.slack == 0.0 && ends == [centre.value; 2] && centre.value.fract() == 0.0;
+                if is_certain { centre } else { widened(centre, &ends) }
             }
             Self::Binary(f, arguments) => {
                 let [a, b] = arguments.each_ref().map(|argument| argument.estimate(i));
-                let f = |a: f64, b: f64| f64::from(f(a as f32, b as f32));
-                let corners = ends(a).map(|a| ends(b).map(|b| f(a, b)));
-                widened(Estimate { value: f(a.value, b.value), slack: 0.0 }, corners.as_flattened())
+                let (is_test, f) =
+                    (matches!(f, Binary::Test(_)), |a, b| f.estimate(a, b, DType::F32));
+                let corners = ends(a).map(|a| ends(b).map(|b| f(a, b).value));
+                let (centre, corners) = (f(a.value, b.value), corners.as_flattened());
+                let is_certain = is_test && corners.iter().all(|&corner| corner == centre.value);
+                if is_certain { centre } else { widened(centre, corners) }
+            }
+            Self::Where(arguments) => {
+                let [condition, a, b] = arguments.each_ref().map(|argument| argument.estimate(i));
+                let (chosen, other) = if condition.value != 0.0 { (a, b) } else { (b, a) };
+                let is_in_doubt = condition.slack > condition.value.abs();
+                if is_in_doubt { widened(chosen, &ends(other)) } else { chosen }
             }
         }
     }

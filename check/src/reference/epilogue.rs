@@ -50,7 +50,10 @@ impl Epilogue {
             Some("snake") => {
                 Activation::Snake { alpha: parameter("alpha")?, inv_beta: parameter("inv_beta")? }
             }
-            Some(name) => Activation::Function(Unary::named(name)?, case.unary_scalars()?),
+            Some(name) => Activation::Function(
+                Unary::named(name)?,
+                case.unary_scalars()?.map(|scalar| scalar as f32),
+            ),
         };
         let bias = Operand::optional(case, "bias", &[types[0], types[1], weight])?;
         let residual = |name| {

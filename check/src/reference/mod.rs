@@ -2,11 +2,17 @@
 //! that the numerical contract allows. It shares no code with the library.
 
 mod arrange;
+mod attention;
 mod conv;
 mod elementwise;
 mod epilogue;
+mod index;
+mod integer;
+mod mask;
 mod matmul;
 mod operand;
+mod order;
+mod random;
 mod reduce;
 mod scalar;
 #[cfg(test)]
@@ -44,7 +50,11 @@ impl Reference {
     /// The reference for `case`, or the reason why the call is invalid.
     pub fn of(case: &Case) -> Result<Self> {
         case.ensure_well_formed()?;
+        let on_floats = case.dtype()?.float_type().is_some();
         let reference = match case.family()? {
+            Family::Unary if !on_floats => integer::unary(case),
+            Family::Binary if !on_floats => integer::binary(case),
+            Family::Mask => mask::mask(case),
             Family::Unary => elementwise::unary(case),
             Family::Binary => elementwise::binary(case),
             Family::Convert => elementwise::convert(case),
@@ -52,17 +62,23 @@ impl Reference {
             Family::Fused => elementwise::fused(case),
             Family::AllReduce => elementwise::all_reduce(case),
             Family::Reduce => reduce::reduce(case),
-            Family::Normalize if case.op() == "softmax" => reduce::softmax(case),
+            Family::Normalize if case.op().ends_with("softmax") => reduce::softmax(case),
             Family::Normalize => reduce::norm(case),
-            Family::Arrange if case.op() == "cat" => arrange::cat(case),
-            Family::Arrange if case.op() == "pad" => arrange::pad(case),
-            Family::Arrange => arrange::index_select(case),
+            Family::Arrange => arrange::arrange(case),
+            Family::Index => index::index(case),
+            Family::Order if case.op() == "cumsum" => order::cumsum(case),
+            Family::Order => order::sort(case),
+            Family::Random if case.op() == "sample" => random::sample(case),
+            Family::Random => random::noise(case),
             Family::Matmul => matmul::matmul(case),
             Family::Conv => conv::conv(case),
+            Family::Attention => attention::attention(case),
+            Family::Rope => attention::rope(case),
         }?;
-        // These choose by comparing, to which the two zeros are equal.
+        // These choose by comparing, to which the two zeros are equal. Integers have only one.
         let compares =
             matches!(case.op(), "max" | "min" | "maximum" | "minimum" | "relu" | "clamp");
+        let compares = compares || reference.dtype.float_type().is_none();
         Ok(Self { signed_zeros: reference.signed_zeros && !compares, ..reference })
     }
 

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 use warpsmith::DType;
 
 use crate::array::element_count;
-use crate::{Array, Case, FLOATS, View};
+use crate::{Array, Case, FLOATS, INDICES, View};
 
-const MAX_RANK: usize = 8;
+pub const MAX_RANK: usize = 8;
 
 /// A strided view of a stored input.
 #[derive(Clone)]
@@ -40,6 +40,21 @@ impl Operand {
         let operand = Self::of(case, name)?;
         ensure!(types.contains(&operand.dtype()), "`{name}` may not be {}", operand.dtype());
         Ok(operand)
+    }
+
+    /// The inputs `lhs` and `rhs`, which have one of `types`, broadcast together.
+    pub fn pair(case: &Case, types: &[DType]) -> Result<[Self; 2]> {
+        let lhs = Self::typed(case, "lhs", types)?;
+        let rhs = Self::typed(case, "rhs", &[lhs.dtype()])?;
+        together([lhs, rhs])
+    }
+
+    /// An input of indices, all of which must be below `limit`.
+    pub fn indices(case: &Case, name: &str, limit: usize) -> Result<Self> {
+        let indices = Self::typed(case, name, &INDICES)?;
+        let in_range = |i| (0.0..limit as f64).contains(&indices.at(i));
+        ensure!((0..indices.len()).all(in_range), "one of `{name}` is out of range");
+        Ok(indices)
     }
 
     /// An input that may be absent, and must otherwise have one of `types`.
@@ -99,6 +114,11 @@ impl Operand {
         self
     }
 
+    /// The same, with a scalar taken as one element along axis 0.
+    pub fn with_an_axis(self) -> Self {
+        if self.rank() == 0 { self.unsqueeze(0) } else { self }
+    }
+
     /// The view of a vector that lies along an axis with `inner` axes after it.
     pub fn along(self, inner: usize) -> Self {
         (0..inner).fold(self, |vector, _| vector.unsqueeze(1))
@@ -142,4 +162,10 @@ pub fn coordinates(mut position: usize, shape: &[usize]) -> Vec<usize> {
 pub fn resolve_axis(axis: isize, rank: usize) -> Result<usize> {
     let resolved = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis as usize) };
     resolved.filter(|&axis| axis < rank).with_context(|| format!("no axis {axis} at rank {rank}"))
+}
+
+/// `operands`, broadcast to one shape.
+pub fn together<const N: usize>(operands: [Operand; N]) -> Result<[Operand; N]> {
+    let shape = broadcast(&operands.each_ref().map(|operand| &operand.shape[..]))?;
+    Ok(operands.map(|operand| operand.broadcast_to(&shape).expect("it is their common shape")))
 }

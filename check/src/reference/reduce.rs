@@ -8,9 +8,9 @@ use warpsmith::DType;
 
 use super::Reference;
 use super::operand::{Operand, resolve_axis};
-use super::scalar::{Estimate, TINY, maximum, minimum, pow2};
-use crate::Case;
+use super::scalar::{Estimate, TINY, pow2};
 use crate::array::element_count;
+use crate::{Array, Case, FLOATS};
 
 /// With more rows than this, they are short or the result is only sampled.
 const MAX_CACHED_ROWS: usize = 1 << 22;
@@ -74,10 +74,35 @@ impl Rows {
 }
 
 pub fn reduce(case: &Case) -> Result<Reference> {
-    let x = Operand::float(case, "x")?;
+    let x = Operand::typed(
+        case,
+        "x",
+        match case.op() {
+            "mean" | "var" => &FLOATS,
+            "any" | "all" => &[DType::Bool],
+            _ => &DType::ALL,
+        },
+    )?;
     let rows = Rows::new(&x, &case.reduced_axes(x.rank())?)?;
     let shape = if case.flag("keepdim")? { &rows.kept_shape } else { &rows.starts.shape }.clone();
     let (dtype, len) = (case.output_dtype()?, rows.row.len());
+    match case.op() {
+        "any" => {
+            return Reference::exact(dtype, shape, move |row| {
+                rows.values(row).any(|x| x != 0.0).into()
+            });
+        }
+        "all" => {
+            return Reference::exact(dtype, shape, move |row| {
+                rows.values(row).all(|x| x != 0.0).into()
+            });
+        }
+        "sum" if !FLOATS.contains(&x.dtype()) => {
+            return Reference::exact(dtype, shape, move |row| rows.values(row).sum());
+        }
+        "var" => return variance(case, rows, shape),
+        _ => {}
+    }
     if matches!(case.op(), "sum" | "mean") {
         let divisor = if case.op() == "mean" { len as f64 } else { 1.0 };
         return Reference::rounded(dtype, shape, move |row| {
@@ -88,9 +113,10 @@ pub fn reduce(case: &Case) -> Result<Reference> {
         });
     }
     ensure!(len > 0, "there is no {} of nothing", case.op());
-    let pick = if case.op().ends_with("max") { maximum } else { minimum };
+    let sign = if case.op().ends_with("max") { 1.0 } else { -1.0 };
     let extreme = move |rows: &Rows, row| {
-        rows.values(row).map(|x| x as f32).reduce(pick).map_or(f64::NAN, f64::from)
+        let pick = |a: f64, b: f64| if a.is_nan() || sign * a > sign * b { a } else { b };
+        rows.values(row).reduce(pick).unwrap_or(f64::NAN)
     };
     if !case.gives_positions() {
         return Reference::exact(dtype, shape, move |row| extreme(&rows, row));
@@ -101,6 +127,18 @@ pub fn reduce(case: &Case) -> Result<Reference> {
     })
 }
 
+fn variance(case: &Case, rows: Rows, shape: Vec<usize>) -> Result<Reference> {
+    let (len, correction) = (rows.row.len(), case.option("correction")?.unwrap_or(1));
+    let reference = Reference::rounded(case.output_dtype()?, shape, move |row| {
+        let first = rows.values(row).next().unwrap_or(0.0);
+        let rest = rows.mean(row, |x| x - first);
+        let value = rows.mean(row, |x| (x - first - rest).powi(2)) * len as f64
+            / len.saturating_sub(correction) as f64;
+        Estimate { value, slack: value * pow2(-19) + TINY }
+    });
+    Ok(reference?.costing(len))
+}
+
 pub fn softmax(case: &Case) -> Result<Reference> {
     let x = Operand::float(case, "x")?;
     let statistics =
@@ -108,20 +146,37 @@ pub fn softmax(case: &Case) -> Result<Reference> {
             let max = rows.values(row).fold(f64::NEG_INFINITY, f64::max);
             (max, rows.values(row).map(|x| (x - max).exp()).sum::<f64>())
         });
+    let logarithm = case.op() == "log_softmax";
     Reference::rounded(case.output_dtype()?, x.shape.clone(), move |i| {
         let (max, total) = statistics(i);
         let distance = max - x.at(i);
+        if logarithm {
+            let value = -distance - total.ln();
+            return Estimate { value, slack: (8.0 + value.abs()) * pow2(-22) };
+        }
         let value = (-distance).exp() / total;
         Estimate { value, slack: value * (8.0 + distance.min(200.0)) * pow2(-22) + TINY }
     })
 }
 
-pub fn norm(case: &Case) -> Result<Reference> {
+/// `x`, or with a residual their sum, rounded.
+fn norm_input(case: &Case) -> Result<Operand> {
     let x = Operand::float(case, "x")?;
+    let Some(residual) = Operand::optional(case, "residual", &[x.dtype()])? else { return Ok(x) };
+    ensure!(residual.shape == x.shape, "the residual has another shape");
+    let sums = (0..x.len()).map(|i| f64::from(x.at(i) as f32 + residual.at(i) as f32));
+    Operand::of(&Case::new("add").input("x", Array::new(x.dtype(), &x.shape, sums)), "x")
+}
+
+pub fn norm(case: &Case) -> Result<Reference> {
+    let x = norm_input(case)?;
+    if case.returns_other()? {
+        return Reference::exact(case.output_dtype()?, x.shape.clone(), move |i| x.at(i));
+    }
     let axis = case.option("axis")?.unwrap_or(-1);
     let inner_axes = x.rank().saturating_sub(1 + resolve_axis(axis, x.rank().max(1))?);
     let parameter = |name| {
-        Operand::optional(case, name, &[x.dtype()])?
+        Operand::optional(case, name, &[x.dtype(), DType::F32])?
             .map(|p| if p.rank() == 1 { p.along(inner_axes) } else { p }.broadcast_to(&x.shape))
             .transpose()
     };

@@ -26,7 +26,11 @@ pub fn ulp(value: f64, dtype: DType) -> f64 {
     let (smallest_normal, epsilon) = match dtype.element_type() {
         ElementType::F16 => (pow2(-14), pow2(-10)),
         ElementType::BF16 => (TINY, pow2(-7)),
-        ElementType::F32 | ElementType::I32 | ElementType::I64 => (TINY, pow2(-23)),
+        ElementType::F32
+        | ElementType::I32
+        | ElementType::I64
+        | ElementType::U8
+        | ElementType::Bool => (TINY, pow2(-23)),
     };
     f64::from_bits(value.to_bits() & EXPONENT).max(smallest_normal) * epsilon
 }
@@ -50,6 +54,8 @@ pub enum Unary {
     Exact(fn(f32, [f32; 2]) -> f32),
     /// Within 4 ulp in f32.
     Transcendental(fn(f64) -> f64),
+    /// The same, with the first option.
+    Shaped(fn(f64, f64) -> f64),
     /// `x` times a function between 0 and 1, whose error is absolute.
     Gated(fn(f64) -> f64),
 }
@@ -66,6 +72,17 @@ impl Unary {
             "leaky_relu" => Self::Exact(|x, [slope, _]| if x > 0.0 { x } else { x * slope }),
             "scale" => Self::Exact(|x, [factor, _]| x * factor),
             "clamp" => Self::Exact(|x, [low, high]| minimum(maximum(x, low), high)),
+            "sign" => Self::Exact(|x, _| if x == 0.0 || x.is_nan() { 0.0 } else { x.signum() }),
+            "rsqrt" => Self::Exact(|x, _| 1.0 / x.sqrt()),
+            "floor" => Self::Exact(|x, _| x.floor()),
+            "ceil" => Self::Exact(|x, _| x.ceil()),
+            "round" => Self::Exact(|x, _| x.round_ties_even()),
+            "isnan" => Self::Exact(|x, _| x.is_nan().into()),
+            "logical_not" => Self::Exact(|x, _| (x == 0.0).into()),
+            "erf" => Self::Transcendental(libm::erf),
+            "softplus" => Self::Transcendental(|x| if x > 40.0 { x } else { x.exp().ln_1p() }),
+            "elu" => Self::Shaped(|x, alpha| if x > 0.0 { x } else { alpha * x.exp_m1() }),
+            "pow_scalar" => Self::Shaped(f64::powf),
             "exp" => Self::Transcendental(f64::exp),
             "log" => Self::Transcendental(f64::ln),
             "sin" => Self::Transcendental(f64::sin),
@@ -86,26 +103,58 @@ impl Unary {
         match self {
             Self::Exact(f) => Estimate { value: f(x as f32, scalars).into(), slack: 0.0 },
             Self::Gated(gate) => Estimate { value: x * gate(x), slack: x.abs() * pow2(-21) },
-            Self::Transcendental(f) => {
-                let value = f(x);
-                let ulps = if dtype == DType::F32 { 3.0 } else { 0.0 };
-                Estimate { value, slack: ulps * ulp(value, dtype) + TINY }
-            }
+            Self::Transcendental(f) => transcendental(f(x), dtype),
+            Self::Shaped(f) => transcendental(f(x, scalars[0].into()), dtype),
         }
     }
 }
 
-/// A function of two values. All are computed in f32 and fixed to the bit.
-pub fn binary(name: &str) -> Result<fn(f32, f32) -> f32> {
-    Ok(match name {
-        "add" => |a, b| a + b,
-        "sub" => |a, b| a - b,
-        "mul" => |a, b| a * b,
-        "div" => |a, b| a / b,
-        "maximum" => maximum,
-        "minimum" => minimum,
-        _ => bail!("unknown function `{name}`"),
-    })
+fn transcendental(value: f64, dtype: DType) -> Estimate {
+    let ulps = if dtype == DType::F32 { 3.0 } else { 0.0 };
+    Estimate { value, slack: ulps * ulp(value, dtype) + TINY }
+}
+
+/// A function of two values, by the kind of promise made for it, as in [`Unary`].
+#[derive(Clone, Copy)]
+pub enum Binary {
+    Exact(fn(f32, f32) -> f32),
+    Transcendental(fn(f64, f64) -> f64),
+    /// 1 or 0.
+    Test(fn(f64, f64) -> bool),
+}
+
+impl Binary {
+    pub fn named(name: &str) -> Result<Self> {
+        Ok(match name {
+            "add" => Self::Exact(|a, b| a + b),
+            "sub" => Self::Exact(|a, b| a - b),
+            "mul" => Self::Exact(|a, b| a * b),
+            "div" => Self::Exact(|a, b| a / b),
+            "maximum" => Self::Exact(maximum),
+            "minimum" => Self::Exact(minimum),
+            "pow" => Self::Transcendental(f64::powf),
+            "atan2" => Self::Transcendental(f64::atan2),
+            "eq" => Self::Test(|a, b| a == b),
+            "ne" => Self::Test(|a, b| a != b),
+            "lt" => Self::Test(|a, b| a < b),
+            "le" => Self::Test(|a, b| a <= b),
+            "gt" => Self::Test(|a, b| a > b),
+            "ge" => Self::Test(|a, b| a >= b),
+            "logical_and" => Self::Test(|a, b| a != 0.0 && b != 0.0),
+            "logical_or" => Self::Test(|a, b| a != 0.0 || b != 0.0),
+            "logical_xor" => Self::Test(|a, b| (a != 0.0) != (b != 0.0)),
+            _ => bail!("floats have no function `{name}`"),
+        })
+    }
+
+    /// The function at `a` and `b`, for a result that will be rounded to `dtype`.
+    pub fn estimate(self, a: f64, b: f64, dtype: DType) -> Estimate {
+        match self {
+            Self::Exact(f) => Estimate { value: f(a as f32, b as f32).into(), slack: 0.0 },
+            Self::Transcendental(f) => transcendental(f(a, b), dtype),
+            Self::Test(f) => Estimate { value: f(a, b).into(), slack: 0.0 },
+        }
+    }
 }
 
 pub fn snake(x: f64, alpha: f64, inv_beta: f64) -> Estimate {

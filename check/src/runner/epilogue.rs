@@ -11,7 +11,7 @@ pub fn activation(case: &Case) -> Result<Option<Activation>> {
         None => return Ok(None),
         Some("snake") if case.op() != "matmul" => return Ok(None),
         Some("relu") => Activation::Relu,
-        Some("leaky_relu") => Activation::LeakyRelu(case.unary_scalars()?[0]),
+        Some("leaky_relu") => Activation::LeakyRelu(case.unary_scalars()?[0] as f32),
         Some("gelu") => Activation::Gelu,
         Some("gelu_tanh") => Activation::GeluTanh,
         Some("silu") => Activation::Silu,

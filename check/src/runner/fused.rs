@@ -2,26 +2,26 @@
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use warpsmith::{Expr, ExprOperand, Float, Fused};
+use warpsmith::{Bool, DType, Expr, ExprOperand, Fused};
 
-use super::Inputs;
+use super::{Inputs, with_variant};
 use crate::{AnyTensor, Case, with_float};
 
-pub fn run<U: Float>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
+pub fn run(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
     match case.input_names().len() {
-        1 => run_with::<U, 1>(case, inputs),
-        2 => run_with::<U, 2>(case, inputs),
-        3 => run_with::<U, 3>(case, inputs),
-        4 => run_with::<U, 4>(case, inputs),
-        5 => run_with::<U, 5>(case, inputs),
-        6 => run_with::<U, 6>(case, inputs),
-        7 => run_with::<U, 7>(case, inputs),
-        8 => run_with::<U, 8>(case, inputs),
+        1 => run_with::<1>(case, inputs),
+        2 => run_with::<2>(case, inputs),
+        3 => run_with::<3>(case, inputs),
+        4 => run_with::<4>(case, inputs),
+        5 => run_with::<5>(case, inputs),
+        6 => run_with::<6>(case, inputs),
+        7 => run_with::<7>(case, inputs),
+        8 => run_with::<8>(case, inputs),
         count => bail!("fused: {count} inputs, and the limit is 8"),
     }
 }
 
-fn run_with<U: Float, const N: usize>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
+fn run_with<const N: usize>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
     let (names, json) = (case.input_names(), case.json("expression").context("no `expression`")?);
     let mut parsed = Ok(());
     let fused = Fused::<N>::new(|values| {
@@ -30,13 +30,20 @@ fn run_with<U: Float, const N: usize>(case: &Case, inputs: &Inputs) -> Result<An
     parsed?;
     let mut tensors = Vec::new();
     for name in names {
-        tensors
-            .push(with_float!(inputs.any(name)?.dtype(), T => inputs.get::<T>(name)?.as_input()));
+        tensors.push(with_variant!(inputs.any(name)?, [F32 F16 BF16 Bool], x => x.as_input()));
     }
-    Ok(fused?.run_as::<U>(std::array::from_fn(|i| tensors[i]))?.into())
+    let (fused, tensors) = (fused?, std::array::from_fn(|i| tensors[i]));
+    Ok(match case.output_dtype()? {
+        dtype if dtype == DType::Bool => fused.run_as::<Bool>(tensors)?.into(),
+        dtype => with_float!(dtype, U => fused.run_as::<U>(tensors)?.into()),
+    })
 }
 
 fn parse<'g>(json: &Value, names: &[&str], values: &[Expr<'g>]) -> Result<Expr<'g>> {
+    if let Some(constant) = json.as_f64() {
+        // Whatever the first input is, both outcomes are the constant.
+        return Ok(values[0].where_cond(constant as f32, constant as f32));
+    }
     if let Some(name) = json.as_str() {
         let index = names.iter().position(|&known| known == name);
         return Ok(values[index.with_context(|| format!("the input `{name}` is missing"))?]);
@@ -50,7 +57,13 @@ fn parse<'g>(json: &Value, names: &[&str], values: &[Expr<'g>]) -> Result<Expr<'
     match (name.as_str(), first.as_f64(), rest, numbers) {
         ("sub", Some(lhs), [rhs], _) => Ok(lhs as f32 - expr(rhs)?),
         ("div", Some(lhs), [rhs], _) => Ok(lhs as f32 / expr(rhs)?),
-        (_, Some(lhs), [rhs], _) => binary(name, expr(rhs)?, lhs as f32),
+        ("where", _, [a, b], _) => Ok(expr(first)?.where_cond(expr(a)?, expr(b)?)),
+        ("logical_and", _, [rhs], _) => Ok(expr(first)? & expr(rhs)?),
+        ("logical_or", _, [rhs], _) => Ok(expr(first)? | expr(rhs)?),
+        ("logical_xor", _, [rhs], _) => Ok(expr(first)? ^ expr(rhs)?),
+        ("add" | "mul" | "maximum" | "minimum", Some(lhs), [rhs], _) => {
+            binary(name, expr(rhs)?, lhs as f32)
+        }
         (_, _, _, Some(numbers)) => unary(name, expr(first)?, &numbers),
         (_, _, [rhs], None) => binary(name, expr(first)?, expr(rhs)?),
         _ => bail!("{json} has the wrong arguments"),
@@ -74,6 +87,17 @@ fn unary<'g>(name: &str, x: Expr<'g>, numbers: &[f32]) -> Result<Expr<'g>> {
         ("gelu", []) => x.gelu(),
         ("gelu_tanh", []) => x.gelu_tanh(),
         ("silu", []) => x.silu(),
+        ("sign", []) => x.sign(),
+        ("rsqrt", []) => x.rsqrt(),
+        ("floor", []) => x.floor(),
+        ("ceil", []) => x.ceil(),
+        ("round", []) => x.round(),
+        ("erf", []) => x.erf(),
+        ("softplus", []) => x.softplus(),
+        ("isnan", []) => x.isnan(),
+        ("logical_not", []) => !x,
+        ("elu", &[alpha]) => x.elu(alpha),
+        ("pow_scalar", &[exponent]) => x.pow_scalar(exponent),
         ("leaky_relu", &[slope]) => x.leaky_relu(slope),
         ("scale", &[factor]) => x.scale(factor),
         ("clamp", &[min, max]) => x.clamp(min, max),
@@ -90,6 +114,14 @@ fn binary<'g>(name: &str, lhs: Expr<'g>, rhs: impl ExprOperand<'g>) -> Result<Ex
         "div" => lhs / rhs,
         "maximum" => lhs.maximum(rhs),
         "minimum" => lhs.minimum(rhs),
+        "pow" => lhs.pow(rhs),
+        "atan2" => lhs.atan2(rhs),
+        "eq" => lhs.eq(rhs),
+        "ne" => lhs.ne(rhs),
+        "lt" => lhs.lt(rhs),
+        "le" => lhs.le(rhs),
+        "gt" => lhs.gt(rhs),
+        "ge" => lhs.ge(rhs),
         _ => bail!("`{name}` is not a binary operation"),
     })
 }

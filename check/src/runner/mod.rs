@@ -1,11 +1,17 @@
 //! Runs a case through the library's public API.
 
 mod all_reduce;
+mod arrange;
+mod attention;
 mod conv;
 mod elementwise;
 mod epilogue;
 mod fused;
+mod index;
+mod mask;
 mod matmul;
+mod order;
+mod random;
 mod reduce;
 
 use std::any::Any;
@@ -17,7 +23,7 @@ use warpsmith::tuning::{self, Candidate, GpuLimits};
 use warpsmith::{DType, Device, Element, Float, Tensor};
 
 use crate::operations::Family;
-use crate::{AnyTensor, Array, Case, CaseTensor, FLOATS, Reference};
+use crate::{AnyTensor, Array, Case, CaseTensor, FLOATS, Reference, with_tensor};
 
 /// Evaluates `$body` with `$T` naming the floating-point type `$dtype`; other types are refused.
 #[macro_export]
@@ -29,6 +35,18 @@ macro_rules! with_float {
         }
     };
 }
+
+/// Evaluates `$body` with `$tensor` bound to the typed tensor inside `$any`, if that is of one of
+/// the named variants; other types are refused.
+macro_rules! with_variant {
+    ($any:expr, [$($variant:ident)*], $tensor:ident => $body:expr) => {
+        match $any {
+            $($crate::AnyTensor::$variant($tensor) => $body,)*
+            other => ::anyhow::bail!("this input may not be {}", other.dtype()),
+        }
+    };
+}
+use with_variant;
 
 /// A case's inputs on a device, as its operation sees them.
 pub struct Inputs {
@@ -84,14 +102,23 @@ macro_rules! planned {
 }
 planned!(Matmul<T, U>, Conv1d<T>, ConvTranspose<T>);
 
+/// `value` as a `T` holds it.
+fn element<T: Element>(value: f64) -> Result<T> {
+    Ok(AnyTensor::upload(&Device::cpu(), &Array::new(T::DTYPE, &[], [value]))?.typed()?.item()?)
+}
+
 impl Case {
     /// Uploads the inputs and makes the call.
     pub fn run(&self, device: &Device) -> Result<AnyTensor> {
         self.ensure_well_formed()?;
+        // A stream reports bad indices to whoever waits for it next, which must be this case.
+        let may_report = matches!(
+            self.family()?,
+            Family::Index | Family::Random | Family::Attention | Family::Rope
+        );
+        let device = &if may_report { device.new_stream()? } else { device.clone() };
         let result = match self.widened() {
-            Some(wide) => {
-                elementwise::cast::<f32>(wide.run(device)?.typed()?, self.output_dtype()?)?
-            }
+            Some(wide) => elementwise::cast(&wide.run(device)?, self.output_dtype()?)?,
             None => self.call(&self.upload(device)?)?,
         };
         device.synchronize()?;
@@ -104,16 +131,16 @@ impl Case {
     pub fn needs_cast(&self) -> Result<bool> {
         let out = self.output_dtype()?;
         Ok(match self.op() {
-            "cast" | "fused" | "argmax" | "argmin" => false,
+            "cast" | "fused" => false,
             "matmul" if out == DType::F32 => false,
-            _ => out != self.dtype()?,
+            _ => out != self.own_dtype()?,
         })
     }
 
     /// For a valid call on floats that needs a cast: the same call in f32.
     /// Widening is exact, so a cast of that call's result is still rounded only once.
     fn widened(&self) -> Option<Self> {
-        let castable = self.needs_cast().ok()? && FLOATS.contains(&self.dtype().ok()?);
+        let castable = self.needs_cast().ok()? && FLOATS.contains(&self.own_dtype().ok()?);
         if !castable || Reference::of(self).is_err() {
             return None;
         }
@@ -141,15 +168,23 @@ impl Case {
     pub fn call(&self, inputs: &Inputs) -> Result<AnyTensor> {
         let dtype = self.dtype()?;
         match self.family()? {
-            Family::Unary => with_float!(dtype, T => elementwise::unary::<T>(self, inputs)),
-            Family::Binary => with_float!(dtype, T => elementwise::binary::<T>(self, inputs)),
+            Family::Unary => elementwise::unary(self, inputs),
+            Family::Binary => elementwise::binary(self, inputs),
+            Family::Mask => mask::run(self, inputs),
             Family::Convert => elementwise::convert(self, inputs),
             Family::Snake => with_float!(dtype, T => elementwise::snake::<T>(inputs)),
-            Family::Fused => with_float!(self.output_dtype()?, T => fused::run::<T>(self, inputs)),
+            Family::Fused => fused::run(self, inputs),
             Family::Matmul | Family::Conv => self.call_planned(inputs),
-            Family::Reduce => with_float!(dtype, T => reduce::reduce::<T>(self, inputs)),
+            Family::Reduce => reduce::reduce(self, inputs),
             Family::Normalize => with_float!(dtype, T => reduce::normalize::<T>(self, inputs)),
-            Family::Arrange => reduce::arrange(self, inputs),
+            Family::Arrange => {
+                with_tensor!(inputs.any(self.input_names()[0])?, x => arrange::run(self, x, inputs))
+            }
+            Family::Index => index::run(self, inputs),
+            Family::Order => with_tensor!(inputs.any("x")?, x => order::run(self, x)),
+            Family::Random => with_float!(dtype, T => random::run::<T>(self, inputs)),
+            Family::Attention => with_float!(dtype, T => attention::attention::<T>(self, inputs)),
+            Family::Rope => with_float!(dtype, T => attention::rope::<T>(self, inputs)),
             Family::AllReduce => with_float!(dtype, T => all_reduce::run::<T>(self, inputs)),
         }
     }

@@ -1,29 +1,33 @@
-//! Reductions, softmax, norms, and the operations that rearrange elements.
+//! Reductions, softmax and the norms.
 
-use anyhow::{Result, bail, ensure};
-use warpsmith::{Element, Float, Norm, Tensor};
+use anyhow::Result;
+use warpsmith::{Bool, Element, Float, Norm, Tensor};
 
-use super::Inputs;
-use crate::{AnyTensor, Array, Case, CaseTensor, with_tensor};
+use super::{Inputs, with_variant};
+use crate::{AnyTensor, Case, CaseTensor, with_tensor};
 
-pub fn reduce<T: Float>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
-    let x = inputs.get::<T>("x")?;
-    let (axes, keepdim) = (case.reduced_axes(x.rank())?, case.flag("keepdim")?);
-    let y = match (case.op(), keepdim) {
-        ("sum", false) => x.sum(axes),
-        ("sum", true) => x.sum_keepdim(axes),
-        ("mean", false) => x.mean(axes),
-        ("mean", true) => x.mean_keepdim(axes),
-        ("max", false) => x.max(axes),
-        ("max", true) => x.max_keepdim(axes),
-        ("min", false) => x.min(axes),
-        ("min", true) => x.min_keepdim(axes),
-        _ => return Ok(position(case, x, keepdim)?.into()),
-    };
-    Ok(y?.into())
+pub fn reduce(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
+    let x = inputs.any("x")?;
+    let (axes, keepdim) = (&case.reduced_axes(x.shape().len())?, case.flag("keepdim")?);
+    let correction = case.option("correction")?.unwrap_or(1);
+    macro_rules! either {
+        ($x:expr, $plain:ident, $keeping:ident $(, $more:expr)?) => {
+            if keepdim { $x.$keeping(axes $(, $more)?) } else { $x.$plain(axes $(, $more)?) }?.into()
+        };
+    }
+    Ok(match case.op() {
+        "sum" => with_tensor!(x, x => either!(x, sum, sum_keepdim)),
+        "max" => with_tensor!(x, x => either!(x, max, max_keepdim)),
+        "min" => with_tensor!(x, x => either!(x, min, min_keepdim)),
+        "mean" => with_variant!(x, [F32 F16 BF16], x => either!(x, mean, mean_keepdim)),
+        "var" => with_variant!(x, [F32 F16 BF16], x => either!(x, var, var_keepdim, correction)),
+        "any" => either!(x.typed::<Bool>()?, any, any_keepdim),
+        "all" => either!(x.typed::<Bool>()?, all, all_keepdim),
+        _ => with_tensor!(x, x => position(case, x, keepdim)?.into()),
+    })
 }
 
-fn position<T: Float>(case: &Case, x: &Tensor<T>, keepdim: bool) -> Result<Tensor<i64>> {
+fn position<T: Element>(case: &Case, x: &Tensor<T>, keepdim: bool) -> Result<Tensor<i64>> {
     // As in PyTorch, no axis means the position in the flattened tensor.
     let Some(axis) = case.option("axis")? else {
         let flat = x.reshape([-1])?;
@@ -42,42 +46,28 @@ pub fn normalize<T: Float>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
     let (x, axis) = (inputs.get::<T>("x")?, case.option("axis")?.unwrap_or(-1));
     let norm = match case.op() {
         "softmax" => return Ok(x.softmax(axis)?.into()),
+        "log_softmax" => return Ok(x.log_softmax(axis)?.into()),
         "rms_norm" => Norm::rms(x),
         _ => Norm::layer(x),
     };
     let mut norm = norm.axis(axis).eps(case.number("eps", 1e-5)? as f32);
-    if let Some(weight) = inputs.optional("weight")? {
-        norm = norm.weight(weight);
+    if let Ok(weight) = inputs.any("weight") {
+        norm = if let Some(wide) = weight.downcast() {
+            norm.weight_f32(wide)
+        } else {
+            norm.weight(inputs.get("weight")?)
+        };
     }
-    if let Some(bias) = inputs.optional("bias")? {
-        norm = norm.bias(bias);
+    if let Ok(bias) = inputs.any("bias") {
+        norm = if let Some(wide) = bias.downcast() {
+            norm.bias_f32(wide)
+        } else {
+            norm.bias(inputs.get("bias")?)
+        };
     }
-    Ok(norm.run()?.into())
-}
-
-pub fn arrange(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
-    let axis = case.option("axis")?.unwrap_or(0);
-    with_tensor!(inputs.any(case.input_names()[0])?, x => match case.op() {
-        "cat" => {
-            let parts = case.input_names().into_iter().map(|name| inputs.get(name));
-            let parts: Vec<_> = [Ok(x)].into_iter().chain(parts.skip(1)).collect::<Result<_>>()?;
-            Ok(Tensor::cat(&parts, axis)?.into())
-        }
-        "pad" => pad(case, x),
-        _ => match inputs.any("indices")? {
-            AnyTensor::I32(indices) => Ok(x.index_select(axis, indices)?.into()),
-            AnyTensor::I64(indices) => Ok(x.index_select(axis, indices)?.into()),
-            other => bail!("indices may not be {}", other.dtype()),
-        },
-    })
-}
-
-fn pad<T: Element>(case: &Case, x: &Tensor<T>) -> Result<AnyTensor> {
-    let amounts = case.list::<usize>("pad")?;
-    let (pairs, odd) = amounts.as_chunks::<2>();
-    ensure!(odd.is_empty(), "`pad` needs two numbers per padded axis");
-    let pairs: Vec<_> = pairs.iter().rev().copied().collect();
-    let value = Array::new(T::DTYPE, &[], [case.number("value", 0.0)?]);
-    let value = AnyTensor::upload(&warpsmith::Device::cpu(), &value)?.typed::<T>()?.to_vec()?[0];
-    Ok(x.pad(&pairs, value)?.into())
+    let (sum, normed) = match inputs.optional("residual")? {
+        Some(residual) => norm.run_on_sum(residual)?,
+        None => (x.clone(), norm.run()?),
+    };
+    Ok(if case.returns_other()? { sum } else { normed }.into())
 }
