@@ -16,6 +16,8 @@ KEYWORDS = """
     neg abs sqr sqrt recip exp log sin cos tanh sigmoid relu gelu gelu_tanh silu leaky_relu scale
     clamp add sub mul div maximum minimum cast contiguous snake fused sum mean max min argmax argmin
     softmax rms_norm layer_norm matmul conv_transpose conv1d stream same valid nn nt tn tt
+    sign rsqrt floor ceil round erf softplus pow atan2 eq ne lt le gt ge where log_softmax pad
+    index_select cumsum topk sample attention rope constant reflect replicate
 """
 OTHER_DTYPE_NAMES = {
     "f32": "fp32 float32 float single",
@@ -59,7 +61,7 @@ def respelt(name: str, value: Any) -> Any:
         names = {alias: own for own, text in OTHER_DTYPE_NAMES.items() for alias in text.split()}
         dtype = word(str(value).rpartition(".")[2], [*OTHER_DTYPE_NAMES, "split", *names])
         return names.get(dtype, dtype)
-    if name == "keepdim":
+    if name in ("keepdim", "causal"):
         return {"true": True, "1": True, "false": False, "0": False}.get(str(value).lower(), value)
     try:
         number = float(value)

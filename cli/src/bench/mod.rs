@@ -2,8 +2,10 @@
 
 mod chart;
 mod cublas;
+mod inputs;
 mod measure;
 mod output;
+mod random;
 mod report;
 mod rows;
 mod timing;
@@ -36,6 +38,9 @@ pub struct Options {
     /// Run this many bf16 matmuls of random shapes, in place of a list
     #[arg(long, value_name = "COUNT", conflicts_with = "workloads")]
     random: Option<u16>,
+    /// Draw the random shapes from the linear layers of transformers, in f16 and bf16
+    #[arg(long, requires = "random")]
+    layers: bool,
     /// The seed of the random shapes
     #[arg(long, default_value_t = 1, requires = "random")]
     seed: u64,
@@ -179,7 +184,8 @@ fn choose_workloads(options: &Options, on_gpu: bool) -> Result<Vec<Workload>> {
     };
     let mut workloads: Vec<Workload> = match (&options.workloads, options.random) {
         (Some(path), _) => rows::read(path)?,
-        (_, Some(count)) => workload::random_matmuls(count.into(), largest, options.seed)?,
+        (_, Some(count)) if options.layers => random::layers(count.into(), largest, options.seed)?,
+        (_, Some(count)) => random::matmuls(count.into(), largest, options.seed)?,
         _ => rows::parse(built_in)?,
     };
     let chosen =
@@ -257,5 +263,6 @@ mod tests {
         assert_eq!(chosen(&exp, false), [row("exp", false)]);
         assert_eq!(chosen(&["exp f32"], true), [row("stream", false), row("exp", false)]);
         assert_eq!(chosen(&["--random", "1"], true), [row("matmul", false)]);
+        assert_eq!(chosen(&["decode", "--random", "4", "--layers"], true).len(), 2);
     }
 }

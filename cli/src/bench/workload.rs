@@ -1,16 +1,13 @@
 //! The problems to time: rows of a workloads file, and the cases that they stand for.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
-use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use warpsmith::DType;
-use warpsmith_check::operations::{Family, SIGNATURES, Signature};
+use warpsmith_check::operations::{Family, Signature};
 use warpsmith_check::spelling::Kind;
 use warpsmith_check::{Case, parse_dtype};
 
@@ -24,6 +21,16 @@ const BINARY_FIELDS: &[&str] = &["shape", "permute", "rhs"];
 const AXIS_FIELDS: &[&str] = &["shape", "permute", "axes"];
 const UNARY_FIELDS: &[&str] = &["shape", "permute"];
 const STREAM_FIELDS: &[&str] = &["shape"];
+const INDEX_FIELDS: &[&str] = &["shape", "permute", "indices"];
+const ATTENTION_FIELDS: &[&str] =
+    &["batch", "heads", "kv_heads", "queries", "keys", "head_dim", "block_len"];
+
+/// The fields that fail a row of an operation that does not take them. The list is part of format
+/// version 1: with another name in it, a file that used the name for a note would stop working.
+const TELLING_FIELDS: &str = "batch m n k layout c_in c_out size kernel inputs shape permute rhs \
+    out slope factor min max to expression axes keepdim axis eps pad value scale activation tf32 \
+    precision stride padding output_padding dilation groups input_slope output_scale \
+    channels_last packed";
 
 /// One row of a workloads file.
 #[derive(Clone, Deserialize)]
@@ -42,6 +49,7 @@ pub struct Workload {
 impl Listed for Workload {
     const FIELDS: &[(&str, Kind)] = &[
         ("batch m n k c_in c_out size kernel inputs shape permute rhs", Kind::Whole),
+        ("indices heads kv_heads queries keys head_dim block_len", Kind::Whole),
         ("layout", Kind::Word("nn nt tn tt")),
     ];
 }
@@ -49,24 +57,15 @@ impl Listed for Workload {
 /// A workload, ready to run.
 pub struct Problem {
     pub case: Case,
-    /// Floating-point operations per call, for matmul and the convolutions.
+    /// Floating-point operations per call, for matmul, the convolutions and attention.
     pub flops: f64,
-}
-
-/// `count` bf16 matmuls in all four layouts, with M, N and K uniform from 1 to `largest`.
-pub fn random_matmuls(count: usize, largest: usize, seed: u64) -> Result<Vec<Workload>> {
-    let mut rng = SmallRng::seed_from_u64(seed);
-    let rows = ["nn", "nt", "tn", "tt"].iter().cycle().take(count).map(|layout| {
-        let [m, n, k] = [(); 3].map(|()| rng.random_range(1..=largest));
-        let name = format!("{m}x{n}x{k}-{layout}");
-        json!({"op": "matmul", "name": name, "dtype": "bf16", "m": m, "n": n, "k": k, "layout": layout})
-    });
-    Ok(serde_json::from_value(rows.collect())?)
 }
 
 /// Whether `op` does so little arithmetic that memory sets its speed.
 pub fn is_memory_bound(op: &str) -> bool {
-    Signature::of(op).is_some_and(|found| !matches!(found.family, Family::Matmul | Family::Conv))
+    Signature::of(op).is_some_and(|found| {
+        !matches!(found.family, Family::Matmul | Family::Conv | Family::Attention)
+    })
 }
 
 impl Workload {
@@ -97,8 +96,8 @@ impl Workload {
 
     pub fn problem(&self) -> Result<Problem> {
         let family = self.family().with_context(|| format!("unknown operation `{}`", self.op))?;
-        let untimed = matches!(family, Family::Arrange | Family::AllReduce) || self.op == "fill";
-        ensure!(!untimed, "{} has no benchmark", self.op);
+        const UNTIMED: &str = "fill cat stack index_copy index_add rand_like randn_like all_reduce";
+        ensure!(UNTIMED.split(' ').all(|op| op != self.op), "{} has no benchmark", self.op);
         if let Some(name) = self.foreign_fields().find(|name| self.would_change_the_problem(name)) {
             bail!("{} rows do not take the field `{name}`", self.op);
         }
@@ -116,6 +115,7 @@ impl Workload {
         let problem = match family {
             Family::Matmul => self.matmul(case, dtype)?,
             Family::Conv => self.conv(case, dtype)?,
+            Family::Attention => self.attention(case, dtype)?,
             _ => Problem { case: self.memory_bound(case, family, dtype)?, flops: 0.0 },
         };
         problem.case.ensure_well_formed()?;
@@ -129,8 +129,10 @@ impl Workload {
             Some(Family::Matmul) => MATMUL_FIELDS,
             Some(Family::Conv) => CONV_FIELDS,
             Some(Family::Fused) => FUSED_FIELDS,
-            Some(Family::Binary) => BINARY_FIELDS,
-            Some(Family::Reduce | Family::Normalize) => AXIS_FIELDS,
+            Some(Family::Attention) => ATTENTION_FIELDS,
+            Some(Family::Index) => INDEX_FIELDS,
+            _ if self.takes_input("rhs") => BINARY_FIELDS,
+            Some(Family::Reduce | Family::Normalize | Family::Order) => AXIS_FIELDS,
             _ if self.is_ceiling() => STREAM_FIELDS,
             _ => UNARY_FIELDS,
         };
@@ -141,17 +143,13 @@ impl Workload {
 
     /// Whether other rows take the field `name`, and its value here is not their default.
     fn would_change_the_problem(&self, name: &str) -> bool {
-        let describes_inputs = [MATMUL_FIELDS, CONV_FIELDS, FUSED_FIELDS, BINARY_FIELDS]
-            .iter()
-            .any(|fields| fields.contains(&name));
-        let is_option = SIGNATURES.iter().any(|signature| signature.has_option(name));
         let value = &self.fields[name];
         let is_default = match name {
             "batch" => *value == 1,
             "output_padding" => *value == 0 || *value == json!([0]),
             _ => false,
         };
-        (describes_inputs || is_option) && !is_default
+        TELLING_FIELDS.split(' ').any(|telling| telling == name) && !is_default
     }
 
     fn operation(&self) -> &str {
@@ -162,113 +160,21 @@ impl Workload {
         Signature::of(self.operation())
     }
 
-    fn is_option(&self, name: &str) -> bool {
+    pub(super) fn takes_input(&self, name: &str) -> bool {
+        self.signature().is_some_and(|signature| signature.position(name).is_some())
+    }
+
+    pub(super) fn is_option(&self, name: &str) -> bool {
         self.signature().is_some_and(|signature| signature.has_option(name))
     }
 
-    fn optional<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+    pub(super) fn optional<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let value = self.fields.get(name).map(T::deserialize);
         value.transpose().with_context(|| format!("bad field `{name}`"))
     }
 
-    fn field<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+    pub(super) fn field<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         self.optional(name)?.with_context(|| format!("the field `{name}` is missing"))
-    }
-
-    fn matmul(&self, mut case: Case, dtype: DType) -> Result<Problem> {
-        let (m, n, k) = (self.field("m")?, self.field("n")?, self.field("k")?);
-        let batch = self.optional("batch")?.unwrap_or(1);
-        let layout = self.optional("layout")?.unwrap_or_else(|| String::from("nn"));
-        let is_known = ["nn", "nt", "tn", "tt"].contains(&&*layout);
-        ensure!(is_known, "`layout` must be nn, nt, tn or tt, and is `{layout}`");
-        for ((name, rows, columns), letter) in
-            [("lhs", m, k), ("rhs", k, n)].into_iter().zip(layout.chars())
-        {
-            case = match letter {
-                'n' => case.random(name, dtype, [batch, rows, columns]),
-                _ => case.permuted(name, dtype, [batch, columns, rows], [0, 2, 1]),
-            };
-        }
-        Ok(Problem { case, flops: 2.0 * product(&[batch, m, n, k]) })
-    }
-
-    fn conv(&self, case: Case, dtype: DType) -> Result<Problem> {
-        let (c_in, c_out): (usize, usize) = (self.field("c_in")?, self.field("c_out")?);
-        let (size, kernel): (Vec<_>, Vec<_>) = (self.field("size")?, self.field("kernel")?);
-        let batch = self.optional("batch")?.unwrap_or(1);
-        let groups = self.optional("groups")?.unwrap_or(1);
-        let divides = groups > 0 && c_in.is_multiple_of(groups) && c_out.is_multiple_of(groups);
-        ensure!(divides, "`groups` does not divide the channels");
-        let transposed = self.op == "conv_transpose";
-        let channels = if transposed { [c_in, c_out / groups] } else { [c_out, c_in / groups] };
-        let weight = [&channels[..], &kernel].concat();
-        let case = case
-            .random("x", dtype, [&[batch, c_in][..], &size].concat())
-            .random("weight", dtype, &weight)
-            .random("bias", dtype, [c_out]);
-        // Each weight meets every input position of a transpose, and every output position else.
-        let output = warpsmith_check::Reference::of(&case)?;
-        let positions = product(if transposed { &size } else { &output.shape()[2..] });
-        Ok(Problem { case, flops: 2.0 * batch as f64 * product(&weight) * positions })
-    }
-
-    fn memory_bound(&self, case: Case, family: Family, dtype: DType) -> Result<Case> {
-        if family == Family::Fused {
-            let inputs: BTreeMap<String, Vec<usize>> = self.field("inputs")?;
-            return Ok(inputs
-                .iter()
-                .fold(case, |case, (name, shape)| case.random(name, dtype, shape)));
-        }
-        let shape = match self.optional::<Vec<usize>>("shape")? {
-            None if self.is_ceiling() => vec![1 << 28],
-            _ => self.field("shape")?,
-        };
-        let first = if family == Family::Binary { "lhs" } else { "x" };
-        let (mut case, seen) = match self.optional::<Vec<usize>>("permute")? {
-            Some(axes) => {
-                let complete =
-                    axes.len() == shape.len() && (0..axes.len()).all(|a| axes.contains(&a));
-                ensure!(complete, "`permute` must name each axis once");
-                let seen = axes.iter().map(|&axis| shape[axis]).collect();
-                (case.permuted(first, dtype, &shape, axes), seen)
-            }
-            None => (case.random(first, dtype, &shape), shape),
-        };
-        let axis = self.single_axis()?;
-        if let Some(axis) = axis {
-            case = case.arg("axis", axis);
-        }
-        let size_along = |axis: isize| {
-            let start = if axis < 0 { seen.len() } else { 0 };
-            let size = start.checked_add_signed(axis).and_then(|index| seen.get(index));
-            size.copied().with_context(|| format!("`shape` has no axis {axis}"))
-        };
-        Ok(match family {
-            Family::Binary => case.random("rhs", dtype, self.optional("rhs")?.unwrap_or(seen)),
-            Family::Snake => {
-                let per_channel = [size_along(-2)?, 1];
-                let case = case.random("alpha", DType::F32, per_channel);
-                case.random("inv_beta", DType::F32, per_channel)
-            }
-            Family::Normalize if self.op != "softmax" => {
-                case.random("weight", dtype, [size_along(axis.unwrap_or(-1))?])
-            }
-            // The factor has no bearing on the time, so a row may leave it out.
-            _ if self.op == "scale" && !self.fields.contains_key("factor") => case.arg("factor", 2),
-            _ => case,
-        })
-    }
-
-    /// For an operation along one axis: its `axis`, which may be written as `axes` of one.
-    fn single_axis(&self) -> Result<Option<isize>> {
-        if !self.is_option("axis") {
-            return Ok(None);
-        }
-        match (self.optional("axis")?, self.optional::<Vec<isize>>("axes")?.as_deref()) {
-            (axis, None) => Ok(axis),
-            (None, Some(&[axis])) => Ok(Some(axis)),
-            _ => bail!("{} takes one axis, in either `axis` or `axes`", self.op),
-        }
     }
 }
 
@@ -276,10 +182,6 @@ impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.op, self.name, self.dtype)
     }
-}
-
-fn product(sizes: &[usize]) -> f64 {
-    sizes.iter().map(|&size| size as f64).product()
 }
 
 #[cfg(test)]
@@ -333,11 +235,34 @@ mod tests {
             ("sum", json!({"axis": 0}), "failed: sum rows do not take the field `axis`"),
             ("exp", json!({"out": "f16"}), "failed: exp cannot give this `out`"),
             ("stream", json!({"out": "f16"}), "failed: stream cannot give this `out`"),
+            ("where", json!({"rhs": [5]}), "rhs=f32[5] condition=bool[3, 5]"),
+            ("index_select", json!({"indices": [2, 9]}), "indices=i64[2, 9]"),
+            ("topk", json!({"k": 2, "axes": [0]}), "axis=0 k=2"),
+            ("exp", json!({"seed": 7, "mode": "fast"}), "exp x=f32[3, 5]"),
             ("fill", json!({}), "failed: fill has no benchmark"),
         ];
         for (op, fields, phrase) in rows {
             let call = call(&row(op, fields));
             assert!(call.contains(phrase), "{call}");
+        }
+    }
+
+    #[test]
+    fn attention_counts_the_pairs_that_are_seen() {
+        for (queries, keys, causal, window) in
+            [(5, 9, true, 0), (9, 5, true, 2), (9, 5, false, 3), (4, 7, false, 0)]
+        {
+            let row = json!({
+                "op": "attention", "name": "row", "dtype": "f16", "heads": 1, "head_dim": 1,
+                "queries": queries, "keys": keys, "causal": causal, "window": window,
+            });
+            let distances =
+                (keys - queries..keys).flat_map(|at| (0..keys).map(move |key| at - key));
+            let seen = distances.filter(|&back: &i32| {
+                (back >= 0 || !causal) && (back.abs() < window || window == 0)
+            });
+            let flops = serde_json::from_value::<Workload>(row).unwrap().problem().unwrap().flops;
+            assert_eq!(flops, 4.0 * seen.count() as f64);
         }
     }
 
