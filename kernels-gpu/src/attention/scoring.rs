@@ -44,7 +44,7 @@ impl Scoring {
     }
 
     /// Turns a tile of products into scores.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn apply<const ROWS: usize, const KEYS: usize>(
         &self,
         products: &mut RegisterTile<ROWS, KEYS>,
@@ -84,7 +84,7 @@ impl Mask {
     }
 
     /// Masks a warp's scores. The terms pass through `scratch`, so that reads follow the mask's rows.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn apply<T: Float, const ROWS: usize, const KEYS: usize>(
         &self,
         scores: &mut RegisterTile<ROWS, KEYS>,
@@ -104,7 +104,7 @@ impl Mask {
     }
 
     /// Rows and keys outside the mask repeat its edge: nothing comes of their scores.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn stage<M: bytemuck::Pod>(
         &self,
         (work, first_row, first_key): (&Work, u32, i32),

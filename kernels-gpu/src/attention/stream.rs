@@ -54,7 +54,7 @@ impl<'a, T: Float> Stream<'a, T> {
     const CHUNK: SharedLayout<T> = SharedLayout::new(STEP_KEYS, Self::COLUMNS);
 
     /// Starts to fill the stages, at the start of shared memory. The values begin at `first_column`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn open(work: &'a Work<'a>, counts: [u32; 2], first_column: u32) -> Self {
         let mut stream = Stream {
             work,
@@ -96,7 +96,7 @@ impl<'a, T: Float> Stream<'a, T> {
         Self::CHUNK.at(Shared::base().add(number % stages(thread::tier()) * Self::CHUNK.bytes()))
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn fetch(&mut self) {
         let (work, [key_chunks, value_chunks]) = (self.work, self.counts);
         if self.step < work.steps.end {
@@ -119,7 +119,7 @@ impl<'a, T: Float> Stream<'a, T> {
     }
 
     /// Null for a key that no row sees, and for one in a block that does not exist.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn row(&self, tensor: &Heads, key: i32) -> Global<T> {
         let Work { p, batch, key_head, .. } = *self.work;
         let Paging { table, strides, block_len } = &p.paging;

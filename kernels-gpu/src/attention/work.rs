@@ -134,7 +134,7 @@ pub(super) struct Work<'a> {
 
 impl<'a> Work<'a> {
     /// The calling block's, in steps of `step_keys`. A length out of range counts as 0.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn of_block(p: &'a Params, step_keys: u32) -> Self {
         let (rest, column_part) = p.column_parts.div_rem(thread::block_idx_x());
         let (rest, split) = p.splits.div_rem(rest);
@@ -186,7 +186,7 @@ impl<'a> Work<'a> {
     }
 
     /// Sets to -∞ the scores of the keys that their rows, from `first_row` on, do not see.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn hide_unseen<const ROWS: usize, const KEYS: usize>(
         &self,
         scores: &mut RegisterTile<ROWS, KEYS>,
@@ -204,7 +204,7 @@ impl<'a> Work<'a> {
     }
 
     /// Writes a warp's `sums`, whose corner is at a row and a column: as results, or for the merge.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn finish<T: Float, const ROWS: usize, const COLUMNS: usize>(
         &self,
         sums: &mut RegisterTile<ROWS, COLUMNS>,

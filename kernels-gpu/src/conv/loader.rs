@@ -27,7 +27,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader for WindowLoader<'_, T, ASYNCHRO
         self.p.stage_bytes
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn fetch(&mut self, index: u32, stage: Shared<u8>) {
         let (p, band) = (self.p, self.p.band(&self.tile));
         let step = p.step(&band, index);
@@ -51,7 +51,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> Loader for WindowLoader<'_, T, ASYNCHRO
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn deposit(&self, _: &(), _: Shared<u8>) {}
 }
 
@@ -65,7 +65,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> WindowLoader<'_, T, ASYNCHRONOUS> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn copy_weights(&self, band: &Band, step: &BandStep, stage: Shared<Chunk>) {
         let (p, mut index) = (self.p, opaque(thread::thread_idx()));
         let rows = p.tile_rows.trailing_zeros();
@@ -80,7 +80,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> WindowLoader<'_, T, ASYNCHRONOUS> {
     }
 
     /// Visits this thread's share of the window: a slab, a point, and the first of their two chunks.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn for_each_slab(
         band: &Band,
         step: &BandStep,
@@ -95,14 +95,14 @@ impl<T: Float, const ASYNCHRONOUS: bool> WindowLoader<'_, T, ASYNCHRONOUS> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn copy_window(&self, band: &Band, step: &BandStep, window: Shared<Chunk>) {
         let (first, points) = (self.p.packed_window(band, &self.tile, step), self.p.packed_points);
         Self::for_each_slab(
             band,
             step,
             window,
-            #[inline(always)]
+            #[cfg_attr(target_arch = "nvptx64", inline(always))]
             |slab, point, to| {
                 let from = first.add(u64::from(2 * slab) * u64::from(points)).add(point);
                 Self::copy(to, from);
@@ -112,7 +112,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> WindowLoader<'_, T, ASYNCHRONOUS> {
     }
 
     /// Fills the window from the tensor, two points at a time, with `PAIRS` of them in flight.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn gather_pairs<const PAIRS: usize>(
         &self,
         band: &Band,
@@ -161,7 +161,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> WindowLoader<'_, T, ASYNCHRONOUS> {
     }
 
     /// Fills the window from the tensor. A thread waits for memory once in `SLABS` slabs of halves.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn gather_window<const SLABS: usize>(
         &self,
         band: &Band,

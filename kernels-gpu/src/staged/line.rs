@@ -32,7 +32,7 @@ pub struct Line<T> {
 impl<T: Float> Line<T> {
     /// Folds this thread's elements: `absorb` runs over each group from `identity`, and `combine`
     /// joins the groups, which keeps every chain of roundings short.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn fold<A: Copy>(
         &self,
         identity: A,
@@ -46,7 +46,7 @@ impl<T: Float> Line<T> {
 
     /// Runs `absorb` over each of this thread's groups from `identity`, and visits the results in
     /// order, each with the index of its group's first element.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn for_each_group<A: Copy>(
         &self,
         identity: A,
@@ -97,7 +97,7 @@ impl<T: Float> Line<T> {
     ///
     /// Each of the `tables` has a coefficient for every index; a null one gives its default. Unless
     /// `pitch` is 0, it has a copy for each alignment, each one `pitch` and so one element further.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn update<const K: usize>(
         &self,
         mut tables: [(Global<T>, T); K],
@@ -211,7 +211,7 @@ fn stepping(mut indices: Range<u32>, step: u32) -> impl Iterator<Item = u32> {
 }
 
 /// Visits each index with `fetch(k, index)` of each of `K` tables, fetching several steps ahead.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 fn ahead<const K: usize>(
     indices: Range<u32>,
     step: u32,

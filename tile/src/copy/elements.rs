@@ -28,7 +28,7 @@ pub struct Fetched([u32; MAX_HELD]);
 impl<T: Float> ElementCopy<T> {
     /// A copy by the block's first `threads` into a row-major layout, which gives each 8, 16 or 32
     /// elements. `column_major` says which way the matrix is best read; either is right.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn new(
         from: &GlobalTile<T>,
@@ -52,7 +52,7 @@ impl<T: Float> ElementCopy<T> {
     }
 
     /// Starts reading the tile, with zeros past the matrix's edges.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn fetch(&self) -> Fetched {
         let run = if self.column_major { self.own } else { self.own.transposed() };
@@ -66,7 +66,7 @@ impl<T: Float> ElementCopy<T> {
     }
 
     /// Waits for what was fetched, and writes it to the tile at `memory`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn deposit(&self, Fetched(words): &Fetched, memory: Shared<u8>) {
         let own = self.layout.at(memory).spot(self.first);

@@ -22,7 +22,7 @@ impl<T: Float> SharedTile<T> {
     }
 
     /// As [`start_load`](Self::start_load), with the options of [`tma::load_with`].
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn start_load_with<const RANK: usize>(
         &self,

@@ -10,7 +10,7 @@ use crate::{RegisterLayout, TensorCores};
 
 impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<ROWS, COLUMNS, L> {
     /// Writes the tile to shared memory as it is.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn store_padded(&self, to: &PaddedTile) {
         let (own, run) =
@@ -32,7 +32,7 @@ impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<RO
 impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
     /// Rounds the tile to `T`, and writes what lies inside `to`, whose rows are whole, aligned pairs
     /// of neighbours. With f32, each store fills whole 32-byte sectors.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn store<T: Float>(&self, to: &GlobalTile<T>) {
         let (rows, columns) = (TensorCores::ROWS, TensorCores::COLUMNS);
@@ -57,7 +57,7 @@ impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
     }
 
     /// The inverse of [`store_shared`](Self::store_shared).
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn load_shared(from: &SharedTile<f32>) -> Self {
         let mut tile = Self::ZERO;
@@ -69,7 +69,7 @@ impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
         tile
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn for_each_pair(tile: &SharedTile<f32>, mut visit: impl FnMut(usize, usize, Shared<f32>)) {
         assert!(!tile.layout.transposed, "the tile is not row-major");
         let (rows, columns) = (TensorCores::ROWS, TensorCores::COLUMNS);
@@ -89,7 +89,7 @@ impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
 
 impl<T: Float, const ROWS: usize, const COLUMNS: usize> OperandTile<T, ROWS, COLUMNS> {
     /// Writes the first `ROWS` by `COLUMNS` of `to`, which is row-major.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn store(&self, to: &SharedTile<T>) {
         assert!(!to.layout.transposed, "the tile is not row-major");

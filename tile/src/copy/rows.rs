@@ -22,7 +22,7 @@ impl<T: Float> SharedTile<T> {
     ///
     /// The callers are an aligned run of `threads`, which share the tile's vectors evenly. From
     /// sm_80 on, the copy belongs to the group that [`cp_async::commit`] closes next.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn start_gather(
         &self,
@@ -89,7 +89,7 @@ impl<T: Float> SharedTile<T> {
 impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
     /// Rounds the first `len` columns to `T`, and writes row `r` at `row(r)` unless that is null. The
     /// rows are whole, aligned pairs of neighbours.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn store_rows<T: Float>(&self, len: u32, row: impl Fn(u32) -> Global<T>) {
         let (rows, columns) = (TensorCores::ROWS, TensorCores::COLUMNS);
@@ -109,7 +109,7 @@ impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
 
 impl<const ROWS: usize> PerRow<ROWS> {
     /// Writes entry `r` at `place(r)`, unless that is null.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn store(&self, place: impl Fn(u32) -> Global<f32>) {
         let (rows, writes) = (TensorCores::ROWS, TensorCores::COLUMNS.first_afresh() == 0);

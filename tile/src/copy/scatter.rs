@@ -22,7 +22,7 @@ impl<T: Float> Scatter<T> {
     }
 
     /// Rounds and writes the next 8 columns. All rows then leave a `gap` of so many elements.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn write(&mut self, columns: &RegisterTile<16, 8>, gap: u32) {
         for i in 0..2 {

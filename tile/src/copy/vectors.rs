@@ -28,7 +28,7 @@ impl<T: Float> VectorCopy<T> {
 
     /// Starts copying to the tile at `memory`, with zeros past the matrix's edges. The copy belongs
     /// to the group that [`cp_async::commit`] closes next.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn start(&self, memory: Shared<u8>) {
         let (layout, [width, lines]) = (self.layout, self.layout.panel());

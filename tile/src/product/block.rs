@@ -33,7 +33,7 @@ impl<T: Float> SharedTile<T> {
     }
 
     /// Reads a block of an operand whose columns are its depth.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub(crate) fn load_block(&self, side: Side, strip: usize, slice: usize) -> Block {
         let corner = [16 * strip as u32, slice_depth::<T>() * slice as u32];
@@ -47,7 +47,7 @@ impl<T: Float> SharedTile<T> {
     }
 
     /// Nothing transposes 32-bit elements, so a lane reads its four one by one.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     fn load_words(&self, side: Side, [top, deep]: [u32; 2]) -> Block {
         let (row, depth) = (TensorCores::ROWS.first(), TensorCores::COLUMNS.first() / 2);

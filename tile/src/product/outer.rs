@@ -23,7 +23,7 @@ impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<RO
 impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
     /// As [`add_product`](Self::add_product), for any types on any tier, with no operand rounded.
     /// `lhs` is row-major, and `rhs` may be transposed.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn add_exact_product<A: Float, B: Float>(
         &mut self,

@@ -17,7 +17,7 @@ pub struct Factors<T, const ROWS: usize, const COLUMNS: usize> {
 
 impl<T: Float, const ROWS: usize, const COLUMNS: usize> Factors<T, ROWS, COLUMNS> {
     /// Reads slice `slice` of the depth of `lhs * rhs`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn load(lhs: &impl Lhs<T>, rhs: &SharedTile<T>, slice: usize) -> Self {
         const { assert!(COLUMNS.is_multiple_of(16) && COLUMNS <= 256) };
@@ -45,7 +45,7 @@ impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
     }
 
     /// Adds one slice of [`add_product`](Self::add_product).
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn add_factors<T: Float>(&mut self, factors: &Factors<T, ROWS, COLUMNS>) {
         let (fragments, across) = (self.values.as_flattened_mut().as_chunks_mut().0, COLUMNS / 16);

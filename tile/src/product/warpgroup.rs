@@ -34,7 +34,7 @@ impl<const COLUMNS: usize> WarpgroupTile<COLUMNS> {
     }
 
     /// As [`start_product`](Self::start_product), for the sum of several, which are added in order.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn start_products<T: Float, A: Lhs<T>, const N: usize>(
         &mut self,
@@ -53,7 +53,7 @@ impl<const COLUMNS: usize> WarpgroupTile<COLUMNS> {
     }
 
     /// The columns of both operands are their depth.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     fn start_slice<T: Float>(
         &mut self,

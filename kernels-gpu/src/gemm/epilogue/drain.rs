@@ -62,7 +62,7 @@ pub struct Piece {
 }
 
 /// Finishes and writes the tiles of the staging's writers. The sums already hold their channels' bias.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub fn drain<
     const ROWS: usize,
     const COLUMNS: usize,
@@ -117,7 +117,7 @@ pub fn drain<
 impl Piece {
     /// Applies all that comes before the residuals, in place. A thread takes two quads of one row at
     /// a time, and so of one channel.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn activate<P: Placement>(&self, placement: &P) {
         let (epilogue, [top, left], [height, width]) =
             (placement.epilogue(), self.corner, self.shape);

@@ -65,7 +65,7 @@ struct Addresses<T> {
 
 impl<V: View> Epilogue<V> {
     /// The epilogue that only rounds.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn plain(out: V) -> Self {
         Epilogue {
             out,
@@ -86,7 +86,7 @@ impl<V: View> Epilogue<V> {
     }
 
     /// Finishes and writes the first `count` of a thread's sums, which lie along `route` in `channel`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn write<T: Float, const N: usize>(
         &self,
         channel: u32,
@@ -126,7 +126,7 @@ impl<V: View> Epilogue<V> {
     }
 
     /// `scale * sum + bias`, for the sums along `K` routes, of which the counted ones exist.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn scale_and_bias<T: Float, const N: usize, const K: usize>(
         &self,
         routes: [(V::Route, u32); K],
@@ -145,7 +145,7 @@ impl<V: View> Epilogue<V> {
         sums
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn biases<T: Float, E: Float, const N: usize, const K: usize>(
         &self,
         routes: &[(V::Route, u32); K],
@@ -179,7 +179,7 @@ impl<V: View> Epilogue<V> {
     }
 
     /// Adds the residuals to `count` activated vectors of `WIDTH`, and scales, rounds and writes them.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn finish<T: Float, const WIDTH: usize, const N: usize>(
         &self,
         at: &mut Addresses<T>,

@@ -19,7 +19,7 @@ pub struct Portion<T, V> {
 
 impl Piece {
     /// The `len` sums from `first` on, `step` rows and columns apart, that go along `route`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn portion<P: Placement>(
         &self,
         placement: &P,
@@ -45,7 +45,7 @@ impl<T: Float, V: View> Portion<T, V> {
     }
 
     /// As [`write`](Self::write), but 16 at a time if they are aligned neighbours in every tensor.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn write_vectors(mut self) {
         let (Addresses { out, residuals }, views) = (self.to, &self.epilogue.residuals);
         let allows = |i: usize| !views[i].is_present() || residuals[i].is_vector();
@@ -76,7 +76,7 @@ impl<T: Float, V: View> Portion<T, V> {
 
     /// Writes `N` vectors of `WIDTH` results at a time, while so many are left. A vector takes
     /// `STEPS` of the portion: one for each result, or one for neighbours in a row.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn write_batches<const WIDTH: usize, const STEPS: usize, const N: usize>(&mut self) {
         let batch = (STEPS * N) as u32;
         while self.left >= batch {

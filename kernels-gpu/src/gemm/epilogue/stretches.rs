@@ -43,7 +43,7 @@ impl<T: Float> Stretches<T> {
     }
 
     /// Starts writing them, once all the writers have put their results in shared memory.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn send(&self, writers: Writers) {
         tma::fence_shared();
         writers.sync();
