@@ -2,7 +2,7 @@
 
 `warpsmith bench --peers FILE` merges the JSON that this writes. Where PyTorch has several ways,
 the fastest counts. Matmul rows are left to cuBLAS, which `warpsmith bench` runs itself,
-unless --matmul is given.
+unless --matmul is given. PyTorch has nothing for rows of quantised weights.
 """
 
 import argparse
@@ -103,9 +103,8 @@ def main() -> None:
     torch.cuda.set_stream(torch.cuda.Stream())
 
     rows = read_rows(args.workloads, MEANINGFUL_FIELDS)
-    rows = [
-        row for row in rows if chosen(row, args.filter) and (args.matmul or row["op"] != "matmul")
-    ]
+    left_out = ["dequantize", "quantized_matmul", *([] if args.matmul else ["matmul"])]
+    rows = [row for row in rows if chosen(row, args.filter) and row["op"] not in left_out]
     say(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
     results = []
     for row in rows:

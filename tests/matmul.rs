@@ -95,7 +95,7 @@ fn random_views_match_the_reference(device: &Device) {
         batch,
         [size(), size(), size()],
         [storage(), storage(), storage()],
-        any::<[bool; 3]>(),
+        any::<[bool; 4]>(),
     );
     let config = Config {
         cases: 60,
@@ -117,6 +117,9 @@ fn random_views_match_the_reference(device: &Device) {
             }
             if options[2] {
                 case = case.arg("out", "f32");
+            }
+            if options[3] {
+                case = stored[1].add_to(case, "up", dtype, &batch, [k, n]);
             }
             case.assert_on(device);
             Ok(())

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use warpsmith::{Bool, DType, Device, Tensor};
 use warpsmith_check::matrix::attention::attention;
+use warpsmith_check::matrix::quantized;
 use warpsmith_check::operations::{Family, SIGNATURES, Signature};
-use warpsmith_check::{Case, FLOATS, INTEGERS, json, on_every_backend};
+use warpsmith_check::{BLOCK_FORMATS, Case, FLOATS, INTEGERS, json, on_every_backend};
 
 const PAGE: &str = include_str!("../docs/operations.md");
 
@@ -33,6 +34,8 @@ fn small_case(op: &str, dtype: DType) -> Case {
         ("pow_scalar", _) => with(&["x"]).arg("exponent", 3),
         ("repeat", _) => with(&["x"]).arg("counts", [1, 2, 1]),
         ("topk", _) => with(&["x"]).arg("k", 2),
+        ("dequantize", _) => quantized::dequantize(BLOCK_FORMATS[0], [3, 32], dtype),
+        ("quantized_matmul", _) => quantized::product(BLOCK_FORMATS[0], dtype, &[3, 32], 3),
         ("where", _) => with(&["lhs", "rhs"]).random("condition", DType::Bool, [3]),
         ("masked_fill", _) => with(&["x"]).random("mask", DType::Bool, [3]),
         ("gather", _) => with(&["x"]).values("indices", DType::I64, [2, 1, 3], &[2.0, 0.0]),

@@ -37,7 +37,7 @@ pub use array::Array;
 pub use case::{Case, CaseFiles, View, case_files, parse_dtype};
 pub use draw::Draw;
 pub use judge::{Accuracy, Outcome};
-pub use reference::{Expected, Reference};
+pub use reference::{BLOCK_FORMATS, BlockFormat, Expected, Reference};
 pub use runner::Inputs;
 pub use serde_json::json;
 use warpsmith::DType;

@@ -17,6 +17,7 @@ pub enum Family {
     Order,
     Random,
     Matmul,
+    Quantized,
     Conv,
     Attention,
     Rope,
@@ -83,7 +84,19 @@ pub const SIGNATURES: &[Signature] = {
         row("topk", Order, "x", "k axis largest returns"),
         row("rand_like randn_like", Random, "x", "seed"),
         row("sample", Random, "x", "seed temperature top_k top_p"),
-        row("matmul", Matmul, "lhs rhs bias? residual?", "scale activation slope tf32 precision"),
+        row(
+            "matmul",
+            Matmul,
+            "lhs rhs up? bias? residual?",
+            "scale activation slope tf32 precision",
+        ),
+        row("dequantize", Quantized, "blocks indices?", "type"),
+        row(
+            "quantized_matmul",
+            Quantized,
+            "x blocks up? bias? residual?",
+            "type scale activation slope",
+        ),
         row(
             "conv_transpose",
             Conv,

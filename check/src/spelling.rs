@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, Visitor};
 use serde_json::{Map, Value};
 
+use crate::BLOCK_FORMATS;
 use crate::operations::SIGNATURES;
 
 /// Each type's own name, and then those that PyTorch, NumPy and others give it.
@@ -41,6 +42,8 @@ pub enum Kind {
     Word(&'static str),
     /// An element type or a precision.
     Dtype,
+    /// A format of quantised weights.
+    BlockFormat,
     /// An operation's name.
     Operation,
     /// A fused expression.
@@ -59,6 +62,7 @@ impl Kind {
             "to" | "out" | "precision" => Self::Dtype,
             "activation" => Self::Operation,
             "expression" => Self::Expression,
+            "type" => Self::BlockFormat,
             "mode" => Self::Word("constant reflect replicate"),
             "returns" => Self::Word("values indices sum"),
             _ => Self::Real,
@@ -98,6 +102,9 @@ impl Kind {
             (Self::Real, Some(number)) if value.is_string() => number.into(),
             (Self::Word(words), _) => word(&text, words)?.into(),
             (Self::Dtype, _) => dtype(&text)?.into(),
+            (Self::BlockFormat, _) => {
+                BLOCK_FORMATS.iter().find_map(|it| word(&text, it.name))?.into()
+            }
             (Self::Operation, _) => operation(&text)?.into(),
             _ => return None,
         })

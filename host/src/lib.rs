@@ -40,6 +40,7 @@ pub use warpsmith_device::{
     Arch, Bool, DType, Element, Float, FloatOrBool, Integer, Number, Ptx, bf16, f16,
 };
 pub use warpsmith_kernels::math::Activation;
+pub use warpsmith_kernels::quantized::QuantType;
 
 pub use backend::MemoryStats;
 #[cfg(feature = "sim")]
@@ -52,23 +53,23 @@ pub use graph::{Graph, Tensors};
 pub use grid::Grid;
 #[cfg(feature = "cust")]
 pub use interop::CustElement;
+pub use io::{Gguf, GgufValue, Npz, Safetensors, SafetensorsWriter, StoredTensor};
 #[doc(hidden)]
 pub use io::{NewFile, recognise_file};
-pub use io::{Npz, Safetensors, SafetensorsWriter, StoredTensor};
 pub use launch::Launch;
 pub use ops::attention::Attention;
 pub use ops::conv::{Conv1d, ConvTranspose, ConvWeight, PackedWeight, PerAxis, WeightPacker};
 pub use ops::elementwise::Comparand;
 pub use ops::fused::{Expr, ExprOperand, Fused, FusedInput};
 pub use ops::index::IndexElement;
-pub use ops::matmul::Matmul;
+pub use ops::matmul::{Matmul, Weights};
 pub use ops::normalize::Norm;
 pub use ops::random::{Generator, Sampler};
 pub use ops::rope::Rope;
 pub use problem::Precision;
 #[doc(hidden)]
 pub use tensor::AnyTensor;
-pub use tensor::{Destination, PinnedBuffer, Tensor, TensorMut};
+pub use tensor::{Destination, PinnedBuffer, QuantizedTensor, Tensor, TensorMut};
 
 /// Runs the README's example with the doctests.
 #[cfg(doctest)]

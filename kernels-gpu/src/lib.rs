@@ -39,6 +39,8 @@ pub mod gather;
 pub mod matmul;
 #[cfg(any(not(target_arch = "nvptx64"), family = "normalize"))]
 pub mod normalize;
+#[cfg(any(not(target_arch = "nvptx64"), family = "quantized"))]
+pub mod quantized;
 #[cfg(any(not(target_arch = "nvptx64"), family = "random"))]
 pub mod random;
 #[cfg(any(not(target_arch = "nvptx64"), family = "reduce"))]

@@ -44,8 +44,9 @@ def attention(
         scores = softcap * (scores / softcap).tanh()
     if mask is not None:
         scores = scores.where(mask, -INF) if mask.dtype == torch.bool else scores + mask
-    weights = scores.where(seen, -INF).softmax(-1).nan_to_num(0)
-    reach = (q.abs() @ k.abs().mT * abs(scale)).amax(-1, True)
+    scores = scores.where(seen, -INF)
+    weights = scores.softmax(-1).nan_to_num(0)
+    reach = (q.abs() @ k.abs().mT * abs(scale)).where(scores > -INF, 0).amax(-1, True)
     return weights @ v, weights @ v.abs() * (rounding + (8 + reach) * 2.0**-20)
 
 
@@ -55,7 +56,8 @@ def rope(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, interleaved: bo
     halves = slice(0, pairs), slice(pairs, 2 * pairs)
     a, b = (slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)) if interleaved else halves
     y[..., a], y[..., b] = x[..., a] * cos - x[..., b] * sin, x[..., a] * sin + x[..., b] * cos
-    mass[..., a] = mass[..., b] = x[..., a].abs() + x[..., b].abs()
+    gain = cos.abs().maximum(sin.abs())
+    mass[..., a] = mass[..., b] = (x[..., a].abs() + x[..., b].abs()) * gain
     return y, mass * 2.0**-22
 
 
@@ -70,6 +72,10 @@ def cumsum(x: Tensor, axis: int) -> Tensor | Estimate:
 
 def within(y: Tensor, relative: float, floor: float = 0) -> Estimate:
     return y, (floor + y.abs()) * relative + 2.0**-126
+
+
+def transcendental(y: Tensor) -> Estimate:
+    return y, 3 * ulp(y, torch.float32) + 2.0**-126
 
 
 DEFINITIONS: dict[str, Callable[..., Tensor | Estimate]] = {
@@ -89,11 +95,11 @@ DEFINITIONS: dict[str, Callable[..., Tensor | Estimate]] = {
     "tril": lambda x, diagonal: x.tril(diagonal),
     "var": lambda x, axes: within(x.var(axes), 2.0**-19),
     "log_softmax": lambda x, axis: within(x.log_softmax(axis), 2.0**-22, 8),
-    "pow": lambda lhs, rhs: within(lhs.pow(rhs), 3 * 2.0**-23),
-    "atan2": lambda lhs, rhs: within(lhs.atan2(rhs), 3 * 2.0**-23),
-    "erf": lambda x: within(x.erf(), 3 * 2.0**-23),
-    "softplus": lambda x: within(F.softplus(x), 3 * 2.0**-23),
-    "elu": lambda x: within(F.elu(x), 3 * 2.0**-23),
+    "pow": lambda lhs, rhs: transcendental(lhs.pow(rhs)),
+    "atan2": lambda lhs, rhs: transcendental(lhs.atan2(rhs)),
+    "erf": lambda x: transcendental(x.erf()),
+    "softplus": lambda x: transcendental(F.softplus(x)),
+    "elu": lambda x: transcendental(F.elu(x)),
 }
 
 

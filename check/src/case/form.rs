@@ -25,6 +25,7 @@ impl Case {
             "pow_scalar" => Some("exponent"),
             "repeat" => Some("counts"),
             "topk" => Some("k"),
+            "dequantize" | "quantized_matmul" => Some("type"),
             "fused" => Some("expression"),
             _ => None,
         };
@@ -34,7 +35,7 @@ impl Case {
         self.args.keys().try_for_each(|name| self.ensure_option_parses(name))?;
         let out = self.output_dtype()?;
         ensure!(!self.gives_positions() || out == DType::I64, "{op} gives i64, not {out}");
-        if matches!(family, Family::Matmul | Family::Conv) {
+        if matches!(family, Family::Matmul | Family::Quantized | Family::Conv) {
             self.ensure_activation_is_whole(family)?;
         }
         let stray_tolerance = self.tolerance.is_some() && self.expected.is_none();
@@ -46,6 +47,7 @@ impl Case {
         let Some(value) = self.json(name) else { return Ok(()) };
         match name {
             _ if matches!(Kind::of_option(name), Kind::Flag) => self.flag(name).map(drop),
+            "type" => self.block_format().map(drop),
             "mode" => self.mode().map(drop),
             "returns" => self.returns_other().map(drop),
             "axis" | "groups" | "k" | "correction" | "diagonal" | "seed" | "top_k" | "window" => {

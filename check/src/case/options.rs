@@ -6,6 +6,7 @@ use serde_json::Value;
 use warpsmith::DType;
 
 use super::Case;
+use crate::BlockFormat;
 use crate::array::round;
 
 /// The type with this name, such as `bf16`.
@@ -77,6 +78,11 @@ impl Case {
     /// The window of an attention. In a case file, 0 is none.
     pub(crate) fn window(&self) -> Result<Option<usize>> {
         Ok(self.option("window")?.filter(|&window| window != 0))
+    }
+
+    /// The format of quantised weights.
+    pub fn block_format(&self) -> Result<BlockFormat> {
+        BlockFormat::named(&self.option::<String>("type")?.context("the option `type` is missing")?)
     }
 
     /// What lies beyond the edges, for `pad`.
@@ -160,6 +166,7 @@ impl Case {
         let dtype = self.dtype()?;
         Ok(match self.op() {
             "argmax" | "argmin" | "sample" => DType::I64,
+            "dequantize" => DType::F32,
             "sum" | "cumsum" if dtype.float_type().is_none() => DType::I64,
             "sort" | "topk" if self.returns_other()? => DType::I64,
             "eq" | "ne" | "lt" | "le" | "gt" | "ge" | "isnan" => DType::Bool,

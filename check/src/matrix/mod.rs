@@ -6,6 +6,7 @@ pub mod elementwise;
 pub mod index;
 pub mod matmul;
 pub mod order;
+pub mod quantized;
 pub mod reduce;
 mod tiles;
 
@@ -21,6 +22,7 @@ pub fn cases() -> Vec<Case> {
         index::cases(),
         order::cases(),
         matmul::cases(),
+        quantized::cases(),
         conv::cases(),
         attention::cases(),
     ]

@@ -1,5 +1,5 @@
 //! What matmul and the convolutions do to a sum of products:
-//! `output_scale * (activation(scale * sum + bias) + residuals)`.
+//! `output_scale * (activation(scale * sum + bias) * gate + residuals)`.
 
 use anyhow::Result;
 use warpsmith::DType;
@@ -73,6 +73,11 @@ impl Epilogue {
 
     /// The output at a row-major position, from its sum of products.
     pub fn apply(&self, position: usize, dot: Dot) -> Estimate {
+        self.apply_gated(position, dot, None)
+    }
+
+    /// The same, where a second sum may multiply the activated one.
+    pub fn apply_gated(&self, position: usize, dot: Dot, up: Option<Dot>) -> Estimate {
         let at = |operand: &Option<Operand>| operand.as_ref().map_or(0.0, |o| o.at(position));
         let (bias, [first, second]) = (at(&self.bias), self.residuals.each_ref().map(at));
         let x = self.scale * dot.sum + bias;
@@ -90,6 +95,9 @@ impl Epilogue {
                 (y.value, slack * (1.0 + (alpha * inv_beta).abs()) + y.slack)
             }
         };
+        let (value, slack) = up.map_or((value, slack), |Dot { sum, mass }| {
+            (value * sum, slack * sum.abs() + (value.abs() + slack) * mass * self.relative_error)
+        });
         let slack = slack + (first.abs() + second.abs()) * pow2(-20);
         Estimate {
             value: (value + first + second) * self.output_scale,

@@ -10,10 +10,13 @@ use crate::Case;
 pub fn matmul(case: &Case) -> Result<Reference> {
     let lhs = Operand::float(case, "lhs")?;
     let rhs = Operand::typed(case, "rhs", &[lhs.dtype()])?;
+    let up = Operand::optional(case, "up", &[lhs.dtype()])?;
+    ensure!(up.as_ref().is_none_or(|up| up.shape == rhs.shape), "`up` has other sizes");
     ensure!(lhs.rank() > 0 && rhs.rank() > 0, "a scalar is not a matrix");
     let (has_rows, has_columns) = (lhs.rank() > 1, rhs.rank() > 1);
     let lhs = if has_rows { lhs } else { lhs.unsqueeze(0) };
-    let rhs = if has_columns { rhs } else { rhs.unsqueeze(1) };
+    let as_matrix = |rhs: Operand| if has_columns { rhs } else { rhs.unsqueeze(1) };
+    let (rhs, up) = (as_matrix(rhs), up.map(as_matrix));
     let (lhs_batch, lhs_matrix) = lhs.shape.split_at(lhs.rank() - 2);
     let (rhs_batch, rhs_matrix) = rhs.shape.split_at(rhs.rank() - 2);
     let (m, k, n) = (lhs_matrix[0], lhs_matrix[1], rhs_matrix[1]);
@@ -21,20 +24,26 @@ pub fn matmul(case: &Case) -> Result<Reference> {
 
     let batch = broadcast(&[lhs_batch, rhs_batch])?;
     let lhs = lhs.broadcast_to(&[&batch, lhs_matrix].concat())?;
-    let rhs = rhs.broadcast_to(&[&batch, rhs_matrix].concat())?;
-    let rows = lhs.axes(0..=batch.len());
-    let columns = rhs.axes((0..batch.len()).chain([batch.len() + 1]));
-    let (lhs_step, rhs_step) = (lhs.strides[batch.len() + 1], rhs.strides[batch.len()]);
+    let (rows, lhs_step) = (lhs.axes(0..=batch.len()), lhs.strides[batch.len() + 1]);
+    // A right side's columns, and the step along one.
+    let columns = |right: &Operand| -> Result<_> {
+        let right = right.broadcast_to(&[&batch, rhs_matrix].concat())?;
+        Ok((right.axes((0..batch.len()).chain([batch.len() + 1])), right.strides[batch.len()]))
+    };
+    let (rhs, up) = (columns(&rhs)?, up.as_ref().map(columns).transpose()?);
 
     let mut shape = batch;
     shape.extend(has_rows.then_some(m));
     shape.extend(has_columns.then_some(n));
     let epilogue = Epilogue::new(case, &shape, 0)?;
     Reference::rounded(case.output_dtype()?, shape, move |i| {
-        let (row, column) = (rows.distance(i / n), columns.distance(i / n / m * n + i % n));
-        let products =
-            (0..k).map(|j| lhs.load(row + j * lhs_step) * rhs.load(column + j * rhs_step));
-        epilogue.apply(i, products.fold(Dot::default(), Dot::plus))
+        let dot = |(columns, step): &(Operand, usize)| {
+            let (row, column) = (rows.distance(i / n), columns.distance(i / n / m * n + i % n));
+            let products =
+                (0..k).map(|j| lhs.load(row + j * lhs_step) * columns.load(column + j * step));
+            products.fold(Dot::default(), Dot::plus)
+        };
+        epilogue.apply_gated(i, dot(&rhs), up.as_ref().map(dot))
     })
     .map(|reference| reference.costing(k))
 }

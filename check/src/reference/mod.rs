@@ -3,6 +3,7 @@
 
 mod arrange;
 mod attention;
+mod blocks;
 mod conv;
 mod elementwise;
 mod epilogue;
@@ -12,6 +13,7 @@ mod mask;
 mod matmul;
 mod operand;
 mod order;
+mod quantized;
 mod random;
 mod reduce;
 mod scalar;
@@ -21,6 +23,7 @@ mod tests;
 use anyhow::{Result, ensure};
 use warpsmith::DType;
 
+pub use self::blocks::{BLOCK_FORMATS, BlockFormat};
 pub(crate) use self::operand::coordinates;
 use self::scalar::Estimate;
 use crate::operations::Family;
@@ -71,6 +74,8 @@ impl Reference {
             Family::Random if case.op() == "sample" => random::sample(case),
             Family::Random => random::noise(case),
             Family::Matmul => matmul::matmul(case),
+            Family::Quantized if case.op() == "dequantize" => quantized::dequantize(case),
+            Family::Quantized => quantized::matmul(case),
             Family::Conv => conv::conv(case),
             Family::Attention => attention::attention(case),
             Family::Rope => attention::rope(case),

@@ -9,7 +9,7 @@ use crate::Case;
 pub fn activation(case: &Case) -> Result<Option<Activation>> {
     Ok(Some(match case.option::<String>("activation")?.as_deref() {
         None => return Ok(None),
-        Some("snake") if case.op() != "matmul" => return Ok(None),
+        Some("snake") if !case.op().ends_with("matmul") => return Ok(None),
         Some("relu") => Activation::Relu,
         Some("leaky_relu") => Activation::LeakyRelu(case.unary_scalars()?[0] as f32),
         Some("gelu") => Activation::Gelu,

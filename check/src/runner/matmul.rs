@@ -11,9 +11,17 @@ pub(super) fn builder(case: &Case, inputs: &Inputs) -> Result<Box<dyn Planned>> 
 }
 
 fn typed<T: Float>(case: &Case, inputs: &Inputs) -> Result<Box<dyn Planned>> {
-    let mut matmul = Matmul::new(inputs.get::<T>("lhs")?, inputs.get::<T>("rhs")?)
-        .scale(case.number("scale", 1.0)? as f32)
-        .precision(epilogue::precision(case)?);
+    let product = Matmul::new(inputs.get::<T>("lhs")?, inputs.get::<T>("rhs")?);
+    with_options(inputs.optional::<T>("up")?.into_iter().fold(product, Matmul::gated), case, inputs)
+}
+
+pub(super) fn with_options<T: Float>(
+    product: Matmul<T>,
+    case: &Case,
+    inputs: &Inputs,
+) -> Result<Box<dyn Planned>> {
+    let mut matmul =
+        product.scale(case.number("scale", 1.0)? as f32).precision(epilogue::precision(case)?);
     if let Ok(bias) = inputs.any("bias") {
         matmul = with_float!(bias.dtype(), B => matmul.bias(bias.typed::<B>()?));
     }

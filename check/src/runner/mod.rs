@@ -11,6 +11,7 @@ mod index;
 mod mask;
 mod matmul;
 mod order;
+mod quantized;
 mod random;
 mod reduce;
 
@@ -114,7 +115,7 @@ impl Case {
         // A stream reports bad indices to whoever waits for it next, which must be this case.
         let may_report = matches!(
             self.family()?,
-            Family::Index | Family::Random | Family::Attention | Family::Rope
+            Family::Index | Family::Random | Family::Attention | Family::Rope | Family::Quantized
         );
         let device = &if may_report { device.new_stream()? } else { device.clone() };
         let result = match self.widened() {
@@ -131,8 +132,8 @@ impl Case {
     pub fn needs_cast(&self) -> Result<bool> {
         let out = self.output_dtype()?;
         Ok(match self.op() {
-            "cast" | "fused" => false,
-            "matmul" if out == DType::F32 => false,
+            "cast" | "fused" | "dequantize" => false,
+            "matmul" | "quantized_matmul" if out == DType::F32 => false,
             _ => out != self.own_dtype()?,
         })
     }
@@ -175,6 +176,7 @@ impl Case {
             Family::Snake => with_float!(dtype, T => elementwise::snake::<T>(inputs)),
             Family::Fused => fused::run(self, inputs),
             Family::Matmul | Family::Conv => self.call_planned(inputs),
+            Family::Quantized => quantized::run(self, inputs),
             Family::Reduce => reduce::reduce(self, inputs),
             Family::Normalize => with_float!(dtype, T => reduce::normalize::<T>(self, inputs)),
             Family::Arrange => {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use warpsmith::DType;
+use warpsmith_check::matrix::quantized::random_blocks;
 use warpsmith_check::operations::Family;
 use warpsmith_check::{Array, Case};
 
@@ -25,6 +26,23 @@ impl Workload {
             };
         }
         Ok(Problem { case, flops: 2.0 * product(&[batch, m, n, k]) })
+    }
+
+    pub(super) fn quantized(&self, case: Case, dtype: DType) -> Result<Problem> {
+        let (format, is_product) = (case.block_format()?, self.takes_input("x"));
+        let [n, k] =
+            if is_product { [self.field("n")?, self.field("k")?] } else { self.field("shape")? };
+        ensure!(
+            usize::is_multiple_of(k, format.weights),
+            "a row of {k} is not whole {} blocks",
+            format.name
+        );
+        let case = case.input("blocks", random_blocks(format, [n, k], 1));
+        if !is_product {
+            return Ok(Problem { case: case.arg("out", dtype.name()), flops: 0.0 });
+        }
+        let m = self.field("m")?;
+        Ok(Problem { case: case.random("x", dtype, [m, k]), flops: 2.0 * product(&[m, n, k]) })
     }
 
     pub(super) fn conv(&self, case: Case, dtype: DType) -> Result<Problem> {

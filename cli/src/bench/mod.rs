@@ -261,7 +261,7 @@ mod tests {
         let exp = ["exp f32", "--workloads", no_stream];
         assert_eq!(chosen(&exp, true), [row("stream", true), row("exp", false)]);
         assert_eq!(chosen(&exp, false), [row("exp", false)]);
-        assert_eq!(chosen(&["exp f32"], true), [row("stream", false), row("exp", false)]);
+        assert_eq!(chosen(&["exp flat f32"], true), [row("stream", false), row("exp", false)]);
         assert_eq!(chosen(&["--random", "1"], true), [row("matmul", false)]);
         assert_eq!(chosen(&["decode", "--random", "4", "--layers"], true).len(), 2);
     }

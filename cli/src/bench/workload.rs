@@ -15,6 +15,7 @@ use super::rows::Listed;
 
 /// The fields that describe the inputs, for each kind of row.
 const MATMUL_FIELDS: &[&str] = &["batch", "m", "n", "k", "layout"];
+const QUANTIZED_FIELDS: &[&str] = &["m", "n", "k"];
 const CONV_FIELDS: &[&str] = &["batch", "c_in", "c_out", "size", "kernel"];
 const FUSED_FIELDS: &[&str] = &["inputs"];
 const BINARY_FIELDS: &[&str] = &["shape", "permute", "rhs"];
@@ -64,7 +65,8 @@ pub struct Problem {
 /// Whether `op` does so little arithmetic that memory sets its speed.
 pub fn is_memory_bound(op: &str) -> bool {
     Signature::of(op).is_some_and(|found| {
-        !matches!(found.family, Family::Matmul | Family::Conv | Family::Attention)
+        op != "quantized_matmul"
+            && !matches!(found.family, Family::Matmul | Family::Conv | Family::Attention)
     })
 }
 
@@ -114,6 +116,7 @@ impl Workload {
         };
         let problem = match family {
             Family::Matmul => self.matmul(case, dtype)?,
+            Family::Quantized => self.quantized(case, dtype)?,
             Family::Conv => self.conv(case, dtype)?,
             Family::Attention => self.attention(case, dtype)?,
             _ => Problem { case: self.memory_bound(case, family, dtype)?, flops: 0.0 },
@@ -127,6 +130,8 @@ impl Workload {
     fn foreign_fields(&self) -> impl Iterator<Item = &String> {
         let own = match self.family() {
             Some(Family::Matmul) => MATMUL_FIELDS,
+            Some(Family::Quantized) if self.takes_input("x") => QUANTIZED_FIELDS,
+            Some(Family::Quantized) => STREAM_FIELDS,
             Some(Family::Conv) => CONV_FIELDS,
             Some(Family::Fused) => FUSED_FIELDS,
             Some(Family::Attention) => ATTENTION_FIELDS,

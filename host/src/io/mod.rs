@@ -4,6 +4,7 @@
 
 mod catalog;
 mod decode;
+mod gguf;
 mod mapped;
 #[cfg(feature = "ndarray")]
 mod ndarray;
@@ -20,6 +21,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
+pub use self::gguf::{Gguf, GgufValue};
 pub use self::new_file::NewFile;
 pub use self::npz::Npz;
 pub use self::recognise::recognise_file;

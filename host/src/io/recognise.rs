@@ -1,6 +1,6 @@
 //! Telling what a file is, when it is not what was asked for.
 
-use super::{npy, safetensors};
+use super::{gguf, npy, safetensors};
 
 /// Every mark is within this many bytes of the start.
 const HEAD_BYTES: usize = 512;
@@ -16,7 +16,7 @@ const MARKS: &[(&[u8], &str)] = &[
         "a Git LFS pointer, which stands in for the real file: `git lfs pull` fetches that",
     ),
     (npy::MAGIC, "a .npy file, which StoredTensor::open_npy reads"),
-    (b"GGUF", "a GGUF file"),
+    (gguf::MAGIC, "a GGUF file, which Gguf::open reads"),
     (b"\x89HDF", "an HDF5 file"),
     (b"\x1f\x8b", "compressed with gzip: unpack it first"),
     (ZIP, "a zip archive"),

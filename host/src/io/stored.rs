@@ -11,12 +11,12 @@ use super::decode::Format;
 use super::mapped::MappedFile;
 use super::zip::Member;
 use crate::backend::try_zeroed_vec;
-use crate::{Device, Error, Result, Tensor};
+use crate::{Device, Error, QuantType, QuantizedTensor, Result, Tensor};
 
 /// A tensor in a memory-mapped file: its shape and type are known, and its elements not yet read.
 ///
-/// It comes from [`open_npy`](Self::open_npy), [`Safetensors`](crate::Safetensors) or
-/// [`Npz`](crate::Npz). No other program may change the file while it is open.
+/// It comes from [`open_npy`](Self::open_npy), [`Safetensors`](crate::Safetensors),
+/// [`Gguf`](crate::Gguf) or [`Npz`](crate::Npz). No other program may change the file while it is open.
 ///
 /// ```
 /// use warpsmith::{Device, StoredTensor, Tensor, f16};
@@ -50,6 +50,8 @@ pub(super) enum Source {
     Mapped(Range<usize>),
     /// This range of a member of the file, once that is unpacked.
     Zipped(Member, Range<usize>),
+    /// This range of the file, in blocks.
+    Quantized(QuantType, Range<usize>),
     /// They cannot be read, for this reason.
     Unsupported(String),
 }
@@ -78,8 +80,29 @@ impl StoredTensor {
     }
 
     /// The type in the file, by its Rust name where it has one: `f64`, `bf16`, `u8`, `bool`.
+    /// A format of blocks has ggml's name, such as `Q4_K`.
     pub fn stored_type(&self) -> &str {
         &self.stored_type
+    }
+
+    /// The format of the blocks, if [`load_quantized`](Self::load_quantized) can read them.
+    pub fn quant_type(&self) -> Option<QuantType> {
+        if let Source::Quantized(format, _) = self.source { Some(format) } else { None }
+    }
+
+    /// Reads blocks of quantised weights, and keeps them so.
+    pub fn load_quantized(&self, device: &Device) -> Result<QuantizedTensor> {
+        match &self.source {
+            Source::Quantized(format, range) => {
+                let bytes = &self.file.bytes[range.clone()];
+                QuantizedTensor::from_blocks(device, *format, bytes, &self.shape)
+                    .map_err(|error| self.blamed(error))
+            }
+            Source::Unsupported(cause) => Err(self.error(cause)),
+            Source::Mapped(_) | Source::Zipped(..) => {
+                Err(self.error(format!("it holds {}, not quantised blocks", self.stored_type)))
+            }
+        }
     }
 
     /// Takes stored `u16` values for the bits of `bf16` ones, which is how NumPy holds them.
@@ -97,14 +120,15 @@ impl StoredTensor {
     ///
     /// A Fortran-ordered file gives a view with column-major strides, as it does in NumPy.
     pub fn load<T: Element>(&self, device: &Device) -> Result<Tensor<T>> {
-        if self.stored_type != T::DTYPE.name() && Format::named(&self.stored_type).is_some() {
+        let converts = self.quant_type().is_some() || Format::named(&self.stored_type).is_some();
+        if self.stored_type != T::DTYPE.name() && converts {
             let types = format!("it holds {}, not {}", self.stored_type, T::DTYPE);
             return Err(self.error(format!("{types}; StoredTensor::convert changes the type")));
         }
         self.convert(device)
     }
 
-    /// Reads the elements of any boolean, integer or 16- to 64-bit float type, as `T`.
+    /// Reads the elements of any boolean, integer, 16- to 64-bit float or quantised type, as `T`.
     ///
     /// Floats are rounded once, to nearest even. A float becomes an integer as with Rust's `as`.
     /// Every number but 0 is true.
@@ -116,6 +140,11 @@ impl StoredTensor {
             Source::Mapped(range) => self.decode(device, &self.file.bytes[range.clone()]),
             Source::Zipped(member, range) => {
                 self.decode(device, &member.read(&self.file)?[range.clone()])
+            }
+            Source::Quantized(..) => {
+                let wide = self.load_quantized(&Device::cpu())?.dequantize::<f32>()?;
+                let as_floats = Self { stored_type: "f32".into(), ..self.clone() };
+                as_floats.decode(device, bytemuck::cast_slice(&wide.host()[..wide.len()]))
             }
             Source::Unsupported(cause) => Err(self.error(cause)),
         }
@@ -151,10 +180,15 @@ impl StoredTensor {
         } else {
             Tensor::from_slice(device, elements, &self.shape)
         };
-        tensor.map_err(|error| match error {
+        tensor.map_err(|error| self.blamed(error))
+    }
+
+    /// A refusal of this tensor's shape, as the file's fault.
+    fn blamed(&self, error: Error) -> Error {
+        match error {
             Error::Invalid { message, .. } => self.error(message),
             other => other,
-        })
+        }
     }
 
     fn error(&self, cause: impl Display) -> Error {

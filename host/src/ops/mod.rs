@@ -3,6 +3,7 @@
 mod assemble;
 pub(crate) mod attention;
 pub(crate) mod conv;
+mod dequantize;
 pub(crate) mod elementwise;
 pub(crate) mod fused;
 pub(crate) mod index;

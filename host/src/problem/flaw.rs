@@ -14,11 +14,12 @@ pub(crate) enum Flaw {
     KeyLength,
     Block,
     Position,
+    Row,
 }
 
 impl Flaw {
     /// In the order of their discriminants.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::SelectIndex,
         Self::GatherIndex,
         Self::CopyIndex,
@@ -27,6 +28,7 @@ impl Flaw {
         Self::KeyLength,
         Self::Block,
         Self::Position,
+        Self::Row,
     ];
 
     pub fn op(self) -> &'static str {
@@ -38,6 +40,7 @@ impl Flaw {
             Self::Logits => "sample",
             Self::KeyLength | Self::Block => "attention",
             Self::Position => "rope",
+            Self::Row => "dequantize_rows",
         }
     }
 
@@ -45,7 +48,11 @@ impl Flaw {
         Error::invalid(
             self.op(),
             match self {
-                Self::SelectIndex | Self::GatherIndex | Self::CopyIndex | Self::AddIndex => {
+                Self::SelectIndex
+                | Self::GatherIndex
+                | Self::CopyIndex
+                | Self::AddIndex
+                | Self::Row => {
                     format!("index {value} is out of range")
                 }
                 Self::KeyLength => {

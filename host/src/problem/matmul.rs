@@ -15,12 +15,17 @@ pub(crate) struct Call<'a, T> {
     pub operands: [&'a Tensor<T>; 2],
     /// Their elements, by batch, M and K, and by batch, N and K.
     pub layouts: [Layout; 2],
+    pub epilogue: Epilogue,
+    pub precision: Precision,
+}
+
+/// What becomes of the sums.
+pub(crate) struct Epilogue {
     pub scale: f32,
     /// The batch, M and N, as is the residual.
     pub bias: Option<AnyTensor>,
     pub activation: Activation,
     pub residual: Option<AnyTensor>,
-    pub precision: Precision,
 }
 
 /// The batch axes and the last two of a layout of at least two axes.

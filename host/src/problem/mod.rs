@@ -9,6 +9,7 @@ pub(crate) mod index;
 pub(crate) mod matmul;
 pub(crate) mod normalize;
 mod precision;
+pub(crate) mod quantized;
 pub(crate) mod reduce;
 pub(crate) mod remap;
 pub(crate) mod scan;

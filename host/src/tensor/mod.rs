@@ -7,6 +7,7 @@ mod display;
 mod erased;
 mod layout;
 mod pinned;
+mod quantized;
 mod random;
 mod scalar;
 mod storage;
@@ -27,6 +28,7 @@ pub use destination::{Destination, TensorMut};
 pub(crate) use erased::{Erased, Reading, Writing};
 pub(crate) use layout::{Dims, Layout, MAX_RANK};
 pub use pinned::PinnedBuffer;
+pub use quantized::QuantizedTensor;
 pub(crate) use scalar::{Scalar, bits_of};
 use storage::Storage;
 

@@ -5,12 +5,12 @@ use warpsmith_kernels::elementwise::{Binary, Unary};
 
 use super::line::Line;
 use super::product::{Matrix, Multiplication};
-use super::{elementwise, thin};
+use super::{elementwise, quantized, thin};
 use crate::backend::view::{View, follow_output};
 use crate::problem::elementwise::{Operation, PerTensor};
-use crate::problem::matmul::{Call, split_matrix};
+use crate::problem::matmul::{Call, Epilogue, split_matrix};
 use crate::tensor::{Dims, Layout};
-use crate::{Activation, AnyTensor, DType, Float, Result, Tensor, TensorMut};
+use crate::{Activation, AnyTensor, DType, Float, QuantizedTensor, Result, Tensor, TensorMut};
 
 /// Multiply-adds in one matrix product that are worth every core, however long the batch.
 const PARALLEL_WORK: usize = 1 << 24;
@@ -20,11 +20,13 @@ pub(crate) fn run<T: Float, U: Float>(
     out: &mut TensorMut<'_, U>,
 ) -> Result<()> {
     let [lhs, rhs] = [0, 1].map(|side| call.operands[side].with_layout(call.layouts[side]));
-    let adds = call.bias.is_some() || call.residual.is_some();
-    let is_plain = !adds && call.scale == 1.0 && call.activation == Activation::Identity;
+    let is_plain = matches!(
+        call.epilogue,
+        Epilogue { scale: 1.0, bias: None, activation: Activation::Identity, residual: None }
+    );
     let (lhs, layout) = (widen(&lhs)?, *out.layout());
     let thin = thin_product(&lhs, &rhs)?.map(|sums| sums.reshape(out.shape())).transpose()?;
-    let mut sums = match thin {
+    let sums = match thin {
         Some(sums) => sums,
         None if is_plain && U::DTYPE == DType::F32 => {
             multiply(&lhs, &widen(&rhs)?, bytemuck::cast_slice_mut(out.host_mut()), &layout);
@@ -37,13 +39,37 @@ pub(crate) fn run<T: Float, U: Float>(
             sums
         }
     };
+    finish(sums, &call.epilogue, out)
+}
+
+/// A few rows, none of them empty, times the transpose of a matrix of blocks.
+pub(crate) fn run_quantized<T: Float, U: Float>(
+    lhs: &Tensor<T>,
+    weights: &QuantizedTensor,
+    epilogue: &Epilogue,
+    out: &mut TensorMut<'_, U>,
+) -> Result<()> {
+    let (lhs, n) = (widen(lhs)?.contiguous()?, weights.shape()[0]);
+    let mut sums = Tensor::zeros(lhs.device(), [n, lhs.len() / weights.row_len()])?;
+    quantized::multiply(lhs.reading().host(), weights, sums.view_mut()?.host_mut());
+    // With no other handle left on them, the sums are finished in place.
+    sums = sums.t()?.contiguous()?.reshape(out.shape())?;
+    finish(sums, epilogue, out)
+}
+
+/// `sums` is contiguous.
+fn finish<U: Float>(
+    mut sums: Tensor<f32>,
+    epilogue: &Epilogue,
+    out: &mut TensorMut<'_, U>,
+) -> Result<()> {
     // Given the scale, `gemm` would apply it to an operand for some shapes, which can overflow.
-    if call.scale != 1.0 {
-        update(&mut sums, Operation::Unary(Unary::Scale { factor: call.scale }), None)?;
+    if epilogue.scale != 1.0 {
+        update(&mut sums, Operation::Unary(Unary::Scale { factor: epilogue.scale }), None)?;
     }
-    add(&mut sums, &call.bias)?;
-    activate(sums.view_mut()?.host_mut(), call.activation);
-    add(&mut sums, &call.residual)?;
+    add(&mut sums, &epilogue.bias)?;
+    activate(sums.view_mut()?.host_mut(), epilogue.activation);
+    add(&mut sums, &epilogue.residual)?;
     convert(&sums, out.reborrow())
 }
 

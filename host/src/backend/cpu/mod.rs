@@ -8,6 +8,7 @@ mod line;
 pub(crate) mod matmul;
 pub(crate) mod normalize;
 mod product;
+pub(crate) mod quantized;
 pub(crate) mod random;
 pub(crate) mod reduce;
 pub(crate) mod remap;

@@ -34,28 +34,35 @@ pub(super) fn multiply(lhs: &[f32], weights: Weights, sums: &mut [f32]) {
 /// Where K lies together: a dot product for each sum.
 #[inline(always)]
 fn by_lines(lhs: &[f32], Weights { first, sizes: [_, k], strides }: Weights, sums: &mut [f32]) {
-    const LANES: usize = 32;
     let buffer = &mut [0.0; BLOCK];
     for (column, sums) in sums.chunks_mut(lhs.len() / k).enumerate() {
         sums.fill(0.0);
         for (number, block) in first.at(column * strides[0], strides[1], k).blocks().enumerate() {
-            let (vectors, rest) = block.widen(buffer).as_chunks::<LANES>();
+            let values = block.widen(buffer);
             for (sum, row) in sums.iter_mut().zip(lhs.chunks(k)) {
-                let (ours, our_rest) = row[number * BLOCK..][..block.len].as_chunks::<LANES>();
-                let mut lanes = [0.0; LANES];
-                for (a, b) in ours.iter().zip(vectors) {
-                    (0..LANES).for_each(|i| lanes[i] = fma(a[i], b[i], lanes[i]));
-                }
-                let tail: f32 = our_rest.iter().zip(rest).map(|(a, b)| a * b).sum();
-                *sum += tail + total(std::hint::black_box(lanes));
+                *sum += dot(&row[number * BLOCK..][..block.len], values);
             }
         }
     }
 }
 
+/// The sum of the products of two slices of one length.
+#[inline(always)]
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    const LANES: usize = 32;
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let mut lanes = [0.0; LANES];
+    for (a, b) in a.iter().zip(b) {
+        (0..LANES).for_each(|i| lanes[i] = fma(a[i], b[i], lanes[i]));
+    }
+    let tail: f32 = a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum();
+    tail + total(lanes)
+}
+
 /// Adds by halves. Seeing through to these narrow steps, the compiler would narrow its caller too.
 #[inline(always)]
-fn total(mut lanes: [f32; 32]) -> f32 {
+pub(super) fn total(lanes: [f32; 32]) -> f32 {
+    let mut lanes = std::hint::black_box(lanes);
     for half in [16, 8, 4, 2, 1] {
         (0..half).for_each(|i| lanes[i] += lanes[i + half]);
     }

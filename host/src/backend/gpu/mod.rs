@@ -7,6 +7,7 @@ pub(crate) mod gather;
 pub(crate) mod held_norm;
 pub(crate) mod matmul;
 pub(crate) mod normalize;
+pub(crate) mod quantized;
 pub(crate) mod random;
 pub(crate) mod reduce;
 pub(crate) mod remap;

@@ -6,7 +6,7 @@ use warpsmith_kernels::index::merged_axes;
 use warpsmith_kernels::matmul::{Matrices, MatrixOutput, Plane};
 
 use crate::plan::matmul::{MatrixView, Problem};
-use crate::problem::matmul::{Call, MAX_SIZE, split_matrix};
+use crate::problem::matmul::{Call, Epilogue, MAX_SIZE, split_matrix};
 use crate::tensor::{Layout, MAX_RANK};
 use crate::{DType, Float};
 
@@ -66,7 +66,7 @@ impl Batched {
 
     /// One for each launch.
     pub fn problems<T: Float>(&self, call: &Call<'_, T>) -> impl Iterator<Item = Problem> {
-        let &Call { scale, activation, precision, .. } = call;
+        let &Call { epilogue: Epilogue { scale, activation, .. }, precision, .. } = call;
         let [m, n, k] = self.sizes.map(|size| size as u32);
         let float = T::FLOAT_TYPE;
         let [out_row, out_column] = self.strides[OUT];

@@ -48,7 +48,7 @@ fn batched<T: Float, U: Float>(
     call: &Call<'_, T>,
     out: &mut TensorMut<'_, U>,
 ) -> Result<Batched> {
-    let addends = [&call.bias, &call.residual].map(Option::as_ref);
+    let addends = [&call.epilogue.bias, &call.epilogue.residual].map(Option::as_ref);
     let [bias, residual] = addends.map(|addend| match addend {
         Some(tensor) => (launch.register(tensor.operand(Access::Read)), tensor.dtype()),
         None => (Global::NULL, T::DTYPE),

@@ -1,15 +1,21 @@
 //! Matrix products.
 
+mod factor;
+mod routes;
+
 use std::fmt;
 use std::marker::PhantomData;
 
-use crate::backend::{cpu, gpu};
+use self::factor::Factor;
+pub use self::factor::Weights;
+use crate::backend::gpu;
 use crate::limits::GpuLimits;
 use crate::plan::costs::Candidate;
-use crate::problem::matmul::{Call, MAX_SIZE, OP, split_matrix};
+use crate::problem::matmul::{Epilogue, MAX_SIZE, OP, split_matrix};
 use crate::tensor::{Dims, Layout};
 use crate::{
-    Activation, AnyTensor, DType, Destination, Error, Float, Precision, Result, Tensor, TensorMut,
+    Activation, AnyTensor, DType, Destination, Error, Float, Precision, QuantizedTensor, Result,
+    Tensor, TensorMut,
 };
 
 impl<T: Float> Tensor<T> {
@@ -49,7 +55,8 @@ impl<T: Float> Tensor<T> {
 #[must_use = "nothing is computed until `run` or `run_into`"]
 pub struct Matmul<T, U = T> {
     lhs: Tensor<T>,
-    rhs: Tensor<T>,
+    rhs: Factor<T>,
+    up: Option<Factor<T>>,
     scale: f32,
     bias: Option<AnyTensor>,
     activation: Activation,
@@ -60,12 +67,42 @@ pub struct Matmul<T, U = T> {
     output: PhantomData<U>,
 }
 
+/// A product's views, broadcast to the batch axes of its result.
+struct Checked {
+    /// By batch, M and K, and by batch, N and K.
+    layouts: [Layout; 2],
+    epilogue: Epilogue,
+}
+
 impl<T: Float> Matmul<T> {
     /// The product of `lhs` and `rhs`, in their type.
     pub fn new(lhs: &Tensor<T>, rhs: &Tensor<T>) -> Self {
+        Self::of(lhs, rhs.factor())
+    }
+
+    /// `x` times the transpose of `weights`, a matrix of `[N, K]` as files hold a linear layer's.
+    ///
+    /// Up to 8 rows in all meet the weights as f32. For more, the weights are rounded to `T`.
+    ///
+    /// ```
+    /// use warpsmith::{Device, Matmul, QuantType, QuantizedTensor, Tensor, f16};
+    ///
+    /// let device = Device::best()?;
+    /// let block = [&f16::from_f32(0.5).to_le_bytes()[..], &[6; 32]].concat();
+    /// let weights = QuantizedTensor::from_blocks(&device, QuantType::Q8_0, &block.repeat(2), [2, 32])?;
+    /// let x = Tensor::full(&device, [1, 32], 1.0f32)?;
+    /// assert_eq!(Matmul::quantized(&x, &weights).run()?.to_vec()?, [96.0, 96.0]);
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    pub fn quantized(x: &Tensor<T>, weights: &QuantizedTensor) -> Self {
+        Self::of(x, weights.factor())
+    }
+
+    fn of(lhs: &Tensor<T>, rhs: Factor<T>) -> Self {
         Matmul {
             lhs: lhs.clone(),
-            rhs: rhs.clone(),
+            rhs,
+            up: None,
             scale: 1.0,
             bias: None,
             activation: Activation::Identity,
@@ -94,6 +131,22 @@ impl<T: Float, U: Float> Matmul<T, U> {
         Self { activation, ..self }
     }
 
+    /// Multiplies by `lhs @ up` after the activation and before the residual, as the feed-forward
+    /// layers of language models do. `up` has the sizes of the first weights, and no scale or bias.
+    ///
+    /// ```
+    /// # use warpsmith::{Activation, Device, Matmul, Tensor, bf16};
+    /// # let device = Device::best()?;
+    /// let x = Tensor::<bf16>::randn(&device, [4, 64], 1)?;
+    /// let [gate, up] = [2, 3].map(|seed| Tensor::randn(&device, [64, 96], seed));
+    /// let swiglu = Matmul::new(&x, &gate?).activation(Activation::Silu).gated(&up?).run()?;
+    /// assert_eq!(swiglu.shape(), [4, 96]);
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    pub fn gated(self, up: &impl Weights<T>) -> Self {
+        Self { up: Some(up.factor()), ..self }
+    }
+
     /// Adds `residual` after the activation. It broadcasts to the result, and is `T` or `U`.
     /// One is the limit.
     pub fn residual<R: Float>(self, residual: &Tensor<R>) -> Self {
@@ -108,57 +161,57 @@ impl<T: Float, U: Float> Matmul<T, U> {
 
     /// The type of the result: f32 or `T`.
     pub fn output<V: Float>(self) -> Matmul<T, V> {
-        let Self { lhs, rhs, scale, bias, activation, residual, extra_residual, precision, .. } =
-            self;
         Matmul {
-            lhs,
-            rhs,
-            scale,
-            bias,
-            activation,
-            residual,
-            extra_residual,
-            precision,
+            lhs: self.lhs,
+            rhs: self.rhs,
+            up: self.up,
+            scale: self.scale,
+            bias: self.bias,
+            activation: self.activation,
+            residual: self.residual,
+            extra_residual: self.extra_residual,
+            precision: self.precision,
             output: PhantomData,
         }
     }
 
     /// Computes the result into a new, contiguous tensor.
     pub fn run(&self) -> Result<Tensor<U>> {
-        let (call, shape) = self.check()?;
+        let (checked, shape) = self.check()?;
         // SAFETY: `execute` writes every element, or fails and the tensor is dropped.
         let mut out = unsafe { Tensor::uninit(self.lhs.device(), shape)? };
-        self.execute(&call, out.view_mut()?)?;
+        if !out.is_empty() {
+            self.execute(checked, out.view_mut()?)?;
+        }
         Ok(out)
     }
 
     /// Computes the result into `out`, which has its shape and may have any strides.
     pub fn run_into(&self, out: &mut impl Destination<U>) -> Result<()> {
-        let (call, shape) = self.check()?;
+        let (checked, shape) = self.check()?;
         self.lhs.device().ensure_same(OP, out.device())?;
         if out.shape() != &shape[..] {
             return Err(self
                 .refuse(format!("the result is {shape:?} and the destination {:?}", out.shape())));
         }
-        self.execute(&call, out.view_mut()?)
+        let out = out.view_mut()?;
+        if out.layout().is_empty() { Ok(()) } else { self.execute(checked, out) }
     }
 
     /// The plans that `gpu` would choose among for [`run`](Self::run), wherever the tensors are.
     #[doc(hidden)]
     pub fn candidates(&self, gpu: &GpuLimits) -> Result<Vec<Box<dyn Candidate>>> {
-        let (call, shape) = self.check()?;
+        let (checked, shape) = self.check()?;
         let mut out = Tensor::<U>::zeros(self.lhs.device(), shape)?;
-        if out.is_empty() {
+        let (Factor::Dense(rhs), false) = (&self.rhs, out.is_empty()) else {
             return Ok(Vec::new());
-        }
+        };
         let mut out = self.missing_axes().try_fold(out.view_mut()?, TensorMut::unsqueeze)?;
-        gpu::matmul::candidates(&call, &mut out, gpu)
+        gpu::matmul::candidates(&self.call(rhs, checked), &mut out, gpu)
     }
 
     /// The call in full, and the shape of its result.
-    fn check(&self) -> Result<(Call<'_, T>, Dims)> {
-        let (lhs, rhs) = (self.lhs.layout(), self.rhs.layout());
-        self.lhs.device().ensure_same(OP, self.rhs.device())?;
+    fn check(&self) -> Result<(Checked, Dims)> {
         if U::DTYPE != T::DTYPE && U::DTYPE != DType::F32 {
             let cause = format!(
                 "the output is {}, which is neither f32 nor the operands' type, {}",
@@ -170,11 +223,13 @@ impl<T: Float, U: Float> Matmul<T, U> {
         if self.extra_residual {
             return Err(self.refuse("more than one residual is given".into()));
         }
-        if lhs.rank() == 0 || rhs.rank() == 0 {
-            return Err(self.refuse("an operand needs at least one axis".into()));
+        let (lhs, rhs) = (self.lhs.layout(), self.lines(&self.rhs)?);
+        if let Some(up) = &self.up
+            && (up.shape().len(), self.lines(up)?.shape()) != (self.rhs.shape().len(), rhs.shape())
+        {
+            return Err(self.refuse(format!("the gated weights {:?} have other sizes", up.shape())));
         }
         let lhs = if lhs.rank() == 1 { lhs.unsqueeze(0)? } else { *lhs };
-        let rhs = if rhs.rank() == 1 { rhs.unsqueeze(0)? } else { rhs.transpose(-2, -1)? };
         let ((lhs_batch, [m, k]), (rhs_batch, [n, rhs_k])) =
             (split_matrix(&lhs), split_matrix(&rhs));
         if k != rhs_k {
@@ -192,21 +247,29 @@ impl<T: Float, U: Float> Matmul<T, U> {
             shape
         };
 
-        let kept = usize::from(self.lhs.rank() == 1)..1 + usize::from(self.rhs.rank() > 1);
+        let kept = usize::from(self.lhs.rank() == 1)..1 + usize::from(self.rhs.shape().len() > 1);
         let shape = batched(&[m, n][kept]);
-        let call = Call {
-            operands: [&self.lhs, &self.rhs],
-            layouts: [
-                lhs.broadcast_to(OP, &batched(&[m, k]))?,
-                rhs.broadcast_to(OP, &batched(&[n, k]))?,
-            ],
+        let layouts =
+            [lhs.broadcast_to(OP, &batched(&[m, k]))?, rhs.broadcast_to(OP, &batched(&[n, k]))?];
+        let epilogue = Epilogue {
             scale: self.scale,
             bias: self.spread("bias", &self.bias, &shape)?,
             activation: self.activation,
             residual: self.spread("residual", &self.residual, &shape)?,
-            precision: self.precision,
         };
-        Ok((call, shape))
+        Ok((Checked { layouts, epilogue }, shape))
+    }
+
+    /// The layout of a right side that can meet `lhs`, by batch, N and K.
+    fn lines(&self, factor: &Factor<T>) -> Result<Layout> {
+        self.lhs.device().ensure_same(OP, factor.device())?;
+        if self.lhs.rank() == 0 || factor.shape().is_empty() {
+            return Err(self.refuse("an operand needs at least one axis".into()));
+        }
+        if let Some(weights) = factor.quantized().filter(|weights| weights.shape().len() != 2) {
+            return Err(self.refuse(format!("{weights:?} is not a matrix")));
+        }
+        factor.lines()
     }
 
     /// Broadcasts a bias or a residual to the result's `shape`, and gives it both matrix axes.
@@ -238,19 +301,10 @@ impl<T: Float, U: Float> Matmul<T, U> {
 
     /// The axes to insert, in order, for those that vector operands take from the result.
     fn missing_axes(&self) -> impl Iterator<Item = isize> {
-        [(self.rhs.rank(), -1), (self.lhs.rank(), -2)]
+        [(self.rhs.shape().len(), -1), (self.lhs.rank(), -2)]
             .into_iter()
             .filter(|&(rank, _)| rank == 1)
             .map(|(_, axis)| axis)
-    }
-
-    fn execute(&self, call: &Call<'_, T>, out: TensorMut<'_, U>) -> Result<()> {
-        let mut out = self.missing_axes().try_fold(out, TensorMut::unsqueeze)?;
-        match self.lhs.device().gpu() {
-            _ if out.layout().is_empty() => Ok(()),
-            Some(limits) => gpu::matmul::run(call, &mut out, limits),
-            None => cpu::matmul::run(call, &mut out),
-        }
     }
 
     fn refuse(&self, cause: String) -> Error {

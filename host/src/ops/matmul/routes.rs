@@ -1,0 +1,110 @@
+//! The ways from a checked product to the backends.
+
+use warpsmith_kernels::quantized::MOST_ROWS;
+
+use super::{Checked, Factor, Matmul};
+use crate::backend::{cpu, gpu};
+use crate::problem::matmul::{Call, Epilogue, OP, split_matrix};
+use crate::problem::quantized::ThinProduct;
+use crate::tensor::Layout;
+use crate::{Activation, AnyTensor, Float, Fused, QuantizedTensor, Result, Tensor, TensorMut};
+
+/// The most quantised weights that are floats at a time, unless one row has more.
+const BAND: usize = 1 << 26;
+
+impl<T: Float, U: Float> Matmul<T, U> {
+    /// `out` has the shape of the result, and is not empty.
+    pub(super) fn execute(&self, checked: Checked, out: TensorMut<'_, U>) -> Result<()> {
+        let (_, [_, k]) = split_matrix(&checked.layouts[0]);
+        let is_thin = k > 0 && self.lhs.len() / k <= MOST_ROWS;
+        let up = self.up.as_ref().and_then(Factor::quantized).filter(|up| {
+            let is_alike = self.rhs.quantized().is_some_and(|rhs| rhs.format() == up.format());
+            is_thin && is_alike && self.lhs.device().gpu().is_some()
+        });
+        if let (Some(up), None) = (&self.up, up) {
+            return self.gate_apart(up, out);
+        }
+        let mut out = self.missing_axes().try_fold(out, TensorMut::unsqueeze)?;
+        match &self.rhs {
+            Factor::Dense(rhs) => dense(&self.call(rhs, checked), &mut out),
+            Factor::Quantized(weights) if is_thin => self.thin(weights, up, &checked.epilogue, out),
+            Factor::Quantized(weights) => self.in_bands(weights, &checked, out),
+        }
+    }
+
+    pub(super) fn call<'a>(&'a self, rhs: &'a Tensor<T>, checked: Checked) -> Call<'a, T> {
+        let Checked { layouts, epilogue } = checked;
+        Call { operands: [&self.lhs, rhs], layouts, epilogue, precision: self.precision }
+    }
+
+    /// Decodes the blocks on their way to the multiplier.
+    fn thin(
+        &self,
+        weights: &QuantizedTensor,
+        up: Option<&QuantizedTensor>,
+        epilogue: &Epilogue,
+        mut out: TensorMut<'_, U>,
+    ) -> Result<()> {
+        if self.lhs.device().gpu().is_none() {
+            return cpu::matmul::run_quantized(&self.lhs, weights, epilogue, &mut out);
+        }
+        let mut x = self.lhs.clone();
+        if !x.is_contiguous() || !x.reading().is_in_packs(16 / size_of::<T>()) {
+            // SAFETY: the copy writes every element, or the tensor is dropped.
+            x = unsafe { Tensor::uninit(x.device(), x.shape()) }?;
+            x.copy_from(&self.lhs)?;
+        }
+        gpu::quantized::multiply(
+            &ThinProduct { x: x.reading(), weights, up, epilogue },
+            &out.writing(),
+        )
+    }
+
+    /// Converts the weights to `T`, some rows at a time, for the kernels of plain products.
+    fn in_bands(
+        &self,
+        weights: &QuantizedTensor,
+        whole: &Checked,
+        mut out: TensorMut<'_, U>,
+    ) -> Result<()> {
+        let (_, [n, k]) = split_matrix(&whole.layouts[1]);
+        let rows = 1 << (BAND / k.max(1)).max(1).ilog2();
+        for start in (0..n).step_by(rows) {
+            let len = rows.min(n - start);
+            let band = weights.narrow(start, len)?.dequantize()?;
+            let lines =
+                band.layout().broadcast_to(OP, whole.layouts[1].narrow(-2, 0, len)?.shape())?;
+            let part = |addend: &Option<AnyTensor>| {
+                addend.as_ref().map(|addend| addend.narrow(-1, start, len)).transpose()
+            };
+            let (bias, residual) = (part(&whole.epilogue.bias)?, part(&whole.epilogue.residual)?);
+            let layouts: [Layout; 2] = [whole.layouts[0], lines];
+            let checked =
+                Checked { layouts, epilogue: Epilogue { bias, residual, ..whole.epilogue } };
+            dense(&self.call(&band, checked), &mut out.reborrow().narrow(-1, start, len)?)?;
+        }
+        Ok(())
+    }
+
+    /// Computes both products in f32, and joins them in a pass of its own.
+    fn gate_apart(&self, up: &Factor<T>, mut out: TensorMut<'_, U>) -> Result<()> {
+        let gate = Self { up: None, residual: None, ..self.clone() }.output::<f32>();
+        let up = Matmul { rhs: up.clone(), scale: 1.0, bias: None, ..gate.clone() };
+        let (gate, up) = (gate.run()?, up.activation(Activation::Identity).run()?);
+        let Some(residual) = &self.residual else {
+            return Fused::new(|[gate, up]| gate * up)?.run_into([&gate, &up], &mut out);
+        };
+        let wide = residual.downcast::<f32>().map(Tensor::as_input);
+        let residual = wide.or(residual.downcast::<T>().map(Tensor::as_input));
+        let residual = residual.expect("it was checked to be `T` or `U`, which is `T` or f32");
+        let join = Fused::new(|[gate, up, residual]| gate * up + residual)?;
+        join.run_into([gate.as_input(), up.as_input(), residual], &mut out)
+    }
+}
+
+fn dense<T: Float, U: Float>(call: &Call<'_, T>, out: &mut TensorMut<'_, U>) -> Result<()> {
+    match call.operands[0].device().gpu() {
+        Some(limits) => gpu::matmul::run(call, out, limits),
+        None => cpu::matmul::run(call, out),
+    }
+}

@@ -1,0 +1,55 @@
+//! Weights in ggml's block formats: their layouts, and the kernels that decode them in registers.
+
+mod block;
+mod convert;
+mod formats;
+mod product;
+
+pub use block::{Block, Blocks, Codes, Format, Geometry, Planes, RUN, Run};
+pub use convert::DequantizeParams;
+pub use formats::{QuantType, Visitor, dequantize_instances, thin_product_instances};
+pub use product::{LINES, MOST_ROWS, ProductParams};
+
+use warpsmith_device::dispatch::FloatType;
+use warpsmith_device::{DType, Float, Global, bf16, f16};
+
+/// The threads of a block, in both kernels.
+pub const THREADS: u32 = 128;
+
+/// Floats of a type that is known only at run time, so that a format's kernels are compiled once.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Floats {
+    /// The first of them, or null if there are none.
+    pub first: Global<u8>,
+    /// Their type.
+    pub dtype: DType,
+}
+
+impl Floats {
+    /// The `N` floats from `offset` on, in accesses of up to 16 bytes.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn load<const N: usize>(&self, offset: u64) -> [f32; N] {
+        match self.dtype.float_type() {
+            Some(FloatType::F16) => f16::widen(self.first.cast::<f16>().add(offset).load_array()),
+            Some(FloatType::BF16) => {
+                bf16::widen(self.first.cast::<bf16>().add(offset).load_array())
+            }
+            Some(FloatType::F32) | None => self.first.cast::<f32>().add(offset).load_array(),
+        }
+    }
+
+    /// Rounds `values`, and writes them from `offset` on.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn store<const N: usize>(&self, offset: u64, values: [f32; N]) {
+        match self.dtype.float_type() {
+            Some(FloatType::F16) => {
+                self.first.cast().add(offset).store_array::<N>(f16::narrow(values))
+            }
+            Some(FloatType::BF16) => {
+                self.first.cast().add(offset).store_array::<N>(bf16::narrow(values))
+            }
+            Some(FloatType::F32) | None => self.first.cast::<f32>().add(offset).store_array(values),
+        }
+    }
+}
