@@ -73,6 +73,8 @@ prop_compose! {
     fn convolution(channels: Range<usize>, length: usize)(
         (op, axes) in prop_oneof![
             axis(1..2 * length, 9, 4).prop_map(|axis| ("conv1d", vec![axis])),
+            (axis(1..16, 4, 3), axis(1..20, 4, 3)).prop_map(|(y, x)| ("conv2d", vec![y, x])),
+            (axis(1..16, 4, 1), axis(1..20, 4, 1)).prop_map(|(y, x)| ("conv2d", vec![y, x])),
             axis(1..length, 12, 8).prop_map(|axis| ("conv_transpose", vec![axis])),
             (axis(1..12, 4, 3), axis(1..14, 4, 3)).prop_map(|(y, x)| ("conv_transpose", vec![y, x])),
         ],
@@ -87,7 +89,7 @@ prop_compose! {
     ) -> Case {
         let each = |of: fn(&Axis) -> usize| axes.iter().map(of).collect::<Vec<_>>();
         let all_outputs = groups * outputs;
-        let channels = if op == "conv1d" { [all_outputs, inputs] } else { [groups * inputs, outputs] };
+        let channels = if op != "conv_transpose" { [all_outputs, inputs] } else { [groups * inputs, outputs] };
         let mut case = Case::new(op).seed(seed).sampled(1500)
             .arg("stride", each(|axis| axis.stride))
             .arg("padding", each(|axis| axis.padding))

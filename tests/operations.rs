@@ -36,6 +36,11 @@ fn small_case(op: &str, dtype: DType) -> Case {
         ("topk", _) => with(&["x"]).arg("k", 2),
         ("dequantize", _) => quantized::dequantize(BLOCK_FORMATS[0], [3, 32], dtype),
         ("quantized_matmul", _) => quantized::product(BLOCK_FORMATS[0], dtype, &[3, 32], 3),
+        ("conv2d", _) => {
+            Case::new(op).random("x", dtype, [3, 3, 3]).random("weight", dtype, [2, 3, 2, 2])
+        }
+        ("max_pool2d" | "avg_pool2d", _) => with(&["x"]).arg("kernel", 2),
+        ("adaptive_avg_pool2d" | "interpolate", _) => with(&["x"]).arg("size", 2),
         ("where", _) => with(&["lhs", "rhs"]).random("condition", DType::Bool, [3]),
         ("masked_fill", _) => with(&["x"]).random("mask", DType::Bool, [3]),
         ("gather", _) => with(&["x"]).values("indices", DType::I64, [2, 1, 3], &[2.0, 0.0]),

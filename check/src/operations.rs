@@ -19,6 +19,7 @@ pub enum Family {
     Matmul,
     Quantized,
     Conv,
+    Image,
     Attention,
     Rope,
     AllReduce,
@@ -105,12 +106,17 @@ pub const SIGNATURES: &[Signature] = {
              activation slope tf32 precision channels_last packed",
         ),
         row(
-            "conv1d",
+            "conv1d conv2d",
             Conv,
             "x weight bias? residual? second_residual? alpha? inv_beta?",
             "stride padding dilation groups input_slope output_scale \
              activation slope tf32 precision channels_last packed",
         ),
+        row("max_pool2d", Image, "x", "kernel stride padding dilation ceil_mode"),
+        row("avg_pool2d", Image, "x", "kernel stride padding ceil_mode count_include_pad"),
+        row("adaptive_avg_pool2d", Image, "x", "size"),
+        row("interpolate", Image, "x", "size mode align_corners"),
+        row("group_norm", Image, "x weight? bias?", "groups eps activation slope"),
         row(
             "attention",
             Attention,

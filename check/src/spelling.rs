@@ -55,15 +55,17 @@ impl Kind {
     pub(crate) fn of_option(name: &str) -> Self {
         match name {
             "keepdim" | "tf32" | "channels_last" | "packed" | "descending" | "largest"
-            | "causal" | "interleaved" => Self::Flag,
+            | "causal" | "interleaved" | "ceil_mode" | "count_include_pad" | "align_corners" => {
+                Self::Flag
+            }
             "axis" | "axes" | "groups" | "pad" | "stride" | "padding" | "output_padding"
             | "dilation" | "k" | "correction" | "diagonal" | "counts" | "seed" | "top_k"
-            | "window" => Self::Whole,
+            | "window" | "kernel" | "size" => Self::Whole,
             "to" | "out" | "precision" => Self::Dtype,
             "activation" => Self::Operation,
             "expression" => Self::Expression,
             "type" => Self::BlockFormat,
-            "mode" => Self::Word("constant reflect replicate"),
+            "mode" => Self::Word("constant reflect replicate nearest linear bilinear"),
             "returns" => Self::Word("values indices sum"),
             _ => Self::Real,
         }

@@ -58,9 +58,12 @@ pub use io::{Gguf, GgufValue, Npz, Safetensors, SafetensorsWriter, StoredTensor}
 pub use io::{NewFile, recognise_file};
 pub use launch::Launch;
 pub use ops::attention::Attention;
-pub use ops::conv::{Conv1d, ConvTranspose, ConvWeight, PackedWeight, PerAxis, WeightPacker};
+pub use ops::conv::{
+    Conv1d, Conv2d, ConvTranspose, ConvWeight, PackedWeight, PerAxis, WeightPacker,
+};
 pub use ops::elementwise::Comparand;
 pub use ops::fused::{Expr, ExprOperand, Fused, FusedInput};
+pub use ops::image::{GroupNorm, Interpolation, Pool2d};
 pub use ops::index::IndexElement;
 pub use ops::matmul::{Matmul, Weights};
 pub use ops::normalize::Norm;

@@ -14,7 +14,13 @@ use warpsmith_device as _;
 pub mod gemm;
 #[cfg(not(family = "conformance"))]
 pub mod index;
-#[cfg(not(any(family = "conformance", family = "reduce", family = "sort", family = "transpose")))]
+#[cfg(not(any(
+    family = "conformance",
+    family = "reduce",
+    family = "resample",
+    family = "sort",
+    family = "transpose"
+)))]
 pub mod math;
 #[cfg(any(
     not(target_arch = "nvptx64"),
@@ -45,6 +51,8 @@ pub mod quantized;
 pub mod random;
 #[cfg(any(not(target_arch = "nvptx64"), family = "reduce"))]
 pub mod reduce;
+#[cfg(any(not(target_arch = "nvptx64"), family = "resample"))]
+pub mod resample;
 #[cfg(any(not(target_arch = "nvptx64"), family = "scan"))]
 pub mod scan;
 #[cfg(any(not(target_arch = "nvptx64"), family = "sort"))]

@@ -26,6 +26,8 @@ impl Case {
             "repeat" => Some("counts"),
             "topk" => Some("k"),
             "dequantize" | "quantized_matmul" => Some("type"),
+            "max_pool2d" | "avg_pool2d" => Some("kernel"),
+            "adaptive_avg_pool2d" | "interpolate" => Some("size"),
             "fused" => Some("expression"),
             _ => None,
         };
@@ -35,7 +37,7 @@ impl Case {
         self.args.keys().try_for_each(|name| self.ensure_option_parses(name))?;
         let out = self.output_dtype()?;
         ensure!(!self.gives_positions() || out == DType::I64, "{op} gives i64, not {out}");
-        if matches!(family, Family::Matmul | Family::Quantized | Family::Conv) {
+        if matches!(family, Family::Matmul | Family::Quantized | Family::Conv | Family::Image) {
             self.ensure_activation_is_whole(family)?;
         }
         let stray_tolerance = self.tolerance.is_some() && self.expected.is_none();
@@ -54,9 +56,8 @@ impl Case {
                 self.option::<i128>(name).map(drop)
             }
             "padding" if value == "same" || value == "valid" => Ok(()),
-            "axes" | "pad" | "stride" | "padding" | "output_padding" | "dilation" | "counts" => {
-                self.list::<i128>(name).map(drop)
-            }
+            "axes" | "pad" | "stride" | "padding" | "output_padding" | "dilation" | "counts"
+            | "kernel" | "size" => self.list::<i128>(name).map(drop),
             "to" | "out" | "activation" => self.option::<String>(name).map(drop),
             "precision" => self.precision().map(drop),
             "expression" => self.ensure_expression_parses(value),

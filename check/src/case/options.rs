@@ -85,9 +85,35 @@ impl Case {
         BlockFormat::named(&self.option::<String>("type")?.context("the option `type` is missing")?)
     }
 
-    /// What lies beyond the edges, for `pad`.
+    /// What lies between the inputs for `interpolate`, and beyond the edges for `pad`.
     pub(crate) fn mode(&self) -> Result<&'static str> {
-        self.word("mode", &["constant", "reflect", "replicate"])
+        match self.op() {
+            "interpolate" => self.word("mode", &["nearest", "linear", "bilinear"]),
+            _ => self.word("mode", &["constant", "reflect", "replicate"]),
+        }
+    }
+
+    /// Whether an interpolation along this many axes aligns the corners, unless it takes the nearest.
+    pub(crate) fn interpolation(&self, axes: usize) -> Result<Option<bool>> {
+        match (self.mode()?, axes, self.flag("align_corners")?) {
+            ("nearest", _, false) => Ok(None),
+            ("nearest", ..) => bail!("interpolate: `align_corners` has no meaning for nearest"),
+            ("linear", 1, aligns) | ("bilinear", 2, aligns) => Ok(Some(aligns)),
+            (mode, ..) => bail!("interpolate: {mode} does not suit {axes} spatial axes"),
+        }
+    }
+
+    /// A pool's kernel, stride, padding and dilation.
+    pub(crate) fn window_options(&self) -> Result<[[usize; 2]; 4]> {
+        let kernel = self.pair("kernel", 0)?;
+        let stride =
+            if self.list::<usize>("stride")?.is_empty() { kernel } else { self.pair("stride", 0)? };
+        Ok([kernel, stride, self.pair("padding", 0)?, self.pair("dilation", 1)?])
+    }
+
+    /// A value for the height and one for the width.
+    pub(crate) fn pair(&self, name: &str, default: usize) -> Result<[usize; 2]> {
+        self.per_axis(name, 2, default).map(|values| [values[0], values[1]])
     }
 
     /// Whether the case judges the second result of a sort, or the sum that a norm takes.
@@ -117,7 +143,7 @@ impl Case {
     /// A convolution's padding before and after each spatial axis, of which `kernel` has the sizes.
     pub(crate) fn padding(&self, kernel: &[usize]) -> Result<Vec<[usize; 2]>> {
         let axes = kernel.len();
-        match self.json("padding").and_then(Value::as_str).filter(|_| self.op == "conv1d") {
+        match self.json("padding").and_then(Value::as_str).filter(|_| self.op != "conv_transpose") {
             Some("valid") => Ok(vec![[0, 0]; axes]),
             Some("same") => {
                 let unit_stride = self.per_axis("stride", axes, 1)? == vec![1; axes];

@@ -20,8 +20,11 @@ pub fn layer(
     groups: usize,
 ) -> Case {
     let inputs = x[x.len() - kernel.len() - 1];
-    let channels =
-        if op == "conv1d" { [outputs, inputs / groups] } else { [inputs, outputs / groups] };
+    let channels = if op != "conv_transpose" {
+        [outputs, inputs / groups]
+    } else {
+        [inputs, outputs / groups]
+    };
     Case::new(op)
         .random("x", dtype, x)
         .random("weight", dtype, [&channels, kernel].concat())
@@ -78,6 +81,10 @@ fn direct(dtype: DType) -> Vec<Case> {
         filtered(2).label("depthwise by 2"),
         transposed(&[1, 2, 2, 601], 2, &[2, 4], 2).arg("stride", 2).label("depthwise 2-D"),
         layer("conv1d", dtype, &[1, 10, 700], 2, &[7], 2).arg("padding", 3).label("one output"),
+        layer("conv2d", dtype, &[2, 3, 13, 12], 8, &[5, 4], 1)
+            .arg("stride", [2, 3])
+            .arg("padding", 2)
+            .label("stem"),
         transposed(&[2, 2, 5, 7], 6, &[3, 2], 2)
             .arg("stride", [2, 3])
             .arg("dilation", [3, 2])
@@ -112,6 +119,7 @@ fn gemm(dtype: DType) -> Vec<Case> {
             .arg("padding", 1)
             .arg("packed", true)
             .label("packed"),
+        layer("conv2d", dtype, &[2, 32, 9, 12], 32, &[3, 3], 1).arg("padding", 1).label("rows"),
         forward(&[2, 32, 1001], 32, 7).arg("padding", 36).arg("dilation", 12).label("dilated"),
         forward(&[1, 20, 803], 24, 7).arg("stride", 3).arg("padding", 2).label("planes"),
         transposed(&[2, 64, 16, 32], 40, &[2, 2], 1).arg("stride", 2).label("whole rows"),

@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod conv;
 pub mod elementwise;
+pub mod image;
 pub mod index;
 pub mod matmul;
 pub mod order;
@@ -24,6 +25,7 @@ pub fn cases() -> Vec<Case> {
         matmul::cases(),
         quantized::cases(),
         conv::cases(),
+        image::cases(),
         attention::cases(),
     ]
     .concat()

@@ -68,7 +68,13 @@ pub fn conv(case: &Case) -> Result<Reference> {
     let transposed = case.op() == "conv_transpose";
     let (x, weight) = (Operand::float(case, "x")?, Operand::float(case, "weight")?);
     ensure!(x.dtype() == weight.dtype() || x.dtype() == DType::F32, "the types differ");
-    ensure!(weight.rank() == 3 || weight.rank() == 4 && transposed, "the weight's rank is wrong");
+    ensure!(
+        matches!(
+            (case.op(), weight.rank()),
+            ("conv1d", 3) | ("conv2d", 4) | ("conv_transpose", 3 | 4)
+        ),
+        "the weight's rank is wrong"
+    );
     let batched = x.rank() + 1 != weight.rank();
     let x = if batched { x } else { x.unsqueeze(0) };
     ensure!(x.rank() == weight.rank(), "the ranks of the input and the weight differ");

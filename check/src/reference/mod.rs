@@ -7,6 +7,7 @@ mod blocks;
 mod conv;
 mod elementwise;
 mod epilogue;
+mod image;
 mod index;
 mod integer;
 mod mask;
@@ -77,12 +78,16 @@ impl Reference {
             Family::Quantized if case.op() == "dequantize" => quantized::dequantize(case),
             Family::Quantized => quantized::matmul(case),
             Family::Conv => conv::conv(case),
+            Family::Image if case.op() == "group_norm" => image::group_norm(case),
+            Family::Image => image::resample(case),
             Family::Attention => attention::attention(case),
             Family::Rope => attention::rope(case),
         }?;
         // These choose by comparing, to which the two zeros are equal. Integers have only one.
-        let compares =
-            matches!(case.op(), "max" | "min" | "maximum" | "minimum" | "relu" | "clamp");
+        let compares = matches!(
+            case.op(),
+            "max" | "min" | "maximum" | "minimum" | "relu" | "clamp" | "max_pool2d"
+        );
         let compares = compares || reference.dtype.float_type().is_none();
         Ok(Self { signed_zeros: reference.signed_zeros && !compares, ..reference })
     }

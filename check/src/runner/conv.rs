@@ -1,7 +1,7 @@
-//! Transposed convolutions and conv1d.
+//! Convolutions.
 
 use anyhow::Result;
-use warpsmith::{Conv1d, ConvTranspose, ConvWeight, DType, Float, PackedWeight, Tensor};
+use warpsmith::{Conv1d, Conv2d, ConvTranspose, ConvWeight, DType, Float, PackedWeight, Tensor};
 
 use super::{Inputs, Planned, epilogue};
 use crate::{AnyTensor, Case, with_float};
@@ -38,6 +38,7 @@ fn maybe_packed<T: Float>(
     let packed = inputs.prepared(|| {
         let packer = match case.op() {
             "conv1d" => PackedWeight::conv1d(weight),
+            "conv2d" => PackedWeight::conv2d(weight),
             _ => PackedWeight::conv_transpose(weight),
         };
         Ok(filter_options!(case, axes, packer).pack()?)
@@ -96,6 +97,10 @@ fn convolve<T: Float>(
     if case.op() == "conv1d" {
         let [before, after] = padding.first().copied().unwrap_or_default();
         finish!(Conv1d::new(x, weight).uneven_padding(before, after))
+    } else if case.op() == "conv2d" {
+        let [before, after] =
+            [0, 1].map(|end| Vec::from_iter(padding.iter().map(|ends| ends[end])));
+        finish!(Conv2d::new(x, weight).uneven_padding(&before[..], &after[..]))
     } else {
         let padding: Vec<_> = padding.iter().map(|[before, _]| *before).collect();
         let output_padding = case.per_axis("output_padding", axes, 0)?;

@@ -7,6 +7,7 @@ mod conv;
 mod elementwise;
 mod epilogue;
 mod fused;
+mod image;
 mod index;
 mod mask;
 mod matmul;
@@ -101,7 +102,7 @@ macro_rules! planned {
         }
     )*};
 }
-planned!(Matmul<T, U>, Conv1d<T>, ConvTranspose<T>);
+planned!(Matmul<T, U>, Conv1d<T>, Conv2d<T>, ConvTranspose<T>);
 
 /// `value` as a `T` holds it.
 fn element<T: Element>(value: f64) -> Result<T> {
@@ -182,6 +183,7 @@ impl Case {
             Family::Arrange => {
                 with_tensor!(inputs.any(self.input_names()[0])?, x => arrange::run(self, x, inputs))
             }
+            Family::Image => with_float!(dtype, T => image::run::<T>(self, inputs)),
             Family::Index => index::run(self, inputs),
             Family::Order => with_tensor!(inputs.any("x")?, x => order::run(self, x)),
             Family::Random => with_float!(dtype, T => random::run::<T>(self, inputs)),

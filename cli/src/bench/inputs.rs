@@ -152,6 +152,10 @@ impl Workload {
                 let case = case.random("alpha", DType::F32, per_channel);
                 case.random("inv_beta", DType::F32, per_channel)
             }
+            Family::Image if self.takes_input("weight") => {
+                let channels = [size_along(1)?];
+                case.random("weight", dtype, channels).random("bias", dtype, channels)
+            }
             Family::Normalize if self.takes_input("weight") => {
                 case.random("weight", dtype, [size_along(axis.unwrap_or(-1))?])
             }

@@ -6,6 +6,7 @@ pub(crate) mod conv;
 mod dequantize;
 pub(crate) mod elementwise;
 pub(crate) mod fused;
+pub(crate) mod image;
 pub(crate) mod index;
 pub(crate) mod matmul;
 pub(crate) mod normalize;

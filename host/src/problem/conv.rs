@@ -16,15 +16,6 @@ pub(crate) enum Direction {
     Transposed,
 }
 
-impl Direction {
-    pub fn op(self) -> &'static str {
-        match self {
-            Self::Forward => "conv1d",
-            Self::Transposed => "conv_transpose",
-        }
-    }
-}
-
 /// The filter along one spatial axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Taps {

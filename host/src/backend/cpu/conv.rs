@@ -280,10 +280,10 @@ impl Convolution<'_> {
         let (source, [by_image, by_channel, by_y, by_x]) = self.x;
         let channel = group * filter.inputs + row % filter.inputs;
         let [(_, top), (_, left)] = tap_of(phase, row / filter.inputs);
-        let (_, step) = filter.steps(1);
+        let [(_, down), (_, step)] = [0, 1].map(|axis| filter.steps(axis));
         values.fill(0.0);
         for segment in segments {
-            let (y, x) = (top + segment.y as isize, left + (segment.x * step) as isize);
+            let (y, x) = (top + (segment.y * down) as isize, left + (segment.x * step) as isize);
             let inside = self.inside(phase, row / filter.inputs, segment);
             if !inside.is_empty() {
                 let x = (x + (inside.start * step) as isize) as usize;
@@ -309,8 +309,9 @@ impl Convolution<'_> {
     /// The outputs of `segment`, from its first, for which `tap` reads an input and not the padding.
     fn inside(&self, phase: [&Phase; 2], tap: usize, segment: &Segment) -> Range<usize> {
         let Problem { filter, input: [height, width], .. } = *self.problem;
-        let ([(_, top), (_, left)], (_, step)) = (tap_of(phase, tap), filter.steps(1));
-        let (y, x) = (top + segment.y as isize, left + (segment.x * step) as isize);
+        let [(_, top), (_, left)] = tap_of(phase, tap);
+        let [(_, down), (_, step)] = [0, 1].map(|axis| filter.steps(axis));
+        let (y, x) = (top + (segment.y * down) as isize, left + (segment.x * step) as isize);
         // The number of outputs that read to the left of `limit`.
         let before =
             |limit: isize| ((limit - x).max(0) as usize).div_ceil(step).min(segment.columns.len());

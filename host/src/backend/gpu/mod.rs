@@ -11,6 +11,7 @@ pub(crate) mod quantized;
 pub(crate) mod random;
 pub(crate) mod reduce;
 pub(crate) mod remap;
+pub(crate) mod resample;
 pub(crate) mod rope;
 pub(crate) mod scan;
 pub(crate) mod sort;

@@ -1,11 +1,11 @@
 //! The arguments of one convolution: their validation, and the way to a backend.
 
-use super::sizes::{self, FilterOptions, PerAxis};
+use super::sizes::{self, FilterOptions, Kind, PerAxis};
 use super::weight::{PackedWeight, sealed::Weight};
 use crate::backend::{cpu, gpu};
 use crate::limits::GpuLimits;
 use crate::plan::{self, costs::Candidate};
-use crate::problem::conv::{Call, Direction, Filter, Problem};
+use crate::problem::conv::{Call, Filter, Problem};
 use crate::{
     Activation, AnyTensor, DType, Destination, Error, Float, Precision, Result, Tensor, TensorMut,
     with_tensor,
@@ -28,17 +28,13 @@ pub(super) struct Arguments<T> {
 }
 
 impl<T: Float> Arguments<T> {
-    pub(super) fn new(
-        direction: Direction,
-        x: &Tensor<T>,
-        Weight(weight, packed): Weight<T>,
-    ) -> Self {
+    pub(super) fn new(kind: Kind, x: &Tensor<T>, Weight(weight, packed): Weight<T>) -> Self {
         let packed_for = packed.as_ref().map(|packed| (packed.filter, packed.precision));
         let (options, precision, packed_weight) = match packed {
             Some(PackedWeight { options, precision, image, .. }) => {
-                (FilterOptions { direction, ..options }, precision, image)
+                (FilterOptions { kind, ..options }, precision, image)
             }
-            None => (FilterOptions::new(direction), Precision::Full, None),
+            None => (FilterOptions::new(kind), Precision::Full, None),
         };
         let call = Call {
             x: x.clone(),
@@ -180,7 +176,7 @@ impl<T: Float> Arguments<T> {
     }
 
     fn op(&self) -> &'static str {
-        self.options.direction.op()
+        self.options.kind.op()
     }
 
     fn refuse(&self, cause: String) -> Error {

@@ -1,4 +1,4 @@
-//! Transposed convolutions in one and two dimensions, and forward convolutions in one.
+//! Forward and transposed convolutions, in one and two dimensions.
 
 mod arguments;
 mod sizes;
@@ -10,9 +10,9 @@ use warpsmith_kernels::math::Activation;
 
 use crate::limits::GpuLimits;
 use crate::plan::costs::Candidate;
-use crate::problem::conv::Direction;
 use crate::{Destination, Float, Precision, Result, Tensor};
 use arguments::Arguments;
+use sizes::Kind;
 pub use sizes::PerAxis;
 pub use weight::{ConvWeight, PackedWeight, WeightPacker};
 
@@ -64,15 +64,34 @@ pub struct ConvTranspose<T>(Arguments<T>);
 #[must_use]
 pub struct Conv1d<T>(Arguments<T>);
 
-/// Writes the options that both builders have.
+/// A convolution in two dimensions, as PyTorch's `conv2d`.
+///
+/// The input is `[N, C_in, H, W]` or `[C_in, H, W]`, and the weight `[C_out, C_in / groups, K_h, K_w]`.
+/// Each axis, and the result, is as in [`Conv1d`].
+///
+/// ```
+/// use warpsmith::{Activation, Conv2d, Device, Tensor, bf16};
+///
+/// let device = Device::best()?;
+/// let x = Tensor::<bf16>::randn(&device, [2, 16, 14, 14], 1)?;
+/// let weight = Tensor::<bf16>::randn(&device, [32, 16, 3, 3], 2)?;
+/// let y = Conv2d::new(&x, &weight).stride(2).padding(1).activation(Activation::Relu).run()?;
+/// assert_eq!(y.shape(), [2, 32, 7, 7]);
+/// # Ok::<(), warpsmith::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Conv2d<T>(Arguments<T>);
+
+/// Writes the options that all the builders have.
 macro_rules! convolution {
-    ($builder:ident, $direction:ident) => {
+    ($builder:ident) => {
         impl<T: Float> $builder<T> {
             /// Convolves `x` with `weight`. Either may be any view.
             ///
             /// A [`PackedWeight`] brings its own stride, dilation, groups and precision.
             pub fn new(x: &Tensor<T>, weight: &impl ConvWeight<T>) -> Self {
-                Self(Arguments::new(Direction::$direction, x, weight.to_weight()))
+                Self(Arguments::new(Kind::$builder, x, weight.to_weight()))
             }
 
             /// The stride; 1 by default.
@@ -188,8 +207,9 @@ macro_rules! convolution {
     };
 }
 
-convolution!(ConvTranspose, Transposed);
-convolution!(Conv1d, Forward);
+convolution!(ConvTranspose);
+convolution!(Conv1d);
+convolution!(Conv2d);
 
 impl<T: Float> ConvTranspose<T> {
     /// Lengthens the output at the end of each axis; 0 by default. It must be less than the stride
@@ -205,6 +225,14 @@ impl<T: Float> Conv1d<T> {
     /// `reach = (K - 1) * dilation`, a causal filter takes `(reach, 0)` and PyTorch's `"same"` is
     /// `(reach / 2, reach - reach / 2)`.
     pub fn uneven_padding(mut self, before: usize, after: usize) -> Self {
+        self.0.padding = [before.into(), after.into()];
+        self
+    }
+}
+
+impl<T: Float> Conv2d<T> {
+    /// Pads the two ends of each axis differently, as [`Conv1d::uneven_padding`] does its one.
+    pub fn uneven_padding(mut self, before: impl Into<PerAxis>, after: impl Into<PerAxis>) -> Self {
         self.0.padding = [before.into(), after.into()];
         self
     }

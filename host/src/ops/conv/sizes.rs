@@ -5,7 +5,7 @@ use crate::problem::conv::{Direction, Filter, OPTION_LIMIT, Problem, Taps};
 /// No axis, padded or spread by its stride, is longer than this.
 const EXTENT_LIMIT: i128 = 1 << 60;
 
-/// An option of a convolution: one number for every spatial axis, or one for each.
+/// An option of a convolution or a pool: one number for every spatial axis, or one for each.
 ///
 /// It is made from a `usize`, an array or a slice: `.stride(2)` or `.stride([2, 3])`.
 #[derive(Clone, Debug)]
@@ -31,7 +31,12 @@ impl From<&[usize]> for PerAxis {
 
 impl PerAxis {
     /// The values along height and width. A missing height gets `least`, which changes nothing.
-    fn resolve(&self, name: &str, axes: usize, least: usize) -> Result<[usize; 2], String> {
+    pub(crate) fn resolve(
+        &self,
+        name: &str,
+        axes: usize,
+        least: usize,
+    ) -> Result<[usize; 2], String> {
         let values = match (axes, self.0.as_slice()) {
             (1, &[width]) => [least, width],
             (2, &[both]) => [both, both],
@@ -45,29 +50,51 @@ impl PerAxis {
     }
 }
 
+/// Which builder a call came from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Conv1d,
+    Conv2d,
+    ConvTranspose,
+}
+
+impl Kind {
+    pub fn op(self) -> &'static str {
+        match self {
+            Self::Conv1d => "conv1d",
+            Self::Conv2d => "conv2d",
+            Self::ConvTranspose => "conv_transpose",
+        }
+    }
+}
+
 /// The options that decide how the weights meet the input, as the caller gave them.
 #[derive(Clone, Debug)]
 pub(crate) struct FilterOptions {
-    pub direction: Direction,
+    pub kind: Kind,
     pub stride: PerAxis,
     pub dilation: PerAxis,
     pub groups: usize,
 }
 
 impl FilterOptions {
-    pub fn new(direction: Direction) -> Self {
-        Self { direction, stride: 1.into(), dilation: 1.into(), groups: 1 }
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, stride: 1.into(), dilation: 1.into(), groups: 1 }
     }
 }
 
 /// The filter for a weight of this shape; the error is the cause alone.
 pub(super) fn filter(options: &FilterOptions, weight: &[usize]) -> Result<Filter, String> {
-    let &FilterOptions { direction, groups, .. } = options;
-    let (whole, per_group, kernel) = match (direction, weight) {
-        (_, &[whole, per_group, width]) => (whole, per_group, [1, width]),
-        (Direction::Transposed, &[whole, per_group, h, w]) => (whole, per_group, [h, w]),
-        (Direction::Transposed, _) => return Err("the weight must have rank 3 or 4".into()),
-        (Direction::Forward, _) => return Err("the weight must have rank 3".into()),
+    use Direction::{Forward, Transposed};
+    let groups = options.groups;
+    let (direction, whole, per_group, kernel) = match (options.kind, weight) {
+        (Kind::Conv1d, &[whole, per_group, w]) => (Forward, whole, per_group, [1, w]),
+        (Kind::Conv2d, &[whole, per_group, h, w]) => (Forward, whole, per_group, [h, w]),
+        (Kind::ConvTranspose, &[whole, per_group, w]) => (Transposed, whole, per_group, [1, w]),
+        (Kind::ConvTranspose, &[whole, per_group, h, w]) => (Transposed, whole, per_group, [h, w]),
+        (Kind::Conv1d, _) => return Err("the weight must have rank 3".into()),
+        (Kind::Conv2d, _) => return Err("the weight must have rank 4".into()),
+        (Kind::ConvTranspose, _) => return Err("the weight must have rank 3 or 4".into()),
     };
     if kernel.iter().any(|count| !(1..OPTION_LIMIT).contains(count)) {
         return Err("the kernel size must be at least 1 and below 2^31".into());
@@ -75,7 +102,7 @@ pub(super) fn filter(options: &FilterOptions, weight: &[usize]) -> Result<Filter
     if !(1..OPTION_LIMIT).contains(&groups) {
         return Err(format!("groups {groups} must be at least 1 and below 2^31"));
     }
-    let side = if direction == Direction::Forward { "output" } else { "input" };
+    let side = if direction == Forward { "output" } else { "input" };
     if !whole.is_multiple_of(groups) {
         return Err(format!("groups {groups} does not divide the {whole} {side} channels"));
     }
@@ -83,8 +110,8 @@ pub(super) fn filter(options: &FilterOptions, weight: &[usize]) -> Result<Filter
         return Err("the numbers of channels must be below 2^31".into());
     }
     let (inputs, outputs) = match direction {
-        Direction::Forward => (per_group, whole / groups),
-        Direction::Transposed => (whole / groups, per_group),
+        Forward => (per_group, whole / groups),
+        Transposed => (whole / groups, per_group),
     };
     let axes = weight.len() - 2;
     let stride = options.stride.resolve("stride", axes, 1)?;

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::sizes::{self, FilterOptions, PerAxis};
+use super::sizes::{self, FilterOptions, Kind, PerAxis};
 use crate::backend::gpu;
-use crate::problem::conv::{Direction, Filter};
+use crate::problem::conv::Filter;
 use crate::{AnyTensor, Error, Float, Precision, Result, Tensor, bf16, f16};
 
 /// A weight for an input of type `T`: a `Tensor<T>`, a [`PackedWeight<T>`], or for f32 input also
@@ -73,12 +73,17 @@ pub struct PackedWeight<T> {
 impl<T: Float> PackedWeight<T> {
     /// Starts to pack a weight for [`ConvTranspose`](super::ConvTranspose).
     pub fn conv_transpose(weight: &impl ConvWeight<T>) -> WeightPacker<T> {
-        WeightPacker::new(Direction::Transposed, weight)
+        WeightPacker::new(Kind::ConvTranspose, weight)
     }
 
     /// Starts to pack a weight for [`Conv1d`](super::Conv1d).
     pub fn conv1d(weight: &impl ConvWeight<T>) -> WeightPacker<T> {
-        WeightPacker::new(Direction::Forward, weight)
+        WeightPacker::new(Kind::Conv1d, weight)
+    }
+
+    /// Starts to pack a weight for [`Conv2d`](super::Conv2d).
+    pub fn conv2d(weight: &impl ConvWeight<T>) -> WeightPacker<T> {
+        WeightPacker::new(Kind::Conv2d, weight)
     }
 
     /// The shape of the plain tensor.
@@ -98,8 +103,8 @@ pub struct WeightPacker<T> {
 }
 
 impl<T: Float> WeightPacker<T> {
-    fn new(direction: Direction, weight: &impl ConvWeight<T>) -> Self {
-        let (weight, options) = (weight.to_weight().0, FilterOptions::new(direction));
+    fn new(kind: Kind, weight: &impl ConvWeight<T>) -> Self {
+        let (weight, options) = (weight.to_weight().0, FilterOptions::new(kind));
         Self { weight, options, precision: Precision::Full, input: std::marker::PhantomData }
     }
 
@@ -135,7 +140,7 @@ impl<T: Float> WeightPacker<T> {
         let Self { weight, options, precision, .. } = self;
         let shape = weight.shape();
         let filter = sizes::filter(&options, shape).map_err(|cause| {
-            Error::invalid(options.direction.op(), format!("weight {shape:?}: {cause}"))
+            Error::invalid(options.kind.op(), format!("weight {shape:?}: {cause}"))
         })?;
         let image = gpu::conv::pack(&filter, &weight, precision)?;
         Ok(PackedWeight { weight, options, precision, filter, image })

@@ -99,6 +99,9 @@ impl Bands {
         let common = filter.taps.map(|taps| gcd(taps.stride, taps.dilation));
         let periods = [0, 1].map(|axis| filter.taps[axis].stride / common[axis]);
         let lattice_steps = [0, 1].map(|axis| filter.taps[axis].dilation / common[axis]);
+        if filter.direction == Direction::Forward && filter.axes == 2 {
+            return Self::of_rows(filter.taps);
+        }
         if filter.direction == Direction::Forward {
             // Taps a period apart read inputs a whole number of strides apart: one plane.
             let (count, period) = (filter.taps[1].count, periods[1]);
@@ -134,6 +137,27 @@ impl Bands {
             filter_tap_step: -(periods[1] as isize),
             lattice_steps,
             halo: filter.taps.map(|taps| taps.reach() / taps.stride),
+            planes: 1,
+        })
+    }
+
+    /// The one band of a forward 2-D filter, whose lines are its rows. A stride would make them planes
+    /// too, which the kernels cannot read.
+    fn of_rows(taps: [Taps; 2]) -> Option<Self> {
+        let strips = taps.map(|taps| Strip {
+            first_phase: 0,
+            phases: 1,
+            taps: taps.count,
+            first_tap: 0,
+            start: 0,
+        });
+        let lines = taps[0].count;
+        taps.iter().all(|taps| taps.stride == 1).then(|| Self {
+            list: vec![Band { strips, lines, taps: taps[1].count, full_lines: lines }],
+            filter_line_step: [1, 0],
+            filter_tap_step: 1,
+            lattice_steps: taps.map(|taps| taps.dilation),
+            halo: taps.map(|taps| taps.reach()),
             planes: 1,
         })
     }

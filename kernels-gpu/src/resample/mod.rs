@@ -1,0 +1,34 @@
+//! Pooling and interpolation: each output is made from a window of one plane of the input.
+
+mod window;
+
+pub use window::{Axis, Method, Resampling};
+
+use warpsmith_device::{Float, Global, bf16, f16, kernel, thread};
+
+/// The threads of a block.
+pub const THREADS: u32 = 256;
+
+/// The parameters of [`resample`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct ResampleParams {
+    /// What is computed.
+    pub how: Resampling,
+    /// The input.
+    pub x: Global<u8>,
+    /// The output, which has no gaps.
+    pub y: Global<u8>,
+    /// Its length.
+    pub len: u64,
+}
+
+/// Writes one output in each thread.
+#[kernel(threads = THREADS, tiers = [Sm75], for T in [f32, f16, bf16])]
+pub fn resample<T: Float>(p: &ResampleParams) {
+    let position = thread::index_1d();
+    if position < p.len {
+        let value = p.how.output(position, |at| p.x.cast::<T>().add(at).load_readonly().to_f32());
+        p.y.cast().add(position).store(T::from_f32(value));
+    }
+}

@@ -1,0 +1,135 @@
+//! Pooling, interpolation and group norm: random calls, and what the reference cannot see.
+
+use warpsmith::DType::{F16, F32};
+use warpsmith::{Device, GroupNorm, Interpolation, Pool2d, Result, Tensor};
+use warpsmith_check::{Case, Draw, FLOATS, on_every_backend};
+
+on_every_backend!(
+    random_pools_match_the_reference,
+    random_resizings_match_the_reference,
+    random_group_norms_match_the_reference,
+    extremes_are_kept,
+    channels_last_stays_so,
+    bad_calls_name_their_argument,
+);
+
+/// Adds the input: a plane of `size` under `outer` axes, of which the first may be empty.
+fn with_planes(draw: &mut Draw, case: Case, outer: usize, size: &[usize]) -> Case {
+    let (dtype, mut shape) = (draw.pick(&FLOATS), draw.shape(outer, 8));
+    shape[0] *= usize::from(!draw.one_in(20));
+    draw.view(case, "x", dtype, &[&shape, size].concat())
+}
+
+fn random_pools_match_the_reference(device: &Device) {
+    Draw::assert_cases(device, 300, |draw| {
+        let is_max = draw.one_in(2);
+        let kernel = [draw.size(6), draw.size(6)];
+        let dilation = kernel.map(|_| if is_max { draw.size(3) } else { 1 });
+        let padding = kernel.map(|size| draw.below(size / 2 + 1));
+        let size = [0, 1].map(|i| {
+            ((kernel[i] - 1) * dilation[i]).saturating_sub(2 * padding[i]) + draw.size(12)
+        });
+        let case = match is_max {
+            true => Case::new("max_pool2d").arg("dilation", dilation),
+            false => Case::new("avg_pool2d").arg("count_include_pad", draw.one_in(2)),
+        };
+        let stride = draw.one_in(2).then(|| [draw.size(5), draw.size(5)]);
+        let case = case.arg("kernel", kernel).arg("stride", stride).arg("padding", padding);
+        let (case, outer) = (case.arg("ceil_mode", draw.one_in(2)), draw.size(2));
+        with_planes(draw, case, outer, &size)
+    });
+}
+
+fn random_resizings_match_the_reference(device: &Device) {
+    Draw::assert_cases(device, 300, |draw| {
+        let (axes, linear) = draw.pick(&[(1, "linear"), (2, "bilinear")]);
+        let [from, to] = [(); 2].map(|()| Vec::from_iter((0..axes).map(|_| draw.size(25))));
+        let case = match draw.below(1 + axes) {
+            0 => Case::new("interpolate").arg("mode", linear).arg("align_corners", draw.one_in(2)),
+            1 => Case::new("interpolate"),
+            _ => Case::new("adaptive_avg_pool2d"),
+        };
+        with_planes(draw, case.arg("size", to), 2, &from)
+    });
+}
+
+fn random_group_norms_match_the_reference(device: &Device) {
+    Draw::assert_cases(device, 100, |draw| {
+        let (dtype, groups, rank) = (draw.pick(&FLOATS), draw.size(4), draw.below(4));
+        let channels = groups * draw.size(5);
+        let shape = [vec![draw.below(3), channels], draw.shape(rank, 200)].concat();
+        let mut case = draw.view(Case::new("group_norm").arg("groups", groups), "x", dtype, &shape);
+        for name in ["weight", "bias"] {
+            if draw.one_in(2) {
+                case = draw.view(case, name, dtype, &[channels]);
+            }
+        }
+        let activations = ["relu", "leaky_relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"];
+        case.arg("activation", activations.get(draw.below(9)))
+    });
+}
+
+fn extremes_are_kept(device: &Device) {
+    let edges = [1.0, f64::NAN, f64::NEG_INFINITY, f64::NEG_INFINITY, f64::INFINITY, 2.0, -0.0];
+    for op in ["max_pool2d", "avg_pool2d"] {
+        Case::new(op)
+            .values("x", F16, [1, 1, 7], &edges)
+            .arg("kernel", [1, 2])
+            .arg("stride", 1)
+            .assert_on(device);
+    }
+    for mode in ["nearest", "linear"] {
+        Case::new("interpolate")
+            .values("x", F16, [1, 1, 7], &edges)
+            .arg("size", 7)
+            .arg("mode", mode)
+            .assert_on(device);
+    }
+    // A sum that overflows, a long one, and a window that is nearly all padding.
+    for (value, len, kernel) in [(3e38, 4, 4), (0.1, 50_000, 50_000), (1.0, 3, (1 << 31) - 2)] {
+        let case = Case::new("avg_pool2d")
+            .values("x", F32, [1, 1, len], &[value])
+            .arg("kernel", [1, kernel]);
+        case.arg("padding", [0, (kernel - len).div_ceil(2)]).assert_on(device);
+    }
+}
+
+fn channels_last_stays_so(device: &Device) {
+    let results = |x: &Tensor<f32>| {
+        [
+            Pool2d::max(x, 2).run(),
+            x.interpolate([2, 2], Interpolation::Linear),
+            x.adaptive_avg_pool2d([2, 2]),
+            GroupNorm::new(x, 3).run(),
+        ]
+        .map(|y| y.unwrap().strides()[1] == 1)
+    };
+    let x = Tensor::randn(device, [2, 4, 4, 3], 1).unwrap().permute([0, 3, 1, 2]).unwrap();
+    assert_eq!((results(&x), results(&x.contiguous().unwrap())), ([true; 4], [false; 4]));
+}
+
+fn bad_calls_name_their_argument(device: &Device) {
+    let zeros = |shape: &[usize]| Tensor::<f32>::zeros(device, shape).unwrap();
+    let (x, nearest) = (zeros(&[1, 4, 3, 3]), Interpolation::Nearest);
+    let calls: [(Result<_>, _); 15] = [
+        (Pool2d::max(&zeros(&[3, 3]), 2).run(), "rank 4, or 3"),
+        (Pool2d::max(&zeros(&[1, 0, 3]), 1).run(), "the height and the width"),
+        (Pool2d::max(&x, 0).run(), "kernel [0]"),
+        (Pool2d::max(&x, 4).run(), "kernel 4 with dilation 1 is longer than 3"),
+        (Pool2d::max(&x, 2).stride([1, 2, 3]).run(), "stride"),
+        (Pool2d::max(&x, 3).padding(2).run(), "padding 2 is more than half"),
+        (Pool2d::avg(&x, 2).dilation(2).run(), "no dilation"),
+        (x.interpolate([2], nearest), "rank 4 takes two sizes"),
+        (x.interpolate([0, 2], nearest), "the size must be"),
+        (x.adaptive_avg_pool2d([2, usize::MAX]), "the size must be"),
+        (GroupNorm::new(&zeros(&[4]), 1).run(), "[N, C, ..]"),
+        (GroupNorm::new(&x, 0).run(), "groups 0"),
+        (GroupNorm::new(&x, 3).run(), "groups 3"),
+        (GroupNorm::new(&x, 2).bias(&zeros(&[2])).run(), "the bias is [2], not [4]"),
+        (GroupNorm::new(&x, 2).eps(-1.0).run(), "eps"),
+    ];
+    for (result, cause) in calls {
+        let message = result.expect_err(cause).to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
