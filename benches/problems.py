@@ -14,6 +14,8 @@ Call = Callable[[], Tensor]
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "i32": torch.int32}
 DTYPES |= dict.fromkeys(["f32", "tf32", "split"], torch.float32)
+CONVOLUTIONS = ["conv_transpose", "conv1d", "conv2d"]
+POOL_OPTIONS = ["stride", "padding", "dilation", "ceil_mode", "count_include_pad"]
 CONV_OPTIONS = ["stride", "padding", "output_padding", "dilation", "groups"]
 BINARY = ["add", "sub", "mul", "div", "maximum", "minimum", "pow", "atan2"]
 BINARY += ["eq", "ne", "lt", "le", "gt", "ge"]
@@ -39,8 +41,10 @@ VIEW_FIELDS = ["shape", "permute"]
 # The fields that each operation's rows may have; other operations have VIEW_FIELDS.
 FIELDS = {
     "matmul": ["batch", "m", "n", "k", "layout"],
-    "conv_transpose": ["batch", "c_in", "c_out", "size", "kernel", *CONV_OPTIONS],
-    "conv1d": ["batch", "c_in", "c_out", "size", "kernel", *CONV_OPTIONS],
+    **{op: ["batch", "c_in", "c_out", "size", "kernel", *CONV_OPTIONS] for op in CONVOLUTIONS},
+    **{op: [*VIEW_FIELDS, "kernel", *POOL_OPTIONS] for op in ["max_pool2d", "avg_pool2d"]},
+    "interpolate": [*VIEW_FIELDS, "size", "mode", "align_corners"],
+    "group_norm": [*VIEW_FIELDS, "groups", "eps"],
     "fused": ["inputs", "expression"],
     "stream": ["shape"],
     "cast": [*VIEW_FIELDS, "to"],
@@ -100,7 +104,7 @@ def ways(row: Row) -> list[str]:
     """Convolutions run channels-first, channels-last, and that with no bias: cuDNN's own time."""
     if row["op"] == "attention":
         return list(BACKENDS)
-    return ["first", "last", "bare"] if row["op"].startswith("conv") else ["plain"]
+    return ["first", "last", "bare"] if row["op"] in CONVOLUTIONS else ["plain"]
 
 
 def problem(row: Row, way: str, device: str = "cuda") -> tuple[Call, int]:
@@ -115,7 +119,7 @@ def problem(row: Row, way: str, device: str = "cuda") -> tuple[Call, int]:
 
     if row["op"] == "matmul":
         call = matmul(row, randn)
-    elif row["op"] in ("conv_transpose", "conv1d"):
+    elif row["op"] in CONVOLUTIONS:
         call = convolution(row, way, randn)
     elif row["op"] == "attention":
         call = attention(row, way, randn)
@@ -136,7 +140,7 @@ def matmul(row: Row, randn: Callable[..., Tensor]) -> Call:
 
 def convolution(row: Row, way: str, randn: Callable[..., Tensor]) -> Call:
     c_in, c_out, groups = row["c_in"], row["c_out"], row.get("groups", 1)
-    forward = row["op"] == "conv1d"
+    forward = row["op"] != "conv_transpose"
     x, bias = randn(row.get("batch", 1), c_in, *row["size"]), randn(c_out)
     weight = randn(
         *((c_out, c_in // groups) if forward else (c_in, c_out // groups)), *row["kernel"]
@@ -205,8 +209,18 @@ def memory_bound(row: Row, randn: Callable[..., Tensor]) -> Call:
         return lambda: compiled(x, alpha, inv_beta)
     if op == "rope":
         cos, sin = (randn(x.shape[2], x.shape[3] // 2, dtype=torch.float32) for _ in range(2))
-        compiled = torch.compile(rope, dynamic=False)
-        return lambda: compiled(x, cos, sin)
+        rotate = torch.compile(rope, dynamic=False)
+        return lambda: rotate(x, cos, sin)
+    if op == "group_norm":
+        weight, bias = randn(x.shape[1]), randn(x.shape[1])
+        norm = torch.compile(F.group_norm, dynamic=False)
+        return lambda: norm(x, row.get("groups", 1), weight, bias, row.get("eps", 1e-5))
+    if op in ("max_pool2d", "avg_pool2d"):
+        options = {name: row[name] for name in POOL_OPTIONS if name in row}
+        return lambda: getattr(F, op)(x, row["kernel"], **options)
+    if op == "interpolate":
+        mode, aligns = row.get("mode", "nearest"), row.get("align_corners") or None
+        return lambda: F.interpolate(x, row["size"], mode=mode, align_corners=aligns)
     if op == "where":
         rhs, condition = randn(*row.get("rhs", x.shape)), torch.randn_like(x) > 0
         return lambda: x.where(condition, rhs)

@@ -2,7 +2,7 @@
 
 `warpsmith bench --peers FILE` merges the JSON that this writes. Where PyTorch has several ways,
 the fastest counts. Matmul rows are left to cuBLAS, which `warpsmith bench` runs itself,
-unless --matmul is given. PyTorch has nothing for rows of quantised weights.
+unless --matmul is given. PyTorch has nothing for quantised weights and paged caches.
 """
 
 import argparse
@@ -104,7 +104,8 @@ def main() -> None:
 
     rows = read_rows(args.workloads, MEANINGFUL_FIELDS)
     left_out = ["dequantize", "quantized_matmul", *([] if args.matmul else ["matmul"])]
-    rows = [row for row in rows if chosen(row, args.filter) and row["op"] not in left_out]
+    rows = [row for row in rows if row["op"] not in left_out and "block_len" not in row]
+    rows = [row for row in rows if chosen(row, args.filter)]
     say(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
     results = []
     for row in rows:

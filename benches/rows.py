@@ -17,7 +17,8 @@ KEYWORDS = """
     clamp add sub mul div maximum minimum cast contiguous snake fused sum mean max min argmax argmin
     softmax rms_norm layer_norm matmul conv_transpose conv1d stream same valid nn nt tn tt
     sign rsqrt floor ceil round erf softplus pow atan2 eq ne lt le gt ge where log_softmax pad
-    index_select cumsum topk sample attention rope constant reflect replicate
+    index_select cumsum topk sample attention rope constant reflect replicate conv2d max_pool2d
+    avg_pool2d interpolate group_norm nearest linear bilinear dequantize quantized_matmul
 """
 OTHER_DTYPE_NAMES = {
     "f32": "fp32 float32 float single",

@@ -1,4 +1,4 @@
-"""Write the case files for attention, masks, indices and sorting, with PyTorch as the judge.
+"""Write the case files for attention, images, masks, indices and sorting, with PyTorch as the judge.
 
 Usage: make_model_cases.py DIR        Needs torch and safetensors; no GPU.
 
@@ -70,6 +70,31 @@ def cumsum(x: Tensor, axis: int) -> Tensor | Estimate:
     return (sums, x.abs().cumsum(axis) * 2.0**-20) if x.is_floating_point() else sums
 
 
+def summed(f: Callable[..., Tensor]) -> Callable[..., Estimate]:
+    """The definition of a sum of products of its tensors."""
+
+    def definition(**arguments: Any) -> Estimate:
+        sizes = {name: a.abs() if isinstance(a, Tensor) else a for name, a in arguments.items()}
+        return f(**arguments), f(**sizes) * 2.0**-20
+
+    return definition
+
+
+def interpolate(x: Tensor, size: list[int], mode: str, **options: bool) -> Tensor | Estimate:
+    y = F.interpolate(x, size, mode=mode, **options)
+    if mode == "nearest":
+        return y
+    # What each input alone becomes shows the outputs that it is a neighbour of.
+    units = torch.eye(x[0, 0].numel(), dtype=x.dtype).view(1, -1, *x.shape[2:])
+    neighbours = F.interpolate(units, size, mode=mode, **options)[0].flatten(1) > 1e-9
+    return y, (x.abs().flatten(2) @ neighbours.double()).view(y.shape) * 2.0**-20
+
+
+def group_norm(x: Tensor, weight: Tensor, bias: Tensor, groups: int) -> Estimate:
+    mass = (F.group_norm(x, groups).abs() + 1).movedim(1, -1) * weight.abs() + bias.abs()
+    return F.group_norm(x, groups, weight, bias), mass.movedim(-1, 1) * 2.0**-19 + 2.0**-126
+
+
 def within(y: Tensor, relative: float, floor: float = 0) -> Estimate:
     return y, (floor + y.abs()) * relative + 2.0**-126
 
@@ -81,6 +106,12 @@ def transcendental(y: Tensor) -> Estimate:
 DEFINITIONS: dict[str, Callable[..., Tensor | Estimate]] = {
     "attention": attention,
     "rope": rope,
+    "conv2d": summed(lambda x, **rest: F.conv2d(x, **rest)),
+    "max_pool2d": lambda x, kernel, **options: F.max_pool2d(x, kernel, **options),
+    "avg_pool2d": summed(lambda x, kernel, **options: F.avg_pool2d(x, kernel, **options)),
+    "adaptive_avg_pool2d": summed(lambda x, size: F.adaptive_avg_pool2d(x, size)),
+    "interpolate": interpolate,
+    "group_norm": group_norm,
     "cumsum": cumsum,
     "sort": sort,
     "topk": lambda x, k, axis, returns: sort(x, axis, returns, True).narrow(axis, 0, k),
@@ -195,7 +226,24 @@ def orders(c: Cases) -> None:
     c.add("too-many", "topk", {"x": ones("f32", 3)}, k=4, axis=0, error="k exceeds the axis")
 
 
+def images(c: Cases) -> None:
+    x = {"x": randn("f32", 2, 4, 9, 7)}
+    layer = x | {"weight": randn("f32", 6, 2, 3, 2), "bias": randn("f32", 6)}
+    add(c, "options", "conv2d", layer, stride=[2, 1], padding=[1, 2], dilation=[1, 3], groups=2)
+    add(c, "same", "conv2d", layer, padding="same", groups=2)
+    window = {"kernel": [3, 2], "stride": [2, 3], "padding": [1, 1], "ceil_mode": True}
+    add(c, "dilated", "max_pool2d", x, **window, dilation=[2, 1])
+    add(c, "padding-counts", "avg_pool2d", x, **window)
+    add(c, "padding-left-out", "avg_pool2d", x, **window, count_include_pad=False)
+    add(c, "uneven", "adaptive_avg_pool2d", x, size=[8, 10])
+    add(c, "nearest", "interpolate", x, size=[18, 3], mode="nearest")
+    add(c, "edges", "interpolate", x, size=[18, 4], mode="bilinear")
+    add(c, "centres", "interpolate", x, size=[5, 25], mode="bilinear", align_corners=True)
+    tables = {"weight": randn("f16", 6), "bias": randn("f16", 6)}
+    add(c, "offset", "group_norm", {"x": 50 + randn("f16", 2, 6, 5, 3)} | tables, groups=3)
+
+
 if __name__ == "__main__":
     cases = Cases(sys.argv[1], seed=1)
-    for family in (attentions, pointwise, movements, orders):
+    for family in (attentions, pointwise, movements, orders, images):
         family(cases)

@@ -41,7 +41,7 @@ fn integers_wrap_and_divide_as_stated(device: &Device) -> Result<()> {
     assert_eq!((&x + 1)?.to_vec()?, [i64::MIN + 1, i64::MIN, -6]);
     assert_eq!((&x / -1)?.to_vec()?, [i64::MIN, -i64::MAX, 7]);
     assert_eq!(((&x / 0)?.to_vec()?, (&x % 0)?.to_vec()?), (vec![0; 3], x.to_vec()?));
-    assert_eq!((&x % -1)?.to_vec()?, [0; 3]);
+    assert_eq!(x.rem(&Tensor::full(device, [], -1)?)?.to_vec()?, [0; 3]);
     assert_eq!(x.abs()?.to_vec()?, [i64::MIN, i64::MAX, 7]);
     assert_eq!(x.eq(i64::MAX - 1)?.to_vec()?, [false; 3]);
     let bytes = Tensor::<u8>::from_slice(device, &[0, 200], [2])?;

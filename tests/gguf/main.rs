@@ -1,4 +1,4 @@
-//! GGUF files, against those that `fixtures.py` writes with Python's `gguf` package.
+//! GGUF files, against those that `make_files.py` writes with Python's `gguf` package.
 
 mod fuzz;
 mod lies;

@@ -52,7 +52,9 @@ fn random_rearrangements_match_the_reference(device: &Device) {
 fn any_padding_is_one_launch(device: &Device) -> Result<()> {
     let (x, widths) = (Tensor::<bf16>::zeros(device, [4, 5, 6])?.t()?, [[1, 2], [3, 0], [2, 2]]);
     let before = device.launch_count();
-    (x.pad(&widths, bf16::ONE)?, x.pad_reflect(&widths)?, x.pad_replicate(&widths)?);
+    x.pad(&widths, bf16::ONE)?;
+    x.pad_reflect(&widths)?;
+    x.pad_replicate(&widths)?;
     assert_eq!(device.launch_count() - before, if is_cpu(device) { 0 } else { 3 });
     Ok(())
 }

@@ -33,10 +33,11 @@ fn run_with<const N: usize>(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
         tensors.push(with_variant!(inputs.any(name)?, [F32 F16 BF16 Bool], x => x.as_input()));
     }
     let (fused, tensors) = (fused?, std::array::from_fn(|i| tensors[i]));
-    Ok(match case.output_dtype()? {
-        dtype if dtype == DType::Bool => fused.run_as::<Bool>(tensors)?.into(),
-        dtype => with_float!(dtype, U => fused.run_as::<U>(tensors)?.into()),
-    })
+    let dtype = case.output_dtype()?;
+    if dtype == DType::Bool {
+        return Ok(fused.run_as::<Bool>(tensors)?.into());
+    }
+    with_float!(dtype, U => Ok(fused.run_as::<U>(tensors)?.into()))
 }
 
 fn parse<'g>(json: &Value, names: &[&str], values: &[Expr<'g>]) -> Result<Expr<'g>> {

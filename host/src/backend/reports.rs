@@ -36,9 +36,9 @@ impl Backend {
             #[cfg(feature = "sim")]
             Self::Sim(simulator) => simulator.reports.get().copied(),
         };
-        let mut found = reports.into_iter().flatten().zip(Flaw::ALL).filter_map(|(slot, flaw)| {
-            (slot.load(Relaxed) != 0).then(|| flaw.error(slot.swap(0, Relaxed)))
-        });
+        let slots = reports.into_iter().flatten().zip(Flaw::ALL);
+        let filled = slots.filter(|(slot, _)| slot.load(Relaxed) != 0);
+        let mut found = filled.map(|(slot, flaw)| flaw.error(slot.swap(0, Relaxed)));
         let Some(Error::Invalid { op, mut message }) = found.next() else { return Ok(()) };
         message += ", in work that was queued earlier";
         found.for_each(|other| message += &format!("; and {other}"));

@@ -115,8 +115,8 @@ impl Number {
         }))
     }
 
-    fn is_true(self) -> bool {
-        match self {
+    fn is_true(&self) -> bool {
+        match *self {
             Self::Integer(n) => n != 0,
             Self::Real(x) => x != 0.0,
         }

@@ -21,9 +21,10 @@ impl Scalar {
     pub fn of<S: Element>(value: S) -> Self {
         let bits = bits_of(value);
         match S::DTYPE {
-            dtype if dtype == DType::F32 => Self::Real(f32::from_bits(bits as u32)),
-            dtype if dtype == DType::I32 => Self::Whole((bits as i32).into()),
-            _ => Self::Whole(bits as i64),
+            DType::F32 => Self::Real(f32::from_bits(bits as u32)),
+            DType::I32 => Self::Whole((bits as i32).into()),
+            DType::I64 | DType::U8 => Self::Whole(bits as i64),
+            other => unreachable!("no type has {other} for its scalars"),
         }
     }
 
