@@ -53,7 +53,7 @@ pub use graph::{Graph, Tensors};
 pub use grid::Grid;
 #[cfg(feature = "cust")]
 pub use interop::CustElement;
-pub use io::{Gguf, GgufValue, Npz, Safetensors, SafetensorsWriter, StoredTensor};
+pub use io::{Checkpoint, Gguf, GgufValue, Npz, Safetensors, SafetensorsWriter, StoredTensor};
 #[doc(hidden)]
 pub use io::{NewFile, recognise_file};
 pub use launch::Launch;
@@ -65,6 +65,7 @@ pub use ops::elementwise::Comparand;
 pub use ops::fused::{Expr, ExprOperand, Fused, FusedInput};
 pub use ops::image::{GroupNorm, Interpolation, Pool2d};
 pub use ops::index::IndexElement;
+pub use ops::kv_cache::KvCache;
 pub use ops::matmul::{Matmul, Weights};
 pub use ops::normalize::Norm;
 pub use ops::random::{Generator, Sampler};

@@ -3,6 +3,7 @@
 //! Each format parses its headers into [`StoredTensor`]s, which do all the loading.
 
 mod catalog;
+mod checkpoint;
 mod decode;
 mod gguf;
 mod mapped;
@@ -21,6 +22,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
+pub use self::checkpoint::Checkpoint;
 pub use self::gguf::{Gguf, GgufValue};
 pub use self::new_file::NewFile;
 pub use self::npz::Npz;

@@ -191,7 +191,7 @@ impl StoredTensor {
         }
     }
 
-    fn error(&self, cause: impl Display) -> Error {
+    pub(super) fn error(&self, cause: impl Display) -> Error {
         self.file.error(format!("tensor `{}`: {cause}", self.name))
     }
 }

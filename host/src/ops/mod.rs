@@ -8,6 +8,7 @@ pub(crate) mod elementwise;
 pub(crate) mod fused;
 pub(crate) mod image;
 pub(crate) mod index;
+pub(crate) mod kv_cache;
 pub(crate) mod matmul;
 pub(crate) mod normalize;
 pub(crate) mod random;
