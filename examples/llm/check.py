@@ -74,7 +74,7 @@ def write_gguf(path: Path, model: Any, folder: Path, kind: gguf.GGMLQuantization
             )
         stored = kind if weight.dim() == 2 else gguf.GGMLQuantizationType.F32
         data = gguf.quantize(weight.detach().numpy(), stored)
-        writer.add_tensor(names.get_name(name, [".weight"]), data, raw_dtype=stored)
+        writer.add_tensor(names[name.removesuffix(".weight")] + ".weight", data, raw_dtype=stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
