@@ -40,18 +40,21 @@ impl GgufValue {
             Self::I32(value) => value.into(),
             Self::U64(value) => value.into(),
             Self::I64(value) => value.into(),
-            _ => return None,
+            Self::F32(_) | Self::F64(_) | Self::Bool(_) => return None,
+            Self::String(_) | Self::Bytes(_) | Self::Array(_) => return None,
         };
         wide.try_into().ok()
     }
 
     /// Any number.
     pub fn as_f64(&self) -> Option<f64> {
-        match *self {
-            Self::F32(value) => Some(value.into()),
-            Self::F64(value) => Some(value),
-            _ => self.as_integer::<i128>().map(|value| value as f64),
+        if let Self::F32(value) = *self {
+            return Some(value.into());
         }
+        if let Self::F64(value) = *self {
+            return Some(value);
+        }
+        self.as_integer::<i128>().map(|value| value as f64)
     }
 
     /// A truth value.
