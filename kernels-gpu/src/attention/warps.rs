@@ -16,7 +16,7 @@ pub const THREADS: u32 = 4 * warp::SIZE;
 const KEYS: usize = STEP_KEYS as usize;
 
 /// From Ampere on.
-#[kernel(threads = THREADS, min_blocks = if ROWS * WIDTH * CHUNKS <= 2048 && WIDTH == 64 { 3 } else { 2 }, tiers = [Sm80], for (T, EXACT, ROWS, WIDTH, CHUNKS) in [
+#[kernel(threads = THREADS, min_blocks = if ROWS == 16 && WIDTH == 64 && CHUNKS <= 2 { 3 } else { 2 }, tiers = [Sm80], for (T, EXACT, ROWS, WIDTH, CHUNKS) in [
     (f16, false, 16, 64, 1), (f16, false, 16, 64, 2), (f16, false, 16, 64, 4), (f16, false, 32, 64, 1),
     (bf16, false, 16, 64, 1), (bf16, false, 16, 64, 2), (bf16, false, 16, 64, 4), (bf16, false, 32, 64, 1),
     (f32, false, 16, 32, 4), (f32, true, 16, 32, 4), (f32, true, 32, 32, 2),

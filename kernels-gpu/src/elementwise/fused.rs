@@ -30,6 +30,7 @@ pub fn fused(p: &FusedMap) {
         }
     });
     let values = p.op.run(&mut Thread { p, tile: &tile, slots });
+    let Some(tile) = ThreadTile::<FUSED_WIDTH, FUSED_LANES>::afresh(&p.walk) else { return };
     let output = p.output();
     // A program gives no integer but u8.
     match output.dtype().word_type() {

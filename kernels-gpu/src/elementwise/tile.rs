@@ -45,7 +45,18 @@ impl<const WIDTH: usize, const LANES: usize> ThreadTile<WIDTH, LANES> {
     /// The calling thread's tile, unless it has no position.
     #[inline(always)]
     pub fn of_thread(walk: &Walk) -> Option<Self> {
-        let thread = thread::block_idx_x() * thread::block_dim() + thread::thread_idx();
+        Self::of(walk, thread::thread_idx())
+    }
+
+    /// The same, worked out again, so that its flag need not be held through a long loop.
+    #[inline(always)]
+    pub fn afresh(walk: &Walk) -> Option<Self> {
+        Self::of(walk, opaque(thread::thread_idx()))
+    }
+
+    #[inline(always)]
+    fn of(walk: &Walk, in_block: u32) -> Option<Self> {
+        let thread = thread::block_idx_x() * thread::block_dim() + in_block;
         let (warp, lane) = (thread / WARP, thread % WARP);
         let per_warp = WARP * LANES as u32;
         let start = (warp * per_warp).saturating_sub(walk.lead);
