@@ -20,6 +20,17 @@ pub fn copy<T, const BYTES: u32>(to: Shared<T>, from: Global<T>, valid: u32) {
     )
 }
 
+/// As [`copy`], for 16 bytes that are all valid. It is one instruction, where that is about five.
+#[inline(always)]
+#[track_caller]
+pub fn copy_vector<T>(to: Shared<T>, from: Global<T>) {
+    let (to, from) = (to.address(), from.address());
+    primitive!(
+        ptx = ptx!("cp.async.cg.shared.global.L2::128B [{}], [{}], 16;", in(reg32) to, in(reg64) from),
+        sim = crate::sim::cp_async::copy(to, from, 16, 16),
+    )
+}
+
 /// Closes a group: the copies that this thread has started since the last one.
 #[inline(always)]
 #[track_caller]

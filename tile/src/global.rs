@@ -44,6 +44,12 @@ impl<T: Copy> GlobalTile<T> {
         GlobalTile { first: self.first.add(distance), strides: self.strides, left }
     }
 
+    /// How many tiles of this shape lie wholly inside the matrix, side by side from the corner on.
+    #[inline(always)]
+    pub fn whole_tiles(&self, [rows, columns]: [u32; 2]) -> u32 {
+        if self.left[0] >= rows as i32 { self.left[1].max(0) as u32 / columns } else { 0 }
+    }
+
     /// What is left after so many columns, in a matrix whose rows are contiguous.
     #[inline(always)]
     pub fn along_rows(&self, columns: u32) -> Self {

@@ -149,6 +149,16 @@ impl RingReader {
         self.ring.stage(index)
     }
 
+    /// Passes by so many stages, which other warps use. This one has none. Those warps have waited for
+    /// them all by the time that this one next waits.
+    #[inline(always)]
+    pub fn skip(&mut self, stages: u32) {
+        let ahead = self.next.index + stages;
+        let (laps, index) = (ahead / self.ring.stages, ahead % self.ring.stages);
+        self.next = Position { index, lap_parity: self.next.lap_parity ^ (laps % 2) };
+        self.oldest = self.next;
+    }
+
     /// Hands back the oldest stage that this warp still has, to every block that writes it.
     #[inline(always)]
     #[track_caller]

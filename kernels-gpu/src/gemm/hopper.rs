@@ -116,7 +116,8 @@ impl Consumer {
     }
 }
 
-const WARPS_IN_GROUP: u32 = wgmma::THREADS / warp::SIZE;
+/// The warps of a warpgroup.
+pub const WARPS_IN_GROUP: u32 = wgmma::THREADS / warp::SIZE;
 
 /// The body of a kernel. It may be launched to overlap its predecessor.
 #[inline(always)]

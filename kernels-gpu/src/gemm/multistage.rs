@@ -27,6 +27,18 @@ pub trait Loader {
     /// Starts loading a step for `stage`. Steps come in order, from 0.
     fn fetch(&mut self, step: u32, stage: Shared<u8>) -> Self::Held;
 
+    /// The first steps that [`fetch_whole`](Self::fetch_whole) can load.
+    #[inline(always)]
+    fn whole_steps(&self) -> u32 {
+        0
+    }
+
+    /// As [`fetch`](Self::fetch), for a step that touches no edge of the operands.
+    #[inline(always)]
+    fn fetch_whole(&mut self, step: u32, stage: Shared<u8>) -> Self::Held {
+        self.fetch(step, stage)
+    }
+
     /// Writes what [`fetch`](Self::fetch) returned, most of a step later.
     fn deposit(&self, held: &Self::Held, stage: Shared<u8>);
 }
@@ -53,6 +65,7 @@ pub fn run<L: Loader, M: Multiplier>(loader: &mut L, multiplier: &mut M, steps: 
     let pitch = loader.stage_pitch();
     let stage = |index: u32| Shared::<u8>::base().add(index * pitch);
     let ahead = L::STAGES - 1;
+    let unchecked = loader.whole_steps().min(steps).saturating_sub(ahead);
 
     // `held` needs a value even in the steps that fetch nothing.
     let mut held = loader.fetch(0, stage(0));
@@ -67,9 +80,27 @@ pub fn run<L: Loader, M: Multiplier>(loader: &mut L, multiplier: &mut M, steps: 
     }
     await_stage::<L>();
 
+    let after = |index: u32| if index == ahead { 0 } else { index + 1 };
     let (mut reading, mut writing) = (0, ahead);
     let mut operands = multiplier.read(stage(reading), 0);
-    for step in 0..steps {
+    // Most steps need no test of an edge, and ptxas schedules a loop without branches far better.
+    for step in 0..unchecked {
+        for slice in 1..M::SLICES {
+            let next = multiplier.read(stage(reading), slice);
+            // ptxas moves no read ahead of an asynchronous copy, so these must come first.
+            if slice == 1 {
+                held = loader.fetch_whole(step + ahead, stage(writing));
+                commit::<L>();
+            }
+            multiplier.multiply(&core::mem::replace(&mut operands, next));
+        }
+        loader.deposit(&held, stage(writing));
+        await_stage::<L>();
+        (writing, reading) = (reading, after(reading));
+        let next = multiplier.read(stage(reading), 0);
+        multiplier.multiply(&core::mem::replace(&mut operands, next));
+    }
+    for step in unchecked..steps {
         let fetches = step + ahead < steps;
         if fetches {
             held = loader.fetch(step + ahead, stage(writing));
@@ -86,7 +117,7 @@ pub fn run<L: Loader, M: Multiplier>(loader: &mut L, multiplier: &mut M, steps: 
         await_stage::<L>();
         // The last step reads its own stage again, which is cheaper than a branch.
         if step + 1 < steps {
-            (writing, reading) = (reading, if reading == ahead { 0 } else { reading + 1 });
+            (writing, reading) = (reading, after(reading));
         }
         let next = multiplier.read(stage(reading), 0);
         multiplier.multiply(&operands);

@@ -1,63 +1,70 @@
 //! Matmul on Hopper's tensor cores, with the whole epilogue behind the next tile's products.
+//!
+//! Two warpgroups take whole tiles in turn: while one multiplies, the other finishes its sums. One thread
+//! loads the operands for both, and another, the courier of an [`Outbox`], moves residuals and results.
 
 use core::marker::PhantomData;
 
-use warpsmith_device::{
-    Float, Mbarrier, Param, Shared, bf16, f16, kernel, opaque, tma, warp, wgmma,
-};
-use warpsmith_tile::WarpgroupTile;
+use warpsmith_device::{Float, Param, Shared, bf16, f16, grid, kernel, rolled, tma, warp, wgmma};
+use warpsmith_tile::{Ring, RingReader, RingWriter, Turns, WarpgroupTile};
 
 use super::TmaParams;
 use super::placement::WarpPlacement;
 use super::schedule::Work;
 use super::stage::Stage;
-use crate::gemm::epilogue::Unfinished;
-use crate::gemm::hopper::{self, Consumer, Pipeline};
+use crate::gemm::epilogue::Outbox;
+use crate::gemm::hopper::{Consumer, WARPS_IN_GROUP};
 
-const M: u32 = 128;
-const WARPS: u32 = M / Consumer::WARP_ROWS;
-
-/// Tiles of 128 by `N` sums, for halves that TMA can store. If `GATED`, the right half of them
-/// multiplies the left. The last `HELD` columns of the results wait for the next tile; beside the
-/// widest one there are registers for only half, and the others are finished at once.
+/// Tiles of 128 by `N` sums and `RESULTS` results, for halves that TMA can store. If `GATED`, the
+/// right half of the sums multiplies the left.
 #[kernel(
-    threads = Fused::<T, N, HELD, GATED>::THREADS,
-    shared = Fused::<T, N, HELD, GATED>::SHARED_BYTES,
+    threads = 3 * wgmma::THREADS,
+    shared = Fused::<T, N, RESULTS>::SHARED_BYTES,
     tiers = [Sm90a],
     for T in [f16, bf16],
-    for (N, HELD, GATED) in [
-        (256, 128, false), (192, 192, false), (160, 160, false), (128, 128, false), (96, 96, false),
-        (256, 64, true),
+    for (N, RESULTS, GATED) in [
+        (192, 192, false), (160, 160, false), (128, 128, false), (96, 96, false),
+        (192, 96, true), (128, 64, true),
     ],
 )]
-pub fn wgmma_fused<T: Float, const N: usize, const HELD: usize, const GATED: bool>(p: &TmaParams) {
-    hopper::run(&Fused::<T, N, HELD, GATED>(p, PhantomData));
+pub fn wgmma_fused<T: Float, const N: usize, const RESULTS: usize, const GATED: bool>(
+    p: &TmaParams,
+) {
+    const { assert!(N == RESULTS << GATED as u32) };
+    Fused::<T, N, RESULTS>(p, PhantomData).run();
 }
 
-struct Fused<'a, T, const N: usize, const HELD: usize, const GATED: bool>(
-    &'a TmaParams,
-    PhantomData<T>,
-);
+struct Fused<'a, T, const N: usize, const RESULTS: usize>(&'a TmaParams, PhantomData<T>);
 
-struct TileAndPrevious<T, const N: usize, const HELD: usize, const GATED: bool> {
-    tile: WarpgroupTile<N>,
-    previous: Unfinished<T, HELD, GATED>,
-}
-
-impl<T: Float, const N: usize, const HELD: usize, const GATED: bool> Pipeline
-    for Fused<'_, T, N, HELD, GATED>
-{
-    const CONSUMERS: u32 = M / Consumer::GROUP_ROWS;
-    const STAGE_BYTES: u32 = Self::STAGE.bytes();
-    const SCRATCH_BYTES: u32 = WARPS * Unfinished::<T, HELD, GATED>::BYTES;
-    const STAGES: u32 = Self::STAGE.count(1, Self::SCRATCH_BYTES);
-
-    type Work = Work;
-    type Sums = TileAndPrevious<T, N, HELD, GATED>;
+impl<T: Float, const N: usize, const RESULTS: usize> Fused<'_, T, N, RESULTS> {
+    const STAGE: Stage = Stage::with_weights([128, N as u32], size_of::<T>(), 1, N > RESULTS);
+    const OUTBOX_BYTES: u32 = Outbox::<T, RESULTS>::BYTES;
+    const STAGES: u32 = Self::STAGE.count(1, Self::OUTBOX_BYTES);
+    const RING_BYTES: u32 = Self::STAGES * Self::STAGE.bytes();
+    const SHARED_BYTES: u32 =
+        Self::RING_BYTES + Self::OUTBOX_BYTES + Self::STAGES * Ring::BARRIER_BYTES;
 
     #[inline(always)]
-    fn cluster_size(&self) -> u32 {
-        self.0.cluster_size
+    fn run(&self) {
+        grid::release_next();
+        let (warp, after_ring) = (warp::uniform_index(), Shared::base().add(Self::RING_BYTES));
+        let outbox = Outbox::open(after_ring);
+        let barriers = after_ring.add(Self::OUTBOX_BYTES);
+        let ring = Ring::new(Shared::base(), Self::STAGES, Self::STAGE.bytes(), barriers)
+            .across_cluster(self.0.cluster_size);
+        ring.open(1, WARPS_IN_GROUP);
+
+        if warp < WARPS_IN_GROUP {
+            wgmma::shrink_registers::<24>();
+            if warp == 0 && warp::elect() {
+                self.load(ring.writer());
+            } else if warp == 1 && warp::elect() {
+                self.carry(outbox);
+            }
+        } else {
+            wgmma::grow_registers::<240>();
+            self.consume(ring.reader(), outbox, warp - WARPS_IN_GROUP);
+        }
     }
 
     #[inline(always)]
@@ -66,111 +73,98 @@ impl<T: Float, const N: usize, const HELD: usize, const GATED: bool> Pipeline
     }
 
     #[inline(always)]
-    fn steps(&self, work: &Work) -> u32 {
-        work.steps
+    fn placement(&self, work: &Work) -> WarpPlacement<'_, T> {
+        WarpPlacement::new(&self.0.output, work, [0, 0])
     }
 
     #[inline(always)]
-    fn prepare_loads(&self, first: &Work) {
-        self.0.prefetch::<T>(first, Self::STAGE, 0);
-    }
-
-    #[inline(always)]
-    fn load(&self, work: &Work, step: u32, stage: Shared<u8>, full: Mbarrier) {
-        full.arrive_expecting(self.0.load_bytes(Self::STAGE));
-        self.0.load::<T>(work, step, Self::STAGE, stage, full);
-    }
-
-    #[inline(always)]
-    fn become_producer(&self) {
-        wgmma::shrink_registers::<24>();
-    }
-
-    #[inline(always)]
-    fn become_consumer(&self, consumer: Consumer) -> Self::Sums {
-        wgmma::grow_registers::<240>();
-        self.0.zero_unloaded::<T>(Self::STAGE, Self::STAGES, Consumer::among(Self::CONSUMERS));
-        let previous = Unfinished::new(consumer.scratch, consumer.warp, WARPS);
-        TileAndPrevious { tile: WarpgroupTile::ZERO, previous }
-    }
-
-    #[inline(always)]
-    fn multiply(
-        &self,
-        sums: &mut Self::Sums,
-        consumer: Consumer,
-        _: &Work,
-        step: u32,
-        stage: Shared<u8>,
-    ) {
-        Self::STAGE.multiply::<T, N>(&mut sums.tile, consumer, stage, self.0.majors(), step > 0);
-    }
-
-    /// A piece of the previous tile with each step, and then the fetch of this one's addends.
-    #[inline(always)]
-    fn meanwhile(&self, sums: &mut Self::Sums, consumer: Consumer, work: &Work, step: u32) {
-        // A piece takes longer than the other warpgroup's step, so the two alternate if there is time.
-        let alternates = work.steps >= 2 * Self::PIECES;
-        let turns_over = step == (Self::PIECES << u32::from(alternates)).min(work.steps - 1);
-        let has_turn =
-            !alternates || (step + consumer.group_row() / Consumer::GROUP_ROWS).is_multiple_of(2);
-        self.store_pieces(
-            &mut sums.previous,
-            if turns_over { Self::PIECES } else { u32::from(has_turn) },
-        );
-        if turns_over {
-            self.expect(&sums.previous, &self.placement(consumer, work, 0));
+    fn load(&self, mut stages: RingWriter) {
+        let (p, mut round, mut next) = (self.0, 0, self.work(0));
+        if let Some(first) = &next {
+            p.prefetch::<T>(first, Self::STAGE, 0);
         }
-        warp::sync();
-    }
-
-    #[inline(always)]
-    fn store(&self, sums: &mut Self::Sums, consumer: Consumer, work: &Work) {
-        let (tile, previous) = (sums.tile.settled(), &mut sums.previous);
-        previous.fill(tile, 0, self.placement(consumer, work, 0).corner());
-        if HELD < Self::STAGE.results()[1] as usize {
-            self.store_pieces(previous, Self::PIECES);
-            let rest = self.placement(consumer, work, HELD as u32);
-            self.expect(previous, &rest);
-            previous.fill(tile, HELD, rest.corner());
+        grid::wait_for_previous();
+        while let Some(work) = next {
+            for step in 0..work.steps {
+                let (stage, full) = stages.wait_empty();
+                full.arrive_expecting(p.load_bytes(Self::STAGE));
+                p.load::<T>(&work, step, Self::STAGE, stage, full);
+            }
+            round += 1;
+            next = self.work(round);
         }
+        stages.close();
     }
 
+    /// Slab by slab, ships a tile's results and offers their place to the next tile.
     #[inline(always)]
-    fn finish(&self, sums: &mut Self::Sums, _: Consumer) {
-        self.store_pieces(&mut sums.previous, Self::PIECES);
+    fn carry(&self, outbox: Outbox<T, RESULTS>) {
+        let p = self.0;
+        let residual = p.output.residual.is_present().then(|| Param::of(p, &p.residual_map));
+        let (mut round, mut previous, mut next) = (0, None, self.work(0));
+        grid::wait_for_previous();
+        while previous.is_some() || next.is_some() {
+            for slab in rolled(0..Outbox::<T, RESULTS>::SLABS) {
+                if let Some(corner) = previous {
+                    outbox.ship(round - 1, slab, p.out_map(), corner);
+                }
+                if let Some(work) = &next {
+                    tma::wait_stores::<0>();
+                    outbox.offer(round, slab, residual, self.placement(work).residual_corner());
+                }
+            }
+            round += 1;
+            (previous, next) = (next.map(|work| self.placement(&work).corner()), self.work(round));
+        }
         tma::wait_stores::<0>();
     }
-}
 
-impl<T: Float, const N: usize, const HELD: usize, const GATED: bool> Fused<'_, T, N, HELD, GATED> {
-    const STAGE: Stage = Stage::with_weights([M, N as u32], size_of::<T>(), 1, GATED);
-    const PIECES: u32 = Unfinished::<T, HELD, GATED>::PIECES;
-
+    /// `warp` counts those of both warpgroups.
     #[inline(always)]
-    fn placement(&self, consumer: Consumer, work: &Work, column: u32) -> WarpPlacement<'_, T> {
-        // No registers are left for addresses that are worked out ahead of the main loop.
-        let (row, batch) = (opaque(work.row), [opaque(work.batch[0]), opaque(work.batch[1])]);
-        let work = Work { row, column: opaque(work.column), batch, ..*work };
-        WarpPlacement::new(&self.0.output, &work, [consumer.warp_row(), column])
-    }
-
-    /// Starts fetching what is added to the sums of that place.
-    #[inline(always)]
-    fn expect(&self, previous: &Unfinished<T, HELD, GATED>, placement: &WarpPlacement<'_, T>) {
-        if self.0.output.bias.is_present() {
-            previous.expect_bias(&placement.bias());
-        }
-        if self.0.output.residual.is_present() {
-            previous.expect_residual(
-                Param::of(self.0, &self.0.residual_map),
-                placement.residual_corner(),
+    fn consume(&self, mut stages: RingReader, outbox: Outbox<T, RESULTS>, warp: u32) {
+        let (p, group) = (self.0, warp / WARPS_IN_GROUP);
+        p.zero_unloaded::<T>(Self::STAGE, Self::STAGES, Consumer::among(2));
+        grid::wait_for_previous();
+        let (turns, mut round) = (Turns::join(group), group);
+        while let Some(work) = self.work(round) {
+            if p.output.bias.is_present() {
+                outbox.expect_bias(warp, &self.placement(&work).bias());
+            }
+            // All tiles have as many steps, for the depth is never split.
+            stages.skip(if round > 0 { work.steps } else { 0 });
+            let mut halves = [WarpgroupTile::<N>::ZERO, WarpgroupTile::ZERO];
+            turns.take(
+                #[inline(always)]
+                || self.multiply(&mut halves, &mut stages, work.steps),
             );
+            wgmma::wait::<0>();
+            stages.release();
+            let [upper, lower] = &mut halves;
+            outbox.finish(round, warp, [upper.settled(), lower.settled()], &p.output.epilogue(0));
+            round += 2;
         }
+        if group == 1 && self.work(round - 1).is_some() {
+            turns.take(|| ());
+        }
+        turns.leave();
     }
 
+    /// Starts all the products of a tile, and leaves the last step's in flight.
     #[inline(always)]
-    fn store_pieces(&self, previous: &mut Unfinished<T, HELD, GATED>, pieces: u32) {
-        previous.store(pieces, &self.0.output.epilogue(0), self.0.out_map());
+    fn multiply(&self, halves: &mut [WarpgroupTile<N>; 2], stages: &mut RingReader, steps: u32) {
+        // There is a step, but unless the compiler knows that, ptxas serialises the products.
+        for step in rolled(0..steps.max(1)) {
+            let (stage, majors) = (stages.wait_full(), self.0.majors());
+            for half in 0..2 {
+                let warp = half as u32 * WARPS_IN_GROUP;
+                Self::STAGE.multiply::<T, N>(&mut halves[half], warp, stage, majors, step > 0);
+            }
+            wgmma::wait::<2>();
+            if step > 0 {
+                stages.release();
+            }
+            // Were the branch the last thing in the loop, LLVM would split that loop and peel it.
+            warp::sync();
+        }
     }
 }

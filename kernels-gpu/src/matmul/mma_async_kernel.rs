@@ -51,6 +51,7 @@ pub fn mma_async_tf32<const M: u32, const N: u32, const WARP: usize>(p: &Params<
 struct Copies<T, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool> {
     lhs: VectorCopy<T>,
     rhs: VectorCopy<T>,
+    whole_steps: u32,
 }
 
 impl<T: Float, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool> OperandLoader<T>
@@ -64,6 +65,7 @@ impl<T: Float, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: boo
         Copies {
             lhs: VectorCopy::new(lhs, Self::LHS, THREADS),
             rhs: VectorCopy::new(rhs, Self::RHS, THREADS),
+            whole_steps: lhs.whole_tiles(Self::LHS.shape()).min(rhs.whole_tiles(Self::RHS.shape())),
         }
     }
 }
@@ -81,10 +83,31 @@ impl<T: Float, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: boo
     fn fetch(&mut self, _: u32, stage: Shared<u8>) {
         self.lhs.start(stage);
         self.rhs.start(stage.add(Self::LHS.bytes()));
-        self.lhs.advance([0, Self::LHS.shape()[1]]);
-        self.rhs.advance([0, Self::RHS.shape()[1]]);
+        self.advance(Self::LHS.shape()[1]);
+    }
+
+    #[inline(always)]
+    fn whole_steps(&self) -> u32 {
+        self.whole_steps
+    }
+
+    #[inline(always)]
+    fn fetch_whole(&mut self, _: u32, stage: Shared<u8>) {
+        self.lhs.start_whole(stage);
+        self.rhs.start_whole(stage.add(Self::LHS.bytes()));
+        self.advance(Self::LHS.shape()[1]);
     }
 
     #[inline(always)]
     fn deposit(&self, (): &(), _: Shared<u8>) {}
+}
+
+impl<T: Float, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: bool>
+    Copies<T, M, N, LHS_MN, RHS_MN>
+{
+    #[inline(always)]
+    fn advance(&mut self, depth: u32) {
+        self.lhs.advance([0, depth]);
+        self.rhs.advance([0, depth]);
+    }
 }

@@ -39,7 +39,7 @@ mod tma_operands;
 mod wave_kernel;
 mod wgmma_kernel;
 
-pub use crate::gemm::epilogue::{STORE_TILE, UNFINISHED_TILE};
+pub use crate::gemm::epilogue::{SLAB, STORE_TILE};
 pub use destination::{MatrixOutput, Plane};
 pub use dot_kernel::{dot, dot_instances};
 pub use fma_kernel::{fma, fma_bf16, fma_bf16_instances, fma_instances};

@@ -106,7 +106,13 @@ impl<T: Float, const M: u32, const N: usize> Pipeline for Matmul<'_, T, M, N> {
         step: u32,
         stage: Shared<u8>,
     ) {
-        Self::STAGE.multiply::<T, N>(&mut sums.tile, consumer, stage, self.0.majors(), step > 0);
+        Self::STAGE.multiply::<T, N>(
+            &mut sums.tile,
+            consumer.warp,
+            stage,
+            self.0.majors(),
+            step > 0,
+        );
     }
 
     #[inline(always)]

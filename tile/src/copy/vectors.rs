@@ -31,14 +31,28 @@ impl<T: Float> VectorCopy<T> {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn start(&self, memory: Shared<u8>) {
+        self.for_each_vector(memory, |to, from| {
+            let inside = from.inside_row(vector_len::<T>());
+            cp_async::copy::<T, 16>(to, from.first, inside * size_of::<T>() as u32);
+        });
+    }
+
+    /// As [`start`](Self::start), and quicker, for a tile that lies wholly inside the matrix.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[track_caller]
+    pub fn start_whole(&self, memory: Shared<u8>) {
+        self.for_each_vector(memory, |to, from| cp_async::copy_vector(to, from.first));
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn for_each_vector(&self, memory: Shared<u8>, visit: impl Fn(Shared<T>, GlobalTile<T>)) {
         let (layout, [width, lines]) = (self.layout, self.layout.panel());
         let own = layout.at(memory).spot(layout.oriented(self.first_vector()));
         for panel in 0..layout.line_len / width {
             for pass in 0..lines / self.lines_at_once() {
                 let by = [pass * self.lines_at_once(), panel * width];
-                let (to, from) = (own.moved(layout.oriented(by)), self.own.moved(by));
-                let inside = from.inside_row(vector_len::<T>());
-                cp_async::copy::<T, 16>(to, from.first, inside * size_of::<T>() as u32);
+                visit(own.moved(layout.oriented(by)), self.own.moved(by));
             }
         }
     }

@@ -113,6 +113,15 @@ impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<RO
         rows
     }
 
+    /// The tile whose strips of 16 rows are these, from the top.
+    #[inline(always)]
+    pub fn stacked<const STRIPS: usize>(strips: &[RegisterTile<16, COLUMNS, L>; STRIPS]) -> Self {
+        const { assert!(16 * STRIPS == ROWS, "the strips do not make up the tile") };
+        let (mut tile, rows) = (Self::ZERO, L::ROWS.held(16));
+        tile.update(|_, i, j| strips[i / rows].get(i % rows, j));
+        tile
+    }
+
     /// One of the parts of `R` by `C` that the tile falls into, counted down and across. The place
     /// is a constant, as registers cannot be indexed at run time.
     #[inline(always)]

@@ -186,7 +186,7 @@ impl Model {
                     * match problem.store(plan.slices()) {
                         Store::Tiles => self.store.tiles,
                         Store::Pairs => self.store.pairs,
-                        Store::Staged | Store::FusedTiles => self.store.staged,
+                        Store::Staged => self.store.staged,
                     }
             }
         }
@@ -199,7 +199,8 @@ impl Model {
             problem.operand_bytes(side) * (1.0 + self.load.reread * later_readers)
         };
         let written = if plan.slices() > 1 { 0.0 } else { problem.outputs() };
-        read(0) + read(1) + written * problem.float.size() as f64
+        let added = if problem.has_residual { problem.outputs() } else { 0.0 };
+        read(0) + read(1) + (written + added) * problem.float.size() as f64
     }
 
     fn cluster(&self, plan: &Plan) -> f64 {

@@ -19,12 +19,15 @@ pub(super) struct Outline {
     pub column_major: bool,
     /// How the output can be stored: this way round, and transposed.
     stores: [Store; 2],
+    /// Whether TMA can move it and all that is added to it: the same two ways.
+    slabs: [bool; 2],
     /// Whether its columns are whole quads: the same two ways.
     quads: [bool; 2],
     /// The operand that has second weights.
     pub gated: Option<usize>,
     /// Whether the activation takes more than a comparison.
     pub is_curved: bool,
+    pub has_residual: bool,
 }
 
 /// What matters of a [`MatrixView`](super::MatrixView).
@@ -44,8 +47,6 @@ pub(super) struct Side {
 pub(super) enum Store {
     /// By TMA.
     Tiles,
-    /// By TMA, but with more to do than a linear layer has.
-    FusedTiles,
     /// Straight from the registers.
     Pairs,
     /// Through shared memory.
@@ -67,10 +68,11 @@ impl Outline {
         };
         let store = |problem: &Problem| match problem.tiled_output() {
             Some(_) if problem.epilogue.is_linear() && problem.gate.is_none() => Store::Tiles,
-            Some(_) if problem.has_vector_addends() => Store::FusedTiles,
             _ if problem.has_paired_output() => Store::Pairs,
             _ => Store::Staged,
         };
+        let slabs =
+            |problem: &Problem| problem.tiled_output().is_some() && problem.has_vector_addends();
         let (turned, activation) = (problem.transposed(), problem.epilogue.activation);
         Self {
             float: problem.float,
@@ -80,8 +82,10 @@ impl Outline {
             matrices: problem.matrices(),
             column_major: problem.epilogue.column_major,
             stores: [store(problem), store(&turned)],
+            slabs: [slabs(problem), slabs(&turned)],
             quads: [turned.has_quads(), problem.has_quads()],
             gated: problem.gate.map(|gate| gate.side),
+            has_residual: problem.epilogue.residual.is_present(),
             is_curved: !matches!(
                 activation,
                 Activation::Identity | Activation::Relu | Activation::LeakyRelu(_)
@@ -96,6 +100,7 @@ impl Outline {
             sides: [rhs, lhs],
             column_major: !self.column_major,
             stores: [turned, straight],
+            slabs: [self.slabs[1], self.slabs[0]],
             quads: [self.quads[1], self.quads[0]],
             gated: self.gated.map(|side| 1 - side),
             ..*self
@@ -114,6 +119,11 @@ impl Outline {
             _ if self.rows()[1].is_multiple_of(2) && !self.column_major => Store::Pairs,
             _ => Store::Staged,
         }
+    }
+
+    /// Whether the output, the bias and the residual suit `wgmma_fused`.
+    pub fn has_slabs(&self) -> bool {
+        self.slabs[0]
     }
 
     /// Whether the columns of the output are whole quads. Those of its partial sums then are too.

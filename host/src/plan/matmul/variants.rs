@@ -128,7 +128,7 @@ impl Algorithm {
         match self {
             Self::Wgmma => hopper,
             Self::WgmmaLinear => hopper && problem.store(1) == Store::Tiles,
-            Self::WgmmaFused => hopper && problem.store(1) == Store::FusedTiles,
+            Self::WgmmaFused => hopper && problem.has_slabs(),
             Self::WgmmaWave => hopper && problem.has_quads(),
             Self::WgmmaSplit => problem.precision == Precision::Split && arch == Arch::Sm90a,
             Self::MmaAsync => tensor_cores && arch == Arch::Sm80,

@@ -8,22 +8,22 @@
 //! | [`Epilogue::write`] | a few sums of one thread, straight from its registers | everything |
 //! | [`drain`] | any tile, through shared memory, in the output's order | everything |
 //! | [`Backlog`] | Hopper: aligned halves, by tensor copies behind the next tile | a linear layer |
-//! | [`Unfinished`] | the same, and the arithmetic too runs behind the next tile | all that a matmul has |
+//! | [`Outbox`] | the same, by a warpgroup whose twin multiplies the next tile | all that a matmul has |
 //! | [`Stretches`] | Hopper: unaligned rows of halves, by bulk copies behind the next tile | a bias |
 
 mod backlog;
 mod drain;
+mod outbox;
 mod portion;
 mod stretches;
-mod unfinished;
 mod view;
 mod writers;
 
 pub use backlog::{BACKLOG_BYTES, Backlog, STORE_TILE};
 pub use drain::{Piece, Placement, Staging, drain};
+pub use outbox::{Bias, Outbox, SLAB};
 pub use portion::Portion;
 pub use stretches::Stretches;
-pub use unfinished::{Bias, UNFINISHED_TILE, Unfinished};
 pub use view::{PerChannel, View};
 pub use writers::Writers;
 

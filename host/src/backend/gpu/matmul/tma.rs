@@ -3,9 +3,7 @@
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::tma::{CachePolicy, Swizzle, TensorMap, TensorMapSpec, TmaElement};
 use warpsmith_kernels::index::Divisor;
-use warpsmith_kernels::matmul::{
-    MatrixOutput, STORE_TILE, Schedule, TmaOperand, TmaParams, UNFINISHED_TILE,
-};
+use warpsmith_kernels::matmul::{MatrixOutput, SLAB, STORE_TILE, Schedule, TmaOperand, TmaParams};
 
 use crate::limits::GpuLimits;
 use crate::plan::matmul::{Algorithm, Gate, MatrixView, Plan, Problem, Supply};
@@ -37,7 +35,7 @@ pub(super) fn params<T: Float>(
     };
     let ([m, n], lhs, rhs) = (problem.rows(), operand(0, 1), operand(1, plan.cluster));
     let (out, out_tile) = match plan.variant.algorithm {
-        Algorithm::WgmmaFused => (problem.tiled_output(), UNFINISHED_TILE),
+        Algorithm::WgmmaFused => (problem.tiled_output(), SLAB),
         Algorithm::WgmmaWave => (None, STORE_TILE),
         _ => (problem.tiled_output().filter(|_| problem.epilogue.is_linear()), STORE_TILE),
     };
