@@ -45,7 +45,7 @@ fn cases() -> Vec<Case> {
     ]
 }
 
-/// Many tiles for each block, with more steps than a tile has pieces and with fewer.
+/// Several tiles for each block, with more steps than the ring has stages and with fewer.
 fn long_cases() -> Vec<Case> {
     vec![
         fused(BF16, 1, [260, 520, 456], true).arg("activation", "gelu_tanh"),

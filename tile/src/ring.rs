@@ -42,9 +42,12 @@ impl Ring {
     #[inline(always)]
     #[track_caller]
     pub fn open(&self, arrivals: u32, warps: u32) {
-        if thread::thread_idx() < self.stages {
-            self.full(thread::thread_idx()).init(arrivals);
-            self.empty(thread::thread_idx()).init(warps * self.blocks);
+        // The instruction is uniform: a lane for each barrier would become a loop, with a fence in each turn.
+        if warp::uniform_index() == 0 && warp::elect() {
+            for stage in 0..self.stages {
+                self.full(stage).init(arrivals);
+                self.empty(stage).init(warps * self.blocks);
+            }
             Mbarrier::publish_init();
         }
         thread::sync_threads();

@@ -28,6 +28,8 @@ const NOISE: f64 = 1.025;
 const OUTLIER: f64 = 0.3;
 /// The logarithm of the first step, and of the last.
 const STEPS: [f64; 2] = [0.4, 0.01];
+/// The weight of the regret in each search. Without it the loss is smooth, and poor constants move far.
+const REGRET_WEIGHTS: [f64; 4] = [0.0, 0.0, 0.3, 1.0];
 const SWEEPS: usize = 24;
 
 /// One shape, with the logarithm of each plan's time over the fastest, and of its estimate over that.
@@ -40,26 +42,33 @@ struct Scored<'a> {
     weights: Vec<f64>,
     /// The logarithm of the cycles that the fastest plan should be given.
     origin: f64,
-    /// The time of the plan that the old constants choose.
-    old: f64,
     estimates: Vec<f64>,
     loss: f64,
 }
 
 impl<'a> Scored<'a> {
-    fn new(sample: &'a Sample, costs: &Costs, cycles_per_microsecond: f64) -> Self {
+    fn new(
+        sample: &'a Sample,
+        [old, costs]: [&Costs; 2],
+        cycles_per_microsecond: f64,
+        regret_weight: f64,
+    ) -> Self {
         let (fastest, times) = (sample.fastest(), sample.plans.iter().map(|&(_, time)| time));
         let total: f64 = times.clone().map(|time| (fastest / time).powi(2)).sum();
-        let old = sample.chosen(costs);
-        let penalty =
-            |time: f64| ((time / fastest).ln() + HARM * (time / old).ln().max(0.0)).min(1.0);
+        let old = sample.chosen(old);
+        let penalty = |time: f64| {
+            let loss = match sample.role {
+                Role::Listed => HARM * (time / (NOISE * old)).ln().max(0.0),
+                _ => (time / fastest).ln(),
+            };
+            regret_weight * loss.min(1.0)
+        };
         let mut scored = Self {
             sample,
             regrets: times.clone().map(|time| (time / fastest).ln()).collect(),
             penalties: times.clone().map(penalty).collect(),
             weights: times.map(|time| (fastest / time).powi(2) / total).collect(),
             origin: (fastest * cycles_per_microsecond).ln(),
-            old,
             estimates: vec![0.0; sample.plans.len()],
             loss: 0.0,
         };
@@ -74,11 +83,6 @@ impl<'a> Scored<'a> {
             estimates[plan] = self.sample.plans[plan].0.cycles(costs).ln() - self.origin;
         }
         let least = estimates.iter().copied().fold(f64::INFINITY, f64::min);
-        if self.sample.role == Role::Listed {
-            let chosen = estimates.iter().position(|&estimate| estimate == least).unwrap_or(0);
-            let is_slower = self.sample.plans[chosen].1 > NOISE * self.old;
-            return (estimates, if is_slower { f64::INFINITY } else { 0.0 });
-        }
         let (mut odds, mut regret, mut error) = (0.0, 0.0, 0.0);
         for (plan, estimate) in estimates.iter().enumerate() {
             let chance = ((least - estimate) / TEMPERATURE).exp();
@@ -87,7 +91,8 @@ impl<'a> Scored<'a> {
             regret += chance * self.penalties[plan];
             error += self.weights[plan] * miss * miss.min(OUTLIER);
         }
-        (estimates, regret / odds + ACCURACY * error)
+        let accuracy = if self.sample.role == Role::Listed { 0.0 } else { ACCURACY };
+        (estimates, regret / odds + accuracy * error)
     }
 }
 
@@ -111,10 +116,17 @@ impl Unknown<'_> {
 pub fn fit(samples: &[&Sample], old: &Constants, stiffness: f64) -> Constants {
     let (mut constants, costs) = (old.clone(), old.costs());
     let clocks = clocks(samples, &costs);
-    let mut shapes: Vec<_> = samples
-        .iter()
-        .map(|sample| Scored::new(sample, &costs, clocks[sample.shape.family()]))
-        .collect();
+    for regret in REGRET_WEIGHTS {
+        let current = constants.costs();
+        let scored = samples.iter().map(|sample| {
+            Scored::new(sample, [&costs, &current], clocks[sample.shape.family()], regret)
+        });
+        descend(scored.collect(), &mut constants, old, stiffness);
+    }
+    constants
+}
+
+fn descend(mut shapes: Vec<Scored>, constants: &mut Constants, old: &Constants, stiffness: f64) {
     let mut unknowns = unknowns(old, &shapes);
     for _ in 0..SWEEPS {
         for unknown in unknowns.iter_mut().filter(|unknown| unknown.step.abs() >= STEPS[1]) {
@@ -122,7 +134,7 @@ pub fn fit(samples: &[&Sample], old: &Constants, stiffness: f64) -> Constants {
             let strain = |value: f64| stiffness * (value / unknown.old).ln().powi(2);
             let better = [unknown.step, -unknown.step].into_iter().find_map(|step| {
                 let trial = three_digits(value * step.exp());
-                unknown.set(&mut constants, trial);
+                unknown.set(constants, trial);
                 let costs = constants.costs();
                 let rescore = |(shape, plans): &(usize, Vec<usize>)| {
                     (*shape, shapes[*shape].rescore(&costs, plans.iter().copied()))
@@ -140,22 +152,23 @@ pub fn fit(samples: &[&Sample], old: &Constants, stiffness: f64) -> Constants {
                     }
                 }
                 None => {
-                    unknown.set(&mut constants, value);
+                    unknown.set(constants, value);
                     unknown.step *= 0.7;
                 }
             }
         }
     }
-    constants
 }
 
 /// For each family, the cycles in a microsecond that suit the old constants best.
 fn clocks(samples: &[&Sample], costs: &Costs) -> BTreeMap<&'static str, f64> {
     let mut ratios = BTreeMap::<_, Vec<_>>::new();
     for sample in samples {
-        let least =
-            sample.plans.iter().map(|(plan, _)| plan.cycles(costs)).fold(f64::INFINITY, f64::min);
-        ratios.entry(sample.shape.family()).or_default().push(least / sample.chosen(costs));
+        // The chosen plan alone would not do: it is the one whose estimate errs most downwards.
+        let fastest = sample.fastest();
+        let quick = sample.plans.iter().filter(|(_, time)| time.ln() < fastest.ln() + OUTLIER);
+        let own = quick.map(|(plan, time)| plan.cycles(costs) / time);
+        ratios.entry(sample.shape.family()).or_default().extend(own);
     }
     let median = |mut ratios: Vec<f64>| {
         ratios.sort_by(f64::total_cmp);
@@ -165,6 +178,7 @@ fn clocks(samples: &[&Sample], costs: &Costs) -> BTreeMap<&'static str, f64> {
 }
 
 fn unknowns<'a>(old: &'a Constants, shapes: &[Scored]) -> Vec<Unknown<'a>> {
+    let costs = old.costs();
     let unknown = |row: &'a str, column: &'a str, value: f64| {
         let mut unknown = Unknown { row, column, old: value, step: STEPS[0], readers: Vec::new() };
         // Far enough each way to come out from under any maximum or minimum.
@@ -176,7 +190,8 @@ fn unknowns<'a>(old: &'a Constants, shapes: &[Scored]) -> Vec<Unknown<'a>> {
         let readers = shapes.iter().enumerate().map(|(index, shape)| {
             let plans = &shape.sample.plans;
             let reads = |&plan: &usize| {
-                plans[plan].0.cycles(&probes[0]) != plans[plan].0.cycles(&probes[1])
+                let usual = plans[plan].0.cycles(&costs);
+                probes.iter().any(|probe| plans[plan].0.cycles(probe) != usual)
             };
             (index, (0..plans.len()).filter(reads).collect::<Vec<_>>())
         });

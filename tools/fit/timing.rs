@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use warpsmith::tuning::{self, Candidate};
+use warpsmith::tuning::{self, Candidate, Costs};
 use warpsmith::{Arch, Device, Graph};
 
 use crate::samples::{Card, Timings};
@@ -23,6 +23,8 @@ const CACHE_OVERFLOW: usize = 3;
 const MOST_COPIES: usize = 128;
 /// A plan whose single call takes this many times the best one's needs no better measure.
 const HOPELESS: u32 = 2;
+/// Unless its estimate is within this factor of the least.
+const PROMISING: f64 = 1.5;
 
 /// Times the `listed` shapes, and then `drawn` ones until the time is up. Each is written at once, so
 /// that an interrupted run loses nothing.
@@ -75,8 +77,12 @@ fn time_plans(device: &Device, shape: &Shape) -> Result<BTreeMap<String, f64>> {
         copy.run()?;
         copies.push(copy);
     }
-    let contenders: Vec<_> =
-        (0..plans.len()).filter(|&plan| single[plan] <= HOPELESS * best).collect();
+    // A single call may be held up on the host, so a plan that is expected to be quick races anyway.
+    let estimates: Vec<_> = plans.iter().map(|plan| plan.cycles(Costs::shipped(&gpu))).collect();
+    let least = estimates.iter().copied().fold(f64::INFINITY, f64::min);
+    let has_hope =
+        |&plan: &usize| single[plan] <= HOPELESS * best || estimates[plan] <= PROMISING * least;
+    let contenders: Vec<_> = (0..plans.len()).filter(has_hope).collect();
     let calls = (REPLAY.div_duration_f64(best).ceil() as usize).clamp(1, MOST_CALLS);
     let raced = race(device, contenders.iter().map(|&plan| &*plans[plan]), copies, calls)?;
 

@@ -2,7 +2,7 @@
 //!
 //! A stage holds both operands as f32, MN-major, so that a thread reads four rows in one load.
 
-use warpsmith_device::{Float, Global, Shared, bf16, grid, kernel, thread};
+use warpsmith_device::{Float, Global, Shared, bf16, grid, kernel, thread, warp};
 use warpsmith_tile::{FmaSquares, PaddedTile, PerColumn, PerRow, RegisterTile};
 
 use super::placement::{WarpPlacement, warp_corner};
@@ -89,6 +89,8 @@ fn run<
     };
     grid::wait_for_previous();
     multistage::run(&mut loader, &mut multiplier, work.steps);
+    // Stored as they are, in vectors, the sums would be tied to the register banks of their factors.
+    multiplier.sums.map(|sum| sum + 0.0);
     WarpPlacement::<T>::new(&p.output, &work, corner).drain_after_loop(&multiplier.sums);
 }
 
@@ -113,7 +115,7 @@ impl<const M: u32, const N: u32, const K: u32, const DOWN: usize, const ACROSS: 
 
     #[inline(always)]
     fn multiply(&mut self, (lhs, rhs): &Self::Operands) {
-        self.sums.add_outer_product(lhs, rhs);
+        self.sums.add_outer_rows(lhs, rhs);
     }
 }
 
@@ -131,7 +133,20 @@ impl<T: Float, const M: u32, const N: u32, const K: u32> Loader for Quads<T, M, 
 
     #[inline(always)]
     fn fetch(&mut self, _: u32, _: Shared<u8>) -> Self::Held {
-        [self.lhs.load_step(), self.rhs.load_step()]
+        [self.lhs.load_step(self.lhs.whole_steps > 0), self.rhs.load_step(self.rhs.whole_steps > 0)]
+    }
+
+    #[inline(always)]
+    fn whole_steps(&self) -> u32 {
+        self.lhs.whole_steps.min(self.rhs.whole_steps).max(0) as u32
+    }
+
+    #[inline(always)]
+    fn fetch_whole(&mut self, _: u32, _: Shared<u8>) -> Self::Held {
+        let held = [self.lhs.load_step(true), self.rhs.load_step(true)];
+        // Or ptxas would put the loads off until just before they are needed.
+        warp::sync();
+        held
     }
 
     #[inline(always)]
@@ -209,13 +224,13 @@ impl<T: Float, const ROWS: u32, const K: u32> QuadWalk<T, ROWS, K> {
     }
 
     #[inline(always)]
-    fn load_step(&mut self) -> [[T; 4]; MAX_QUADS] {
+    fn load_step(&mut self, is_whole: bool) -> [[T; 4]; MAX_QUADS] {
         let mut held = [[T::default(); 4]; MAX_QUADS];
         let quad = |i: usize| self.from.add(i as u64 * self.quad_stride);
         if Self::is_idle() {
             return held;
         }
-        if self.whole_steps > 0 {
+        if is_whole {
             for i in 0..Self::QUADS {
                 held[i] = quad(i).load_array();
             }

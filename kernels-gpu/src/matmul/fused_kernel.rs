@@ -15,22 +15,27 @@ use super::stage::Stage;
 use crate::gemm::epilogue::Outbox;
 use crate::gemm::hopper::{Consumer, WARPS_IN_GROUP};
 
-/// Tiles of 128 by `N` sums and `RESULTS` results, for halves that TMA can store. If `GATED`, the
-/// right half of the sums multiplies the left.
+/// Tiles of 128 by `N`, for halves that TMA can store.
+#[kernel(
+    threads = 3 * wgmma::THREADS,
+    shared = Fused::<T, N, N>::SHARED_BYTES,
+    tiers = [Sm90a],
+    for T in [f16, bf16],
+    for N in [96, 128, 160, 192],
+)]
+pub fn wgmma_fused<T: Float, const N: usize>(p: &TmaParams) {
+    Fused::<T, N, N>(p, PhantomData).run();
+}
+
+/// As [`wgmma_fused`], where the right half of the sums multiplies the left.
 #[kernel(
     threads = 3 * wgmma::THREADS,
     shared = Fused::<T, N, RESULTS>::SHARED_BYTES,
     tiers = [Sm90a],
     for T in [f16, bf16],
-    for (N, RESULTS, GATED) in [
-        (192, 192, false), (160, 160, false), (128, 128, false), (96, 96, false),
-        (192, 96, true), (128, 64, true),
-    ],
+    for (N, RESULTS) in [(128, 64), (192, 96)],
 )]
-pub fn wgmma_fused<T: Float, const N: usize, const RESULTS: usize, const GATED: bool>(
-    p: &TmaParams,
-) {
-    const { assert!(N == RESULTS << GATED as u32) };
+pub fn wgmma_fused_gated<T: Float, const N: usize, const RESULTS: usize>(p: &TmaParams) {
     Fused::<T, N, RESULTS>(p, PhantomData).run();
 }
 
@@ -154,12 +159,18 @@ impl<T: Float, const N: usize, const RESULTS: usize> Fused<'_, T, N, RESULTS> {
     fn multiply(&self, halves: &mut [WarpgroupTile<N>; 2], stages: &mut RingReader, steps: u32) {
         // There is a step, but unless the compiler knows that, ptxas serialises the products.
         for step in rolled(0..steps.max(1)) {
-            let (stage, majors) = (stages.wait_full(), self.0.majors());
-            for half in 0..2 {
-                let warp = half as u32 * WARPS_IN_GROUP;
-                Self::STAGE.multiply::<T, N>(&mut halves[half], warp, stage, majors, step > 0);
+            let stage = stages.wait_full();
+            let mut start = |rhs_is_mn_major| {
+                let (lhs, rhs) = Self::STAGE.factors::<T>(stage, [false, rhs_is_mn_major]);
+                WarpgroupTile::start_stacked_product(halves, &lhs, &rhs, step > 0);
+            };
+            // The majors are part of the instruction.
+            if Self::STAGE.turnable[1] && self.0.majors()[1] {
+                start(true)
+            } else {
+                start(false)
             }
-            wgmma::wait::<2>();
+            wgmma::wait::<1>();
             if step > 0 {
                 stages.release();
             }

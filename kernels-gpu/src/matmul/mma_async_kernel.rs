@@ -88,7 +88,8 @@ impl<T: Float, const M: u32, const N: u32, const LHS_MN: bool, const RHS_MN: boo
 
     #[inline(always)]
     fn whole_steps(&self) -> u32 {
-        self.whole_steps
+        // With two blocks to a multiprocessor, the loop for whole steps measures slower.
+        if M == 128 { self.whole_steps } else { 0 }
     }
 
     #[inline(always)]

@@ -43,7 +43,9 @@ pub use crate::gemm::epilogue::{SLAB, STORE_TILE};
 pub use destination::{MatrixOutput, Plane};
 pub use dot_kernel::{dot, dot_instances};
 pub use fma_kernel::{fma, fma_bf16, fma_bf16_instances, fma_instances};
-pub use fused_kernel::{wgmma_fused, wgmma_fused_instances};
+pub use fused_kernel::{
+    wgmma_fused, wgmma_fused_gated, wgmma_fused_gated_instances, wgmma_fused_instances,
+};
 pub use matrices::{Matrices, Params};
 pub use mma_async_kernel::{
     mma_async, mma_async_instances, mma_async_tf32, mma_async_tf32_instances,

@@ -4,7 +4,7 @@ use warpsmith_device::{Arch, Float, Shared, wgmma};
 use warpsmith_tile::{OperandTile, Ring, SharedTile, WarpgroupTile};
 
 use super::matrices::staged;
-use crate::gemm::hopper::{Consumer, WARPS_IN_GROUP};
+use crate::gemm::hopper::Consumer;
 
 /// Bytes in a line of a staged operand, which is also the depth of a step.
 pub(super) const LINE_BYTES: u32 = 128;
@@ -83,23 +83,22 @@ impl Stage {
         (lhs.at(memory), lhs.at(memory).neighbour(lhs.bytes(), rhs).transposed())
     }
 
-    /// Starts one step's products for the rows of that `warp`, among those that cover the tile. They add
-    /// to the sums if `keep`. TF32 waits for them.
+    /// Starts one step's products, which add to the sums if `keep`. TF32 waits for them.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn multiply<T: Float, const N: usize>(
         self,
         sums: &mut WarpgroupTile<N>,
-        warp: u32,
+        consumer: Consumer,
         memory: Shared<u8>,
         mn_major: [bool; 2],
         keep: bool,
     ) {
         // The majors are part of the instruction, so each pair has its own copy of the step.
         match (self.turnable[0] && mn_major[0], self.turnable[1] && mn_major[1]) {
-            (false, false) => self.step::<T, N>(sums, warp, memory, [false, false], keep),
-            (false, true) => self.step::<T, N>(sums, warp, memory, [false, true], keep),
-            (true, false) => self.step::<T, N>(sums, warp, memory, [true, false], keep),
-            (true, true) => self.step::<T, N>(sums, warp, memory, [true, true], keep),
+            (false, false) => self.step::<T, N>(sums, consumer, memory, [false, false], keep),
+            (false, true) => self.step::<T, N>(sums, consumer, memory, [false, true], keep),
+            (true, false) => self.step::<T, N>(sums, consumer, memory, [true, false], keep),
+            (true, true) => self.step::<T, N>(sums, consumer, memory, [true, true], keep),
         }
     }
 
@@ -107,7 +106,7 @@ impl Stage {
     fn step<T: Float, const N: usize>(
         self,
         sums: &mut WarpgroupTile<N>,
-        warp: u32,
+        consumer: Consumer,
         memory: Shared<u8>,
         mn_major: [bool; 2],
         keep: bool,
@@ -115,10 +114,10 @@ impl Stage {
         let ((lhs, rhs), halves) = (self.factors::<T>(memory, mn_major), size_of::<T>() == 2);
         if halves || !mn_major[0] {
             let is_alone = self.tile[0] == Consumer::GROUP_ROWS;
-            let first_row = if is_alone { 0 } else { warp / WARPS_IN_GROUP * Consumer::GROUP_ROWS };
+            let first_row = if is_alone { 0 } else { consumer.group_row() };
             sums.start_product(&lhs.rows(first_row, Consumer::GROUP_ROWS), &rhs, keep);
         } else {
-            let own_rows = lhs.rows(warp * Consumer::WARP_ROWS, Consumer::WARP_ROWS);
+            let own_rows = lhs.rows(consumer.warp_row(), Consumer::WARP_ROWS);
             sums.start_product(&OperandTile::<T, 16, 32>::load(&own_rows), &rhs, keep);
         }
         if !halves {

@@ -86,7 +86,7 @@ impl<'a, T: Float, const M: u32, const N: usize, const GATED: bool> Wave<'a, T, 
         // Worked out now, it costs nothing: the previous kernel is still running.
         let portion = self.portion();
         if multiplies {
-            self.multiply(ring.reader(), warp);
+            self.multiply(ring.reader(), Consumer { warp, scratch: Shared::base() });
         } else {
             if warp::elect() {
                 self.load(ring);
@@ -138,7 +138,7 @@ impl<'a, T: Float, const M: u32, const N: usize, const GATED: bool> Wave<'a, T, 
 
     /// Leaves the block's sums in [`sums`](Self::sums).
     #[inline(always)]
-    fn multiply(&self, mut stages: RingReader, warp: u32) {
+    fn multiply(&self, mut stages: RingReader, consumer: Consumer) {
         self.p.zero_unloaded::<T>(
             Self::STAGE,
             Self::STAGES,
@@ -150,7 +150,7 @@ impl<'a, T: Float, const M: u32, const N: usize, const GATED: bool> Wave<'a, T, 
         for step in rolled(0..self.work.steps.max(1)) {
             Self::STAGE.multiply::<T, N>(
                 &mut tile,
-                warp,
+                consumer,
                 stages.wait_full(),
                 self.p.majors(),
                 step > 0,
@@ -170,7 +170,7 @@ impl<'a, T: Float, const M: u32, const N: usize, const GATED: bool> Wave<'a, T, 
         }
         let tile = tile.wait();
         thread::barrier_sync(1, Self::CONSUMERS);
-        tile.store_padded_transposed(&Self::sums().moved([0, warp * Consumer::WARP_ROWS]));
+        tile.store_padded_transposed(&Self::sums().moved([0, consumer.warp_row()]));
     }
 
     /// The tile in the output's order, with a row for each of its columns. It replaces the stages.

@@ -28,14 +28,17 @@ pub fn wgmma<T: Float, const M: u32, const N: usize>(p: &TmaParams) {
 /// More widths, with which the tiles of a linear layer fill the GPU more evenly. Both operands are
 /// K-major, and the results leave only by tensor copies.
 #[kernel(
-    threads = Matmul::<T, 128, N>::THREADS,
-    shared = Matmul::<T, 128, N>::SHARED_BYTES,
+    threads = Matmul::<T, M, N>::THREADS,
+    shared = Matmul::<T, M, N>::SHARED_BYTES,
     tiers = [Sm90a],
     for T in [f16, bf16],
-    for N in [80, 96, 112, 144, 160, 176, 224],
+    for (M, N) in [
+        (64, 80), (64, 96), (64, 112),
+        (128, 80), (128, 96), (128, 112), (128, 144), (128, 160), (128, 176), (128, 224),
+    ],
 )]
-pub fn wgmma_linear<T: Float, const N: usize>(p: &TmaParams) {
-    hopper::run(&Matmul::<T, 128, N>(p, PhantomData));
+pub fn wgmma_linear<T: Float, const M: u32, const N: usize>(p: &TmaParams) {
+    hopper::run(&Matmul::<T, M, N>(p, PhantomData));
 }
 
 struct Matmul<'a, T, const M: u32, const N: usize>(&'a TmaParams, PhantomData<T>);
@@ -106,13 +109,7 @@ impl<T: Float, const M: u32, const N: usize> Pipeline for Matmul<'_, T, M, N> {
         step: u32,
         stage: Shared<u8>,
     ) {
-        Self::STAGE.multiply::<T, N>(
-            &mut sums.tile,
-            consumer.warp,
-            stage,
-            self.0.majors(),
-            step > 0,
-        );
+        Self::STAGE.multiply::<T, N>(&mut sums.tile, consumer, stage, self.0.majors(), step > 0);
     }
 
     #[inline(always)]

@@ -18,6 +18,18 @@ impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<RO
             }
         }
     }
+
+    /// As [`add_outer_product`](Self::add_outer_product), row by row. Where a lane holds more columns
+    /// than rows, ptxas then finds registers with fewer bank conflicts.
+    #[inline(always)]
+    pub fn add_outer_rows(&mut self, rows: &PerRow<ROWS, L>, columns: &PerColumn<COLUMNS, L>) {
+        for i in 0..Self::HELD_ROWS {
+            for turn in 0..Self::HELD_COLUMNS {
+                let j = if i % 2 == 0 { turn } else { Self::HELD_COLUMNS - 1 - turn };
+                self.set(i, j, fma(rows.values[i], columns.values[j], self.get(i, j)));
+            }
+        }
+    }
 }
 
 impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {

@@ -52,6 +52,26 @@ impl<const COLUMNS: usize> WarpgroupTile<COLUMNS> {
         wgmma::commit();
     }
 
+    /// As [`start_product`](Self::start_product), for tiles that lie one below the other: `lhs` has 64
+    /// rows for each.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[track_caller]
+    pub fn start_stacked_product<T: Float, const TILES: usize>(
+        tiles: &mut [Self; TILES],
+        lhs: &SharedTile<T>,
+        rhs: &SharedTile<T>,
+        keep: bool,
+    ) {
+        wgmma::fence();
+        for slice in 0..slices(lhs, rhs, [64 * TILES, COLUMNS]) {
+            for tile in 0..TILES {
+                let lhs = lhs.rows(64 * tile as u32, 64);
+                tiles[tile].start_slice(&lhs, &rhs.transposed(), slice, keep || slice > 0);
+            }
+        }
+        wgmma::commit();
+    }
+
     /// The columns of both operands are their depth.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]

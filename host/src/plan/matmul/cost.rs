@@ -19,6 +19,8 @@ cost_row! {
         tile,
         /// What a launch costs beside its tiles.
         launch,
+        /// How well its arithmetic and its traffic overlap: the power in whose norm they add up.
+        norm,
     }
 }
 
@@ -39,8 +41,16 @@ cost_row! {
         split_sector,
         /// The factor on one that a cluster shares.
         shared,
+        /// The factor on the bytes that are written.
+        written,
+        /// Bytes from L2 in a cycle, for each multiprocessor, where no neighbour reads the same ones.
+        unshared_rate,
+        /// One line of the lhs in the thin kernels.
+        token_line,
         /// The factor on a step of the FMA kernel that cannot load vectors.
         scalar,
+        /// The factor on one of `wgmma` whose lhs of f32 is turned in registers.
+        turned,
     }
 }
 
@@ -54,7 +64,7 @@ cost_row! {
         quads,
         /// By `wgmma_fused`, in a block's last tile.
         fused,
-        /// The same behind the next tile's products.
+        /// The same beside the next tile's products, which hide as much as they take.
         hidden,
         /// What an activation such as GELU adds, as a factor on those two.
         curve,
@@ -75,6 +85,8 @@ cost_row! {
         crowding,
         repack,
         repack_rate,
+        /// The factor on a repacking that changes the major.
+        repack_turned,
         /// The kernel that adds the slices of K.
         sum,
         sum_slice,
@@ -113,16 +125,25 @@ impl Model {
 
         let step =
             overlap(crowding * blocks * self.step_busy(problem, plan), rounds * costs.step_alone);
-        let ending = costs.tile + self.store(problem, plan, rounds);
-        let arithmetic =
-            f64::from(plan.slice_steps.div_ceil(plan.depth_blocks)) * step + rounds * ending;
-        let streaming = self.traffic(problem, plan) / (self.load.rate * multiprocessors);
+        let products = f64::from(plan.slice_steps.div_ceil(plan.depth_blocks)) * step;
+        let ending = costs.tile + self.store(problem, plan);
+        let arithmetic = match plan.variant.algorithm {
+            Algorithm::WgmmaFused => {
+                let each = products / rounds;
+                let hidden = self.store(problem, plan) * self.store.hidden / self.store.fused;
+                each + (rounds - 1.0) * overlap(each, hidden) + ending
+            }
+            _ => products + rounds * ending,
+        };
+        let streaming =
+            overlap(self.traffic(problem, plan) / self.load.rate, self.unshared(problem, plan))
+                / multiprocessors;
         let used = even_share / blocks;
         let memory =
             streaming * (used + (1.0 - used) * self.load.idle) + ending * blocks.min(resident);
 
         costs.launch
-            + overlap(arithmetic * arithmetic, memory * memory).sqrt()
+            + (arithmetic.powf(costs.norm) + memory.powf(costs.norm)).powf(costs.norm.recip())
             + self.cluster(plan)
             + self.repacking(problem, plan, multiprocessors)
             + self.summing(problem, plan, multiprocessors)
@@ -136,7 +157,16 @@ impl Model {
             |side: usize| problem.sides[side].aligned && rows[side] >= variant.tile[side];
         match variant.algorithm {
             Algorithm::WgmmaSplit => overlap(products, 2.0 * self.tma_step(problem, plan)),
+            Algorithm::Wgmma if problem.float.size() == 4 && problem.sides[0].mn_major => {
+                overlap(products * self.load.turned, self.tma_step(problem, plan))
+            }
             _ if variant.stage.is_some() => overlap(products, self.tma_step(problem, plan)),
+            Algorithm::Thin | Algorithm::ThinExact => {
+                let lines =
+                    rows[0].min(variant.tile[0]) * variant.step * problem.float.size() as u32;
+                let filled = f64::from(problem.depth) / f64::from(plan.steps * variant.step);
+                (products + self.load.token_line * f64::from(lines) / 128.0) * filled
+            }
             Algorithm::Fma if !(loads_vectors(0) && loads_vectors(1)) => {
                 products * self.load.scalar
             }
@@ -160,8 +190,8 @@ impl Model {
         self.load.line * (lines(0) + lines(1) * sharing)
     }
 
-    /// How long the busiest warp takes to store its part of a tile, on average over so many `rounds`.
-    fn store(&self, problem: &Outline, plan: &Plan, rounds: f64) -> f64 {
+    /// How long the busiest warp takes to store its part of a tile.
+    fn store(&self, problem: &Outline, plan: &Plan) -> f64 {
         let ([m, n], [rows, columns]) = (problem.rows(), plan.variant.tile);
         let (down, across) = (m.min(rows).div_ceil(16), n.min(columns).div_ceil(32));
         let among = |warps: u32| f64::from((down * across).min(rows * columns / (16 * 32 * warps)));
@@ -175,8 +205,9 @@ impl Model {
                 f64::from(across) * self.store.quads / f64::from(plan.depth_blocks)
             }
             Algorithm::WgmmaFused => {
-                let piece = self.store.hidden + self.store.fused / rounds;
-                f64::from(across) * piece * if problem.is_curved { self.store.curve } else { 1.0 }
+                f64::from(across)
+                    * self.store.fused
+                    * if problem.is_curved { self.store.curve } else { 1.0 }
             }
             Algorithm::MmaAsync | Algorithm::MmaGather | Algorithm::MmaGatherTuring => {
                 among(8) * self.store.staged
@@ -200,7 +231,14 @@ impl Model {
         };
         let written = if plan.slices() > 1 { 0.0 } else { problem.outputs() };
         let added = if problem.has_residual { problem.outputs() } else { 0.0 };
-        read(0) + read(1) + (written + added) * problem.float.size() as f64
+        read(0) + read(1) + (self.load.written * written + added) * problem.float.size() as f64
+    }
+
+    /// How long L2 takes, over all multiprocessors, where a cluster's blocks divide the depth. Otherwise
+    /// neighbours ask for the same lines at once, and get them together.
+    fn unshared(&self, problem: &Outline, plan: &Plan) -> f64 {
+        let read = |side: usize| problem.operand_bytes(side) * f64::from(plan.tiles[1 - side]);
+        if plan.depth_blocks > 1 { (read(0) + read(1)) / self.load.unshared_rate } else { 0.0 }
     }
 
     fn cluster(&self, plan: &Plan) -> f64 {
@@ -220,6 +258,9 @@ impl Model {
         }
         let moved = |side: usize| match plan.supply[side] {
             Supply::InPlace => 0.0,
+            Supply::Aligned { mn_major } if mn_major != problem.sides[side].mn_major => {
+                2.0 * problem.operand_bytes(side) * self.extra.repack_turned
+            }
             Supply::Aligned { .. } => 2.0 * problem.operand_bytes(side),
             Supply::Split => 3.0 * problem.operand_bytes(side),
         };

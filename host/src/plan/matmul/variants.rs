@@ -74,6 +74,7 @@ pub(super) static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
         (Wgmma, &kernels::wgmma_instances(), None),
         (WgmmaLinear, &kernels::wgmma_linear_instances(), None),
         (WgmmaFused, &kernels::wgmma_fused_instances(), None),
+        (WgmmaFused, &kernels::wgmma_fused_gated_instances(), None),
         (WgmmaWave, &kernels::wgmma_wave_instances(), None),
         (WgmmaWave, &kernels::wgmma_wave_gated_instances(), None),
         (WgmmaSplit, &kernels::wgmma_split_instances(), Some(DType::F32)),

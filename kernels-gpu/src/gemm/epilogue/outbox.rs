@@ -6,9 +6,7 @@
 
 use warpsmith_device::math::fma;
 use warpsmith_device::tma::{self, CachePolicy, TensorMap};
-use warpsmith_device::{
-    Float, Global, Mbarrier, Param, Shared, cp_async, opaque, rolled, thread, warp,
-};
+use warpsmith_device::{Float, Global, Mbarrier, Param, Shared, cp_async, opaque, rolled, warp};
 use warpsmith_tile::{OperandTile, PerColumn, RegisterTile, SharedLayout, SharedTile};
 
 use super::{Epilogue, View};
@@ -48,11 +46,13 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
     /// Readies the one at `memory`. Every thread of the block calls it, and a barrier follows.
     #[inline(always)]
     pub fn open(memory: Shared<u8>) -> Self {
-        let (outbox, slab) = (Outbox { slabs: memory.cast() }, thread::thread_idx());
-        if slab < Self::SLABS {
-            outbox.ready(0, slab).init(1);
-            outbox.ready(1, slab).init(1);
-            outbox.written(slab).init(WARPS_IN_GROUP);
+        let outbox = Outbox { slabs: memory.cast() };
+        if warp::uniform_index() == 1 && warp::elect() {
+            for slab in 0..Self::SLABS {
+                outbox.ready(0, slab).init(1);
+                outbox.ready(1, slab).init(1);
+                outbox.written(slab).init(WARPS_IN_GROUP);
+            }
             Mbarrier::publish_init();
         }
         outbox
