@@ -2,6 +2,7 @@
 //!
 //! The instances of a kernel that differ only in type or tier are nearly the same text. Compressed
 //! together they take half of what they do apart, and unpacking one still takes only milliseconds.
+//! A kernel's small tiles share an archive too.
 
 use crate::error::{Result, at};
 use crate::module::kernel_and_tier;
@@ -15,13 +16,19 @@ use std::path::{Path, PathBuf};
 /// Build scripts are not optimised. This preset takes seconds, and leaves a tenth.
 const PRESET: u32 = 1;
 
+/// The text of some modules, and their entries in the table.
+type Archive = (Vec<u8>, String);
+
 /// The parts of a kernel's name that tell its siblings apart.
 const TYPES: [&str; 3] = ["f32", "f16", "bf16"];
+
+/// The most text in an archive of several tiles. All that precedes a module is unpacked with it.
+const MIXED_BYTES: usize = 1 << 19;
 
 /// Writes the archives, and `ptx.rs`: a slice of each one's bytes, with the kernel, the tier's place
 /// and the length of each module that it holds.
 pub(crate) fn write_all(files: &[PathBuf], out_dir: &Path) -> Result<()> {
-    let mut archives = BTreeMap::<String, (Vec<u8>, String)>::new();
+    let mut archives = BTreeMap::<String, Archive>::new();
     for file in files {
         let Some((kernel, tier)) = kernel_and_tier(file) else { continue };
         let words: Vec<_> = kernel.split('_').filter(|word| !TYPES.contains(word)).collect();
@@ -31,13 +38,30 @@ pub(crate) fn write_all(files: &[PathBuf], out_dir: &Path) -> Result<()> {
         text.extend(module.as_bytes());
     }
     let mut rows = String::new();
-    for (name, (text, contents)) in archives {
+    for (name, (text, contents)) in merge_tiles(archives) {
         let file = out_dir.join(format!("{name}.lzma"));
         compress(&text).and_then(|bytes| fs::write(&file, bytes)).map_err(at(&file))?;
         rows += &format!("(include_bytes!({file:?}), &[{contents}]),\n");
     }
     let table = out_dir.join("ptx.rs");
     fs::write(&table, format!("&[\n{rows}]\n")).map_err(at(table))
+}
+
+fn merge_tiles(archives: BTreeMap<String, Archive>) -> Vec<(String, Archive)> {
+    let kernel = |name: &str| name.split(|c: char| c.is_ascii_digit()).next().map(str::to_owned);
+    let mut merged: Vec<(String, Archive)> = Vec::new();
+    for (name, (text, contents)) in archives {
+        match merged.last_mut() {
+            Some((first, open))
+                if kernel(first) == kernel(&name) && open.0.len() + text.len() <= MIXED_BYTES =>
+            {
+                open.0.extend(text);
+                open.1 += &contents;
+            }
+            _ => merged.push((name, (text, contents))),
+        }
+    }
+    merged
 }
 
 fn compress(text: &[u8]) -> std::io::Result<Vec<u8>> {

@@ -3,10 +3,10 @@
 //! The loss has three parts: the regret of a planner whose estimates are slightly noisy, which is
 //! smooth where the real one's is not; the error of the estimates themselves, most of all for the fast
 //! plans, which keeps the constants physical; and each constant's distance from its old value, which
-//! decides those that the shapes say little about. A listed row only forbids what slows it.
+//! decides those that the shapes say little about. Slowing a listed row counts extra.
 //!
-//! The models have maxima and whole rounds, so the
-//! search uses no gradient: it scales one constant at a time, in ever smaller steps.
+//! The models have maxima and whole rounds, so the search uses no gradient: it scales one constant at a
+//! time, in ever smaller steps.
 
 use std::collections::BTreeMap;
 
@@ -19,17 +19,17 @@ use crate::table::Constants;
 /// The noise on the logarithm of an estimate.
 const TEMPERATURE: f64 = 0.03;
 /// The weight of the estimates' squared error beside the regret.
-const ACCURACY: f64 = 1.0;
-/// How much more it counts to make a shape slower than it was, for a refit should trade no shapes.
+const ACCURACY: f64 = 2.0;
+/// How much more it counts to make a listed row slower than it was.
 const HARM: f64 = 4.0;
-/// No step may slow a listed row by more than this factor, which is the noise of a timing.
+/// Slower by less than this factor is the noise of a timing.
 const NOISE: f64 = 1.025;
 /// A larger error in the logarithm counts only linearly: it may be a timing that was disturbed.
 const OUTLIER: f64 = 0.3;
 /// The logarithm of the first step, and of the last.
 const STEPS: [f64; 2] = [0.4, 0.01];
 /// The weight of the regret in each search. Without it the loss is smooth, and poor constants move far.
-const REGRET_WEIGHTS: [f64; 4] = [0.0, 0.0, 0.3, 1.0];
+const REGRET_WEIGHTS: [f64; 3] = [0.0, 0.0, 1.0];
 const SWEEPS: usize = 24;
 
 /// One shape, with the logarithm of each plan's time over the fastest, and of its estimate over that.
@@ -56,11 +56,9 @@ impl<'a> Scored<'a> {
         let (fastest, times) = (sample.fastest(), sample.plans.iter().map(|&(_, time)| time));
         let total: f64 = times.clone().map(|time| (fastest / time).powi(2)).sum();
         let old = sample.chosen(old);
+        let harm = if sample.role == Role::Listed { HARM } else { 0.0 };
         let penalty = |time: f64| {
-            let loss = match sample.role {
-                Role::Listed => HARM * (time / (NOISE * old)).ln().max(0.0),
-                _ => (time / fastest).ln(),
-            };
+            let loss = (time / fastest).ln() + harm * (time / (NOISE * old)).ln().max(0.0);
             regret_weight * loss.min(1.0)
         };
         let mut scored = Self {
@@ -91,8 +89,7 @@ impl<'a> Scored<'a> {
             regret += chance * self.penalties[plan];
             error += self.weights[plan] * miss * miss.min(OUTLIER);
         }
-        let accuracy = if self.sample.role == Role::Listed { 0.0 } else { ACCURACY };
-        (estimates, regret / odds + accuracy * error)
+        (estimates, regret / odds + ACCURACY * error)
     }
 }
 

@@ -37,7 +37,7 @@ enum Command {
         /// Draw only matmuls, or only convolutions
         #[arg(long, value_parser = ["matmul", "convolution"])]
         family: Option<String>,
-        /// First time the rows of this `warpsmith bench` file. The fit keeps them from getting slower
+        /// First time the rows of this `warpsmith bench` file. The fit avoids slowing them
         #[arg(long)]
         workloads: Vec<PathBuf>,
     },

@@ -38,7 +38,7 @@ pub struct Timings {
 pub enum Role {
     Fitted,
     HeldOut,
-    /// A row of a workloads file, which the fit only keeps from getting slower.
+    /// A row of a workloads file, which the fit is slow to make slower.
     Listed,
 }
 

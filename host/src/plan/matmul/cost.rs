@@ -19,8 +19,6 @@ cost_row! {
         tile,
         /// What a launch costs beside its tiles.
         launch,
-        /// How well its arithmetic and its traffic overlap: the power in whose norm they add up.
-        norm,
     }
 }
 
@@ -41,16 +39,12 @@ cost_row! {
         split_sector,
         /// The factor on one that a cluster shares.
         shared,
-        /// The factor on the bytes that are written.
-        written,
         /// Bytes from L2 in a cycle, for each multiprocessor, where no neighbour reads the same ones.
         unshared_rate,
-        /// One line of the lhs in the thin kernels.
-        token_line,
+        /// How well traffic and arithmetic overlap: the power in whose norm they add up.
+        norm,
         /// The factor on a step of the FMA kernel that cannot load vectors.
         scalar,
-        /// The factor on one of `wgmma` whose lhs of f32 is turned in registers.
-        turned,
     }
 }
 
@@ -64,9 +58,9 @@ cost_row! {
         quads,
         /// By `wgmma_fused`, in a block's last tile.
         fused,
-        /// The same beside the next tile's products, which hide as much as they take.
+        /// The factor on that beside the next tile's products, which hide as much as they take.
         hidden,
-        /// What an activation such as GELU adds, as a factor on those two.
+        /// The factor on both for an activation such as GELU.
         curve,
     }
 }
@@ -94,11 +88,37 @@ cost_row! {
     }
 }
 
+cost_row! {
+    /// The loads of the thin kernels.
+    struct ThinCosts {
+        /// Bytes of weights in a cycle, for each multiprocessor.
+        rate,
+        /// The part of that time that each further tile of tokens adds.
+        reread,
+        /// The most that memory gives, which bounds the whole time.
+        peak_rate,
+        /// Bytes of tokens in a cycle, which every block reads from L2.
+        token_rate,
+    }
+}
+
+/// The blocks of a multiprocessor.
+struct Share {
+    /// On average.
+    even_share: f64,
+    /// Of the busiest one.
+    blocks: f64,
+    /// How many run at once, and how many times in a row.
+    resident: f64,
+    rounds: f64,
+}
+
 #[derive(Debug)]
 pub(crate) struct Model {
     /// For each of [`VARIANTS`].
     tiles: Vec<TileCosts>,
     load: LoadCosts,
+    thin: ThinCosts,
     store: StoreCosts,
     extra: ExtraCosts,
 }
@@ -108,6 +128,7 @@ impl Model {
         Self {
             tiles: VARIANTS.iter().map(|variant| TileCosts::read(&variant.name, lookup)).collect(),
             load: LoadCosts::read("matmul_load", lookup),
+            thin: ThinCosts::read("matmul_thin", lookup),
             store: StoreCosts::read("matmul_store", lookup),
             extra: ExtraCosts::read("matmul_extra", lookup),
         }
@@ -118,35 +139,65 @@ impl Model {
         let (costs, multiprocessors) =
             (&self.tiles[plan.variant.index], f64::from(gpu.multiprocessors));
         let even_share = plan.blocks(problem.matrices) as f64 / multiprocessors;
-        let crowding = if plan.depth_blocks > 1 { self.extra.crowding } else { 1.0 };
-        let blocks = even_share.ceil();
-        let resident = costs.resident.round().max(1.0);
-        let rounds = (blocks / resident).ceil();
-
-        let step =
-            overlap(crowding * blocks * self.step_busy(problem, plan), rounds * costs.step_alone);
-        let products = f64::from(plan.slice_steps.div_ceil(plan.depth_blocks)) * step;
-        let ending = costs.tile + self.store(problem, plan);
-        let arithmetic = match plan.variant.algorithm {
-            Algorithm::WgmmaFused => {
-                let each = products / rounds;
-                let hidden = self.store(problem, plan) * self.store.hidden / self.store.fused;
-                each + (rounds - 1.0) * overlap(each, hidden) + ending
+        let (blocks, resident) = (even_share.ceil(), costs.resident.round().max(1.0));
+        let share = Share { even_share, blocks, resident, rounds: (blocks / resident).ceil() };
+        let kernel = match plan.variant.algorithm {
+            Algorithm::Thin | Algorithm::ThinExact => {
+                self.thin(problem, plan, &share, multiprocessors)
             }
-            _ => products + rounds * ending,
+            _ => self.pipelined(problem, plan, &share, multiprocessors),
         };
-        let streaming =
-            overlap(self.traffic(problem, plan) / self.load.rate, self.unshared(problem, plan))
-                / multiprocessors;
-        let used = even_share / blocks;
-        let memory =
-            streaming * (used + (1.0 - used) * self.load.idle) + ending * blocks.min(resident);
-
         costs.launch
-            + (arithmetic.powf(costs.norm) + memory.powf(costs.norm)).powf(costs.norm.recip())
+            + kernel
             + self.cluster(plan)
             + self.repacking(problem, plan, multiprocessors)
             + self.summing(problem, plan, multiprocessors)
+    }
+
+    /// A kernel whose loads run ahead of its arithmetic.
+    fn pipelined(
+        &self,
+        problem: &Outline,
+        plan: &Plan,
+        share: &Share,
+        multiprocessors: f64,
+    ) -> f64 {
+        let (costs, &Share { even_share, blocks, resident, rounds }) =
+            (&self.tiles[plan.variant.index], share);
+        let crowding = if plan.depth_blocks > 1 { self.extra.crowding } else { 1.0 };
+        let step =
+            overlap(crowding * blocks * self.step_busy(problem, plan), rounds * costs.step_alone);
+        let products = f64::from(plan.slice_steps.div_ceil(plan.depth_blocks)) * step / rounds;
+        let store = self.store(problem, plan);
+        let ending = costs.tile + store;
+        let later_round = match plan.variant.algorithm {
+            Algorithm::WgmmaFused => overlap(products, store * self.store.hidden),
+            _ => products + ending,
+        };
+        let arithmetic = products + ending + (rounds - 1.0) * later_round;
+
+        let streaming =
+            overlap(self.traffic(problem, plan) / self.load.rate, self.unshared(problem, plan));
+        let used = even_share / blocks;
+        let memory = streaming / multiprocessors * (used + (1.0 - used) * self.load.idle)
+            + ending * blocks.min(resident);
+        (arithmetic.powf(self.load.norm) + memory.powf(self.load.norm)).powf(self.load.norm.recip())
+    }
+
+    /// A thin kernel, in which little overlaps. `tile` is what it costs that some blocks start late.
+    fn thin(&self, problem: &Outline, plan: &Plan, share: &Share, multiprocessors: f64) -> f64 {
+        let (variant, costs) = (plan.variant, &self.tiles[plan.variant.index]);
+        let tokens = problem.rows()[0].min(variant.tile[0]);
+        let token_bytes = f64::from(tokens * variant.step) * problem.float.size() as f64;
+        // The last step may be short.
+        let full_steps = f64::from(problem.depth) / f64::from(variant.step * plan.slices());
+        let busy =
+            share.blocks * full_steps * (costs.step_busy + token_bytes / self.thin.token_rate);
+        let late = if share.rounds > 1.0 { costs.tile } else { 0.0 };
+        let rereads = 1.0 + self.thin.reread * f64::from(plan.tiles[0] - 1);
+        let weights = problem.operand_bytes(1) * rereads / (self.thin.rate * multiprocessors);
+        let chain = f64::from(plan.slice_steps) * costs.step_alone + busy + late + weights;
+        chain.max(self.traffic(problem, plan) / (self.thin.peak_rate * multiprocessors))
     }
 
     /// How long one block's step occupies its multiprocessor.
@@ -157,16 +208,7 @@ impl Model {
             |side: usize| problem.sides[side].aligned && rows[side] >= variant.tile[side];
         match variant.algorithm {
             Algorithm::WgmmaSplit => overlap(products, 2.0 * self.tma_step(problem, plan)),
-            Algorithm::Wgmma if problem.float.size() == 4 && problem.sides[0].mn_major => {
-                overlap(products * self.load.turned, self.tma_step(problem, plan))
-            }
             _ if variant.stage.is_some() => overlap(products, self.tma_step(problem, plan)),
-            Algorithm::Thin | Algorithm::ThinExact => {
-                let lines =
-                    rows[0].min(variant.tile[0]) * variant.step * problem.float.size() as u32;
-                let filled = f64::from(problem.depth) / f64::from(plan.steps * variant.step);
-                (products + self.load.token_line * f64::from(lines) / 128.0) * filled
-            }
             Algorithm::Fma if !(loads_vectors(0) && loads_vectors(1)) => {
                 products * self.load.scalar
             }
@@ -231,7 +273,7 @@ impl Model {
         };
         let written = if plan.slices() > 1 { 0.0 } else { problem.outputs() };
         let added = if problem.has_residual { problem.outputs() } else { 0.0 };
-        read(0) + read(1) + (self.load.written * written + added) * problem.float.size() as f64
+        read(0) + read(1) + (written + added) * problem.float.size() as f64
     }
 
     /// How long L2 takes, over all multiprocessors, where a cluster's blocks divide the depth. Otherwise
