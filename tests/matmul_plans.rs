@@ -77,7 +77,9 @@ fn every_plan_for_aligned_operands_is_right_in_the_simulator() {
 
 #[test]
 fn an_epilogue_behind_the_next_tile_is_right_in_the_simulator() {
-    assert_plans(&sim(2), long_cases(), |kernel| kernel.starts_with("wgmma_fused"));
+    assert_plans(&sim(2), long_cases(), |kernel| {
+        kernel.starts_with("wgmma_fused") || kernel.starts_with("wgmma_wide")
+    });
 }
 
 /// In a graph, weights are loaded before the previous kernel has ended, unless the graph writes them.

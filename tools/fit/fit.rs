@@ -3,7 +3,7 @@
 //! The loss has three parts: the regret of a planner whose estimates are slightly noisy, which is
 //! smooth where the real one's is not; the error of the estimates themselves, most of all for the fast
 //! plans, which keeps the constants physical; and each constant's distance from its old value, which
-//! decides those that the shapes say little about. Slowing a listed row counts extra.
+//! decides those that the shapes say little about.
 //!
 //! The models have maxima and whole rounds, so the search uses no gradient: it scales one constant at a
 //! time, in ever smaller steps.
@@ -20,10 +20,10 @@ use crate::table::Constants;
 const TEMPERATURE: f64 = 0.03;
 /// The weight of the estimates' squared error beside the regret.
 const ACCURACY: f64 = 2.0;
-/// How much more it counts to make a listed row slower than it was.
-const HARM: f64 = 4.0;
-/// Slower by less than this factor is the noise of a timing.
-const NOISE: f64 = 1.025;
+/// The weight of a listed row's regret.
+const LISTED: f64 = 4.0;
+/// The regret whose loss is doubled: one bad choice is worse than several poor ones.
+const DOUBLED: f64 = 0.1;
 /// A larger error in the logarithm counts only linearly: it may be a timing that was disturbed.
 const OUTLIER: f64 = 0.3;
 /// The logarithm of the first step, and of the last.
@@ -49,17 +49,16 @@ struct Scored<'a> {
 impl<'a> Scored<'a> {
     fn new(
         sample: &'a Sample,
-        [old, costs]: [&Costs; 2],
+        costs: &Costs,
         cycles_per_microsecond: f64,
         regret_weight: f64,
     ) -> Self {
         let (fastest, times) = (sample.fastest(), sample.plans.iter().map(|&(_, time)| time));
         let total: f64 = times.clone().map(|time| (fastest / time).powi(2)).sum();
-        let old = sample.chosen(old);
-        let harm = if sample.role == Role::Listed { HARM } else { 0.0 };
+        let weight = regret_weight * if sample.role == Role::Listed { LISTED } else { 1.0 };
         let penalty = |time: f64| {
-            let loss = (time / fastest).ln() + harm * (time / (NOISE * old)).ln().max(0.0);
-            regret_weight * loss.min(1.0)
+            let regret = (time / fastest).ln().min(OUTLIER);
+            weight * regret * (1.0 + regret / DOUBLED)
         };
         let mut scored = Self {
             sample,
@@ -115,9 +114,9 @@ pub fn fit(samples: &[&Sample], old: &Constants, stiffness: f64) -> Constants {
     let clocks = clocks(samples, &costs);
     for regret in REGRET_WEIGHTS {
         let current = constants.costs();
-        let scored = samples.iter().map(|sample| {
-            Scored::new(sample, [&costs, &current], clocks[sample.shape.family()], regret)
-        });
+        let scored = samples
+            .iter()
+            .map(|sample| Scored::new(sample, &current, clocks[sample.shape.family()], regret));
         descend(scored.collect(), &mut constants, old, stiffness);
     }
     constants

@@ -37,7 +37,7 @@ enum Command {
         /// Draw only matmuls, or only convolutions
         #[arg(long, value_parser = ["matmul", "convolution"])]
         family: Option<String>,
-        /// First time the rows of this `warpsmith bench` file. The fit avoids slowing them
+        /// First time the rows of this `warpsmith bench` file. They count more in the fit
         #[arg(long)]
         workloads: Vec<PathBuf>,
     },

@@ -38,7 +38,7 @@ pub struct Timings {
 pub enum Role {
     Fitted,
     HeldOut,
-    /// A row of a workloads file, which the fit is slow to make slower.
+    /// A row of a workloads file, which counts more in the fit.
     Listed,
 }
 

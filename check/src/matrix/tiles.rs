@@ -21,7 +21,15 @@ pub fn cases(gpu: &GpuLimits) -> Vec<Case> {
     let problems = ARITHMETIC.into_iter().flat_map(problems);
     let (plans, mut seen) = (problems.flat_map(|case| case.by_each_plan(gpu)), BTreeSet::new());
     let first_of_each = plans.filter(|&(kernel, _)| seen.insert(kernel));
-    first_of_each.map(|(kernel, case)| case.sampled(4096).label(kernel)).collect()
+    let tiles = first_of_each.map(|(kernel, case)| case.sampled(4096).label(kernel));
+    tiles.chain(["f32", "f16", "bf16"].into_iter().filter_map(|kind| sliced(kind, gpu))).collect()
+}
+
+/// A product whose depth is split, for the kernel that adds up the slices.
+fn sliced(kind: &'static str, gpu: &GpuLimits) -> Option<Case> {
+    let plans = matmul::product(&(kind, [20, 12, 1600], "nn")).by_each_plan(gpu);
+    let is_sliced = |case: &Case| case.plan.as_ref().is_some_and(|plan| plan.contains("slices"));
+    plans.into_iter().map(|(_, case)| case).find(is_sliced)
 }
 
 /// Between them every kernel takes one, and the largest tile is whole once and ragged once.
@@ -43,6 +51,9 @@ fn problems((kind, dtype, precision): (&'static str, DType, &str)) -> Vec<Case> 
         cases.extend([fused.arg("activation", "gelu"), up.arg("activation", "silu")]);
     }
     let layer = conv::layer("conv1d", dtype, &[1, 32, 301], 136, &[3], 1);
-    cases.push(layer.arg("padding", 1).arg("precision", precision));
+    let layer = layer.arg("padding", 1).arg("precision", precision);
+    let snaking =
+        layer.clone().random("input_alpha", F32, [32]).random("input_inv_beta", F32, [32]);
+    cases.extend([layer, snaking]);
     cases
 }

@@ -36,7 +36,17 @@ pub const fn epilogue_bytes(rows: u32, columns: u32) -> u32 {
     for T in [f32, f16, bf16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
 )]
 pub fn conv_mma<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
-    run::<T, ROWS, COLUMNS, TensorCores, true>(p);
+    run::<T, ROWS, COLUMNS, TensorCores, true, false>(p);
+}
+
+/// [`conv_mma`] with Snake on the input that it gathers. Left in the others' loop, even unused, that
+/// would slow them by up to a tenth.
+#[kernel(
+    threads = THREADS, min_blocks = MAX_BLOCKS, tiers = [Sm80, Sm90a],
+    for T in [f16, bf16], for (ROWS, COLUMNS) in [(32, 64)]
+)]
+pub fn conv_mma_snake<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
+    run::<T, ROWS, COLUMNS, TensorCores, true, true>(p);
 }
 
 /// [`conv_mma`] for sm_75, which has no `cp.async` and multiplies only f16.
@@ -45,7 +55,7 @@ pub fn conv_mma<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitG
     for T in [f16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
 )]
 pub fn conv_mma_turing<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
-    run::<T, ROWS, COLUMNS, TensorCores, false>(p);
+    run::<T, ROWS, COLUMNS, TensorCores, false, false>(p);
 }
 
 /// As [`conv_mma`], with the accuracy of f32.
@@ -54,7 +64,7 @@ pub fn conv_mma_turing<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &Im
     for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
 )]
 pub fn conv_split<const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<f32>) {
-    run::<f32, ROWS, COLUMNS, SplitTf32, true>(p);
+    run::<f32, ROWS, COLUMNS, SplitTf32, true, false>(p);
 }
 
 /// As [`conv_mma`], on the FMA units. A second width evens out the last wave of tiles.
@@ -63,7 +73,7 @@ pub fn conv_split<const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<f32>
     for T in [f32], for (ROWS, COLUMNS) in [(16, 32), (32, 56), (32, 64)]
 )]
 pub fn conv_fma<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
-    run::<T, ROWS, COLUMNS, FmaCombs, true>(p);
+    run::<T, ROWS, COLUMNS, FmaCombs, true, false>(p);
 }
 
 /// [`conv_fma`] for sm_75, which multiplies bf16 this way too.
@@ -72,7 +82,7 @@ pub fn conv_fma<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitG
     for T in [f32, bf16], for (ROWS, COLUMNS) in [(16, 32), (32, 64)]
 )]
 pub fn conv_fma_turing<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
-    run::<T, ROWS, COLUMNS, FmaCombs, false>(p);
+    run::<T, ROWS, COLUMNS, FmaCombs, false, false>(p);
 }
 
 #[inline(always)]
@@ -82,6 +92,7 @@ fn run<
     const COLUMNS: usize,
     U: SlabProduct<T>,
     const ASYNCHRONOUS: bool,
+    const SNAKE: bool,
 >(
     p: &ImplicitGemm<T>,
 ) {
@@ -91,8 +102,13 @@ fn run<
     let (warp, stacked) = (warp::uniform_index(), p.tile_rows / rows);
     let corner = [(warp & (stacked - 1)) * rows, (warp >> stacked.trailing_zeros()) * columns];
 
-    let mut own =
-        TiledWarp::<T, ROWS, COLUMNS, U> { p, tile, corner, step: 0, sums: RegisterTile::ZERO };
+    let mut own = TiledWarp::<T, ROWS, COLUMNS, U, SNAKE> {
+        p,
+        tile,
+        corner,
+        step: 0,
+        sums: RegisterTile::ZERO,
+    };
     grid::wait_for_previous();
     multistage::run(
         &mut WindowLoader::<T, ASYNCHRONOUS> { p, tile },
@@ -110,7 +126,14 @@ fn run<
 }
 
 /// A warp's part of a tile.
-struct TiledWarp<'a, T, const ROWS: usize, const COLUMNS: usize, U: SlabProduct<T>> {
+struct TiledWarp<
+    'a,
+    T,
+    const ROWS: usize,
+    const COLUMNS: usize,
+    U: SlabProduct<T>,
+    const SNAKE: bool,
+> {
     p: &'a ImplicitGemm<T>,
     tile: BandTile,
     /// Its first row and column in the tile.
@@ -122,8 +145,8 @@ struct TiledWarp<'a, T, const ROWS: usize, const COLUMNS: usize, U: SlabProduct<
 
 /// The number of taps is only known at run time, so a whole step is one slice that reads the stage
 /// as it goes. The slice after the barrier is empty.
-impl<T: Float, const ROWS: usize, const COLUMNS: usize, U: SlabProduct<T>> Multiplier
-    for TiledWarp<'_, T, ROWS, COLUMNS, U>
+impl<T: Float, const ROWS: usize, const COLUMNS: usize, U: SlabProduct<T>, const SNAKE: bool>
+    Multiplier for TiledWarp<'_, T, ROWS, COLUMNS, U, SNAKE>
 {
     const SLICES: u32 = 2;
 
@@ -140,7 +163,7 @@ impl<T: Float, const ROWS: usize, const COLUMNS: usize, U: SlabProduct<T>> Multi
         let (p, band) = (self.p, self.p.band(&self.tile));
         let step = p.step(&band, self.step);
         self.step += 1;
-        if p.input.snake.is_present() && p.packed_input.is_null() {
+        if SNAKE {
             apply_snake(p, &self.tile, &band, &step, stage);
             thread::sync_threads();
         }

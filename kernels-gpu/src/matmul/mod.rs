@@ -8,6 +8,7 @@
 //! | [`wgmma`] | tensor cores, sm_90a | aligned, through TMA |
 //! | [`wgmma_linear`] | the same, in more widths | the same, K-major |
 //! | [`wgmma_fused`] | the same, for a costly epilogue or a gate | the same |
+//! | [`wgmma_wide`] | the same, after a long depth | the same |
 //! | [`wgmma_wave`] | the same, for short calls | the same |
 //! | [`wgmma_split`] | the same, three TF32 products for each f32 one | from [`repack_split`] |
 //! | [`thin`] | tensor cores, from sm_80; for a few rows | aligned and K-major, straight to registers |
@@ -38,8 +39,9 @@ mod thin_sums;
 mod tma_operands;
 mod wave_kernel;
 mod wgmma_kernel;
+mod wide_kernel;
 
-pub use crate::gemm::epilogue::{SLAB, STORE_TILE};
+pub use crate::gemm::epilogue::{SLAB, STORE_TILE, UNFINISHED_TILE};
 pub use destination::{MatrixOutput, Plane};
 pub use dot_kernel::{dot, dot_instances};
 pub use fma_kernel::{fma, fma_bf16, fma_bf16_instances, fma_instances};
@@ -67,3 +69,4 @@ pub use wave_kernel::{
     wgmma_wave, wgmma_wave_gated, wgmma_wave_gated_instances, wgmma_wave_instances,
 };
 pub use wgmma_kernel::{wgmma, wgmma_instances, wgmma_linear, wgmma_linear_instances};
+pub use wide_kernel::{wgmma_wide, wgmma_wide_instances};

@@ -75,7 +75,7 @@ pub struct TmaParams {
     pub up_map: TensorMap,
     /// The output, if `stores_tiles`.
     pub out_map: TensorMap,
-    /// The residual of [`wgmma_fused`](super::wgmma_fused), with the tile of `out_map`.
+    /// The residual, where TMA loads it, with the tile of `out_map`.
     pub residual_map: TensorMap,
     /// Where the sums go.
     pub output: MatrixOutput,

@@ -98,6 +98,9 @@ fn run_within<T: Float>(
     match &*request(call, problem, image.is_some(), gpu, room, out).plan() {
         Plan::Depthwise(plan) => run_depthwise(&*after_snake()?, problem, plan, out),
         Plan::Direct(plan) => run_direct(&*after_snake()?, problem, plan, out),
+        Plan::Gemm(plan) if plan.snakes_apart => {
+            run_gemm(&*after_snake()?, filter, plan, image, gpu, out)
+        }
         Plan::Gemm(plan) => run_gemm(call, filter, plan, image, gpu, out),
         &Plan::SplitAt(middle) => {
             for channels in [0..middle, middle..filter.groups * filter.outputs] {

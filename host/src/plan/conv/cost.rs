@@ -113,7 +113,11 @@ impl Model {
         let rounds = (tiles / f64::from(footprint.gpu.multiprocessors)).ceil();
         let busiest = (rounds * total / tiles).max(longest);
         let (costs, _) = &self.tiles[tiling.variant.index];
-        self.packing(footprint, tiling) + costs.launch + busiest + exposed
+        self.snaking(footprint, tiling)
+            + self.packing(footprint, tiling)
+            + costs.launch
+            + busiest
+            + exposed
     }
 
     /// How long one tile occupies its multiprocessor.
@@ -136,7 +140,7 @@ impl Model {
     /// Loading one slab of one point of the input.
     fn point(&self, footprint: &Footprint, tiling: &Tiling) -> f64 {
         let channels = SLAB_BYTES / footprint.packing.float.size();
-        let snake = if footprint.snakes_input { SNAKE_CYCLES * channels as f64 } else { 0.0 };
+        let snake = if tiling.variant.snakes() { SNAKE_CYCLES * channels as f64 } else { 0.0 };
         match tiling.packs_input {
             true => self.load.copy,
             false if footprint.reads_pairs() => self.load.paired_gather + snake,
@@ -163,6 +167,15 @@ impl Model {
         let step = if tiling.packs_input { waits.copy } else { waits.gather };
         let alone = (waits.short_tile * busy).min(waits.ramp + waits.long_tile * busy);
         alone + step * steps.count as f64
+    }
+
+    /// Snake as a pass of its own takes about as long as packing the input would.
+    fn snaking(&self, footprint: &Footprint, tiling: &Tiling) -> f64 {
+        if !footprint.snakes_apart(tiling) {
+            return 0.0;
+        }
+        let input = footprint.input_bytes(&Tiling { packs_input: true, ..*tiling }) as f64;
+        self.pack.launch + input / (self.pack.input_rate * f64::from(footprint.gpu.multiprocessors))
     }
 
     /// One launch packs the weights, unless that was done ahead of time, and the input.

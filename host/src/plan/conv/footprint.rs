@@ -68,12 +68,21 @@ impl Footprint {
             (&self.packing.bands.list, Tiling::smallest(&self.packing, &self.gpu));
         let most_tiles: f64 = bands.iter().map(|band| self.tiles(&smallest, band)).sum();
         let mut tilings = Tiling::all(&self.packing, &self.gpu);
+        for tiling in tilings.iter_mut().filter(|tiling| self.snakes_input && !tiling.packs_input) {
+            tiling.variant =
+                tiling.variant.snaking(&self.packing, self.gpu.arch).unwrap_or(tiling.variant);
+        }
         tilings.retain(|tiling| {
             let tiles: f64 = self.with_taps().map(|band| self.tiles(tiling, band)).sum();
             self.input_bytes(tiling).saturating_add(self.weight_bytes) <= room
                 && tiles.max(most_tiles) < (INDEX_LIMIT / 2) as f64
         });
         tilings
+    }
+
+    /// Whether Snake must be a pass of its own, before this tiling.
+    pub fn snakes_apart(&self, tiling: &Tiling) -> bool {
+        self.snakes_input && !tiling.packs_input && !tiling.variant.snakes()
     }
 
     /// Bytes of scratch for the packed input; 0 if the kernel gathers it.

@@ -21,6 +21,8 @@ pub(crate) struct Gemm {
     pub passes: Vec<Pass>,
     /// Bytes of scratch for the packed input; 0 if the kernel gathers it.
     pub packed_input_bytes: usize,
+    /// Whether its input must have had its Snake.
+    pub snakes_apart: bool,
     packed_points: usize,
     lattice: Lattice,
     groups: Divisor,
@@ -59,6 +61,7 @@ impl Gemm {
         Self {
             passes,
             packed_input_bytes: footprint.input_bytes(&tiling),
+            snakes_apart: footprint.snakes_apart(&tiling),
             packed_points: footprint.packed_points(&tiling),
             lattice: Lattice { height, width, images: footprint.problem.images as u32 },
             groups: divisor(footprint.problem.filter.groups),

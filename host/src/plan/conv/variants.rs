@@ -35,6 +35,7 @@ pub(super) static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
     let lists: [(_, _, _, &[Instance]); _] = [
         ("conv_mma", Tiled, TensorCores, &tiled::conv_mma_instances()),
         ("conv_mma", Tiled, TensorCores, &tiled::conv_mma_turing_instances()),
+        ("conv_mma", Tiled, TensorCores, &tiled::conv_mma_snake_instances()),
         ("conv_split", Tiled, Split, &tiled::conv_split_instances()),
         ("conv_fma", Tiled, Fma, &tiled::conv_fma_instances()),
         ("conv_fma", Tiled, Fma, &tiled::conv_fma_turing_instances()),
@@ -61,8 +62,22 @@ pub(super) static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
 });
 
 impl Variant {
+    /// Whether it applies Snake to the input that it gathers.
+    pub(super) fn snakes(&self) -> bool {
+        self.instance.info.name.contains("snake")
+    }
+
     /// Those that read this packing on this tier. Turing's own serve no other.
     pub(super) fn serving(packing: &Packing, arch: Arch) -> impl Iterator<Item = &'static Self> {
+        Self::reading(packing, arch).filter(|variant| !variant.snakes())
+    }
+
+    /// The same kernel with Snake, if there is one.
+    pub(super) fn snaking(&self, packing: &Packing, arch: Arch) -> Option<&'static Self> {
+        Self::reading(packing, arch).find(|twin| twin.snakes() && twin.name == self.name)
+    }
+
+    fn reading(packing: &Packing, arch: Arch) -> impl Iterator<Item = &'static Self> {
         let runs = move |&tier: &Arch| tier == arch || (tier == Arch::Sm80 && arch > tier);
         VARIANTS.iter().filter(move |variant| {
             variant.units == packing.units

@@ -60,6 +60,8 @@ cost_row! {
         fused,
         /// The factor on that beside the next tile's products, which hide as much as they take.
         hidden,
+        /// By `wgmma_wide`.
+        wide,
         /// The factor on both for an activation such as GELU.
         curve,
     }
@@ -236,6 +238,7 @@ impl Model {
     fn store(&self, problem: &Outline, plan: &Plan) -> f64 {
         let ([m, n], [rows, columns]) = (problem.rows(), plan.variant.tile);
         let (down, across) = (m.min(rows).div_ceil(16), n.min(columns).div_ceil(32));
+        let curve = if problem.is_curved { self.store.curve } else { 1.0 };
         let among = |warps: u32| f64::from((down * across).min(rows * columns / (16 * 32 * warps)));
         match plan.variant.algorithm {
             Algorithm::Dot | Algorithm::Thin | Algorithm::ThinExact => 0.0,
@@ -246,11 +249,8 @@ impl Model {
             Algorithm::WgmmaWave => {
                 f64::from(across) * self.store.quads / f64::from(plan.depth_blocks)
             }
-            Algorithm::WgmmaFused => {
-                f64::from(across)
-                    * self.store.fused
-                    * if problem.is_curved { self.store.curve } else { 1.0 }
-            }
+            Algorithm::WgmmaFused => f64::from(across) * self.store.fused * curve,
+            Algorithm::WgmmaWide => f64::from(across) * self.store.wide * curve,
             Algorithm::MmaAsync | Algorithm::MmaGather | Algorithm::MmaGatherTuring => {
                 among(8) * self.store.staged
             }

@@ -145,10 +145,9 @@ impl Plan {
             (self.blocks(problem.matrices), u64::from(gpu.multiprocessors));
         let most = MAX_SLICES.min(self.steps.into()).min(MAX_PARTIAL_BYTES / problem.slice_bytes());
         let mut previous = 1;
-        let splits = !matches!(
-            self.variant.algorithm,
-            Algorithm::WgmmaLinear | Algorithm::WgmmaFused | Algorithm::WgmmaWave
-        );
+        let algorithm = self.variant.algorithm;
+        let splits = !algorithm.fuses_all()
+            && !matches!(algorithm, Algorithm::WgmmaLinear | Algorithm::WgmmaWave);
         let rounds =
             if splits && problem.gated.is_none() && most > 1 { &[1, 2, 4, 8][..] } else { &[] };
         rounds.iter().filter_map(move |rounds| {

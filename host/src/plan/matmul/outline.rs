@@ -121,7 +121,7 @@ impl Outline {
         }
     }
 
-    /// Whether the output, the bias and the residual suit `wgmma_fused`.
+    /// Whether the output, the bias and the residual suit `wgmma_fused` and `wgmma_wide`.
     pub fn has_slabs(&self) -> bool {
         self.slabs[0]
     }

@@ -16,12 +16,16 @@ const MAX_DOT_ROWS: u32 = 32;
 /// And so does each tile of rows of the thin kernels.
 const MAX_THIN_TILES: u32 = 4;
 
+/// After a longer depth, a linear layer's stores are too small a part of its time to be worth hiding.
+const MAX_SHALLOW_DEPTH: u32 = 1536;
+
 /// A kernel, apart from its tile and its types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Algorithm {
     Wgmma,
     WgmmaLinear,
     WgmmaFused,
+    WgmmaWide,
     WgmmaWave,
     WgmmaSplit,
     Thin,
@@ -75,6 +79,7 @@ pub(super) static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
         (WgmmaLinear, &kernels::wgmma_linear_instances(), None),
         (WgmmaFused, &kernels::wgmma_fused_instances(), None),
         (WgmmaFused, &kernels::wgmma_fused_gated_instances(), None),
+        (WgmmaWide, &kernels::wgmma_wide_instances(), None),
         (WgmmaWave, &kernels::wgmma_wave_instances(), None),
         (WgmmaWave, &kernels::wgmma_wave_gated_instances(), None),
         (WgmmaSplit, &kernels::wgmma_split_instances(), Some(DType::F32)),
@@ -103,13 +108,19 @@ pub(super) static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
 impl Algorithm {
     /// Whether its blocks stay for tile after tile.
     pub fn is_persistent(self) -> bool {
-        matches!(self, Self::Wgmma | Self::WgmmaLinear | Self::WgmmaFused | Self::WgmmaSplit)
+        matches!(self, Self::Wgmma | Self::WgmmaLinear | Self::WgmmaSplit) || self.fuses_all()
+    }
+
+    /// Whether TMA brings it the residual, and takes away the results of any epilogue.
+    pub fn fuses_all(self) -> bool {
+        matches!(self, Self::WgmmaFused | Self::WgmmaWide)
     }
 
     fn name(self) -> &'static str {
         match self {
             Self::Wgmma | Self::WgmmaLinear => "wgmma",
             Self::WgmmaFused => "wgmma_fused",
+            Self::WgmmaWide => "wgmma_wide",
             Self::WgmmaWave => "wgmma_wave",
             Self::WgmmaSplit => "wgmma_split",
             Self::Thin => "thin",
@@ -126,10 +137,14 @@ impl Algorithm {
     fn serves(self, problem: &Outline, arch: Arch) -> bool {
         let tensor_cores = Units::new(problem.float, problem.precision, arch) == Units::TensorCores;
         let hopper = tensor_cores && arch == Arch::Sm90a;
+        let is_linear = problem.store(1) == Store::Tiles;
         match self {
             Self::Wgmma => hopper,
-            Self::WgmmaLinear => hopper && problem.store(1) == Store::Tiles,
-            Self::WgmmaFused => hopper && problem.has_slabs(),
+            Self::WgmmaLinear => hopper && is_linear,
+            Self::WgmmaFused => {
+                hopper && problem.has_slabs() && (!is_linear || problem.depth <= MAX_SHALLOW_DEPTH)
+            }
+            Self::WgmmaWide => hopper && problem.has_slabs() && !is_linear,
             Self::WgmmaWave => hopper && problem.has_quads(),
             Self::WgmmaSplit => problem.precision == Precision::Split && arch == Arch::Sm90a,
             Self::MmaAsync => tensor_cores && arch == Arch::Sm80,
@@ -149,6 +164,7 @@ impl Variant {
             instance.number(name).unwrap_or(match algorithm {
                 Algorithm::Dot => 1,
                 Algorithm::MmaGather => 64,
+                Algorithm::WgmmaWide if name == "N" => 256,
                 _ => 128,
             })
         };
@@ -167,7 +183,9 @@ impl Variant {
         let stage = match algorithm {
             Algorithm::Wgmma => Some(Stage::general(tile, bytes)),
             Algorithm::WgmmaLinear | Algorithm::WgmmaSplit => Some(Stage::k_major(tile)),
-            Algorithm::WgmmaFused => Some(Stage::with_weights(tile, bytes, 1, gated)),
+            Algorithm::WgmmaFused | Algorithm::WgmmaWide => {
+                Some(Stage::with_weights(tile, bytes, 1, gated))
+            }
             Algorithm::WgmmaWave => Some(Stage::with_weights(tile, bytes, 0, gated)),
             _ => None,
         };
@@ -226,6 +244,7 @@ impl Variant {
             Algorithm::Wgmma
             | Algorithm::WgmmaLinear
             | Algorithm::WgmmaFused
+            | Algorithm::WgmmaWide
             | Algorithm::WgmmaWave => {
                 let Stage { turnable, gated, .. } = self.stage?;
                 let supply = [(lhs, turnable[0]), (rhs, turnable[1])]

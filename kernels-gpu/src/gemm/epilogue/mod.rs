@@ -1,7 +1,7 @@
 //! From f32 sums to results in memory, for matmuls and convolutions alike.
 //!
 //! An [`Epilogue`] is the arithmetic. A family supplies only the addresses: a [`View`] of each
-//! tensor, and a [`Placement`] of each tile. Sums leave in one of five ways.
+//! tensor, and a [`Placement`] of each tile. Sums leave in one of six ways.
 //!
 //! | Way | For | Fuses |
 //! |---|---|---|
@@ -9,6 +9,7 @@
 //! | [`drain`] | any tile, through shared memory, in the output's order | everything |
 //! | [`Backlog`] | Hopper: aligned halves, by tensor copies behind the next tile | a linear layer |
 //! | [`Outbox`] | the same, by a warpgroup whose twin multiplies the next tile | all that a matmul has |
+//! | [`Unfinished`] | the same, where one tile takes both warpgroups: half of it waits in registers | the same |
 //! | [`Stretches`] | Hopper: unaligned rows of halves, by bulk copies behind the next tile | a bias |
 
 mod backlog;
@@ -16,15 +17,17 @@ mod drain;
 mod outbox;
 mod portion;
 mod stretches;
+mod unfinished;
 mod view;
 mod writers;
 
 pub use backlog::{BACKLOG_BYTES, Backlog, STORE_TILE};
 pub use drain::{Piece, Placement, Staging, drain};
-pub use outbox::{Bias, Outbox, SLAB};
+pub use outbox::{Outbox, SLAB};
 pub use portion::Portion;
 pub use stretches::Stretches;
-pub use view::{PerChannel, View};
+pub use unfinished::{UNFINISHED_TILE, Unfinished};
+pub use view::{Bias, PerChannel, View};
 pub use writers::Writers;
 
 use warpsmith_device::Float;

@@ -6,10 +6,10 @@
 
 use warpsmith_device::math::fma;
 use warpsmith_device::tma::{self, CachePolicy, TensorMap};
-use warpsmith_device::{Float, Global, Mbarrier, Param, Shared, cp_async, opaque, rolled, warp};
+use warpsmith_device::{Float, Mbarrier, Param, Shared, cp_async, opaque, rolled, warp};
 use warpsmith_tile::{OperandTile, PerColumn, RegisterTile, SharedLayout, SharedTile};
 
-use super::{Epilogue, View};
+use super::{Bias, Epilogue, View};
 use crate::gemm::hopper::WARPS_IN_GROUP;
 
 const ROWS: u32 = 128;
@@ -21,14 +21,6 @@ type Part = RegisterTile<32, SLAB_COLUMNS>;
 
 /// The columns and rows that the courier moves at once.
 pub const SLAB: [u32; 2] = [SLAB_COLUMNS as u32, ROWS];
-
-/// The bias of a tile's results, from its first one on: whole, aligned vectors.
-pub struct Bias<T> {
-    /// The first value.
-    pub first: Global<T>,
-    /// The columns that the output has left.
-    pub len: u32,
-}
 
 /// Room for 128 rows by `COLUMNS` results. Tile number `round` belongs to warpgroup `round % 2`.
 #[derive(Clone, Copy)]

@@ -81,3 +81,11 @@ impl PerChannel {
         }
     }
 }
+
+/// The bias of a tile's results, from its first one on: whole, aligned vectors.
+pub struct Bias<T> {
+    /// The first value.
+    pub first: Global<T>,
+    /// The columns that the output has left.
+    pub len: u32,
+}

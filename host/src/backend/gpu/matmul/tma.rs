@@ -3,7 +3,9 @@
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::tma::{CachePolicy, Swizzle, TensorMap, TensorMapSpec, TmaElement};
 use warpsmith_kernels::index::Divisor;
-use warpsmith_kernels::matmul::{MatrixOutput, SLAB, STORE_TILE, Schedule, TmaOperand, TmaParams};
+use warpsmith_kernels::matmul::{
+    MatrixOutput, SLAB, STORE_TILE, Schedule, TmaOperand, TmaParams, UNFINISHED_TILE,
+};
 
 use crate::limits::GpuLimits;
 use crate::plan::matmul::{Algorithm, Gate, MatrixView, Plan, Problem, Supply};
@@ -36,11 +38,11 @@ pub(super) fn params<T: Float>(
     let ([m, n], lhs, rhs) = (problem.rows(), operand(0, 1), operand(1, plan.cluster));
     let (out, out_tile) = match plan.variant.algorithm {
         Algorithm::WgmmaFused => (problem.tiled_output(), SLAB),
+        Algorithm::WgmmaWide => (problem.tiled_output(), UNFINISHED_TILE),
         Algorithm::WgmmaWave => (None, STORE_TILE),
         _ => (problem.tiled_output().filter(|_| problem.epilogue.is_linear()), STORE_TILE),
     };
-    let residual =
-        problem.tiled_residual().filter(|_| plan.variant.algorithm == Algorithm::WgmmaFused);
+    let residual = problem.tiled_residual().filter(|_| plan.variant.algorithm.fuses_all());
     let optional_map = |view: Option<MatrixView>, tile| {
         view.map_or(Ok(TensorMap::default()), |view| map(&view, [m, n], tile))
     };
