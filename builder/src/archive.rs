@@ -23,7 +23,7 @@ type Archive = (Vec<u8>, String);
 const TYPES: [&str; 3] = ["f32", "f16", "bf16"];
 
 /// The most text in an archive of several tiles. All that precedes a module is unpacked with it.
-const MIXED_BYTES: usize = 1 << 19;
+const MIXED_BYTES: usize = 1 << 20;
 
 /// Writes the archives, and `ptx.rs`: a slice of each one's bytes, with the kernel, the tier's place
 /// and the length of each module that it holds.

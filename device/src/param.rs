@@ -74,3 +74,18 @@ impl<T> Clone for Param<'_, T> {
 }
 
 impl<T> Copy for Param<'_, T> {}
+
+/// Brings all of the kernel's own argument into the constant cache. The first read of each 64 bytes
+/// takes hundreds of cycles, which a short kernel had better spend before it waits for the previous one.
+#[inline(always)]
+pub fn warm_parameters<P>(params: &P) {
+    let (first, mut any) = (Param::of(params, params), 0);
+    for line in 0..size_of::<P>().div_ceil(64) {
+        any ^=
+            Param::<u32> { address: first.address + 64 * line as u64, field: PhantomData }.load();
+    }
+    // ptxas drops a load that has no effect, and a rare sleep of no time is the least one.
+    if any == 0x9e37_79b9 {
+        portable!(ptx = ptx!("nanosleep.u32 0;"), host = ());
+    }
+}

@@ -21,7 +21,7 @@ const TEMPERATURE: f64 = 0.03;
 /// The weight of the estimates' squared error beside the regret.
 const ACCURACY: f64 = 2.0;
 /// The weight of a listed row's regret.
-const LISTED: f64 = 4.0;
+const LISTED: f64 = 8.0;
 /// The regret whose loss is doubled: one bad choice is worse than several poor ones.
 const DOUBLED: f64 = 0.1;
 /// A larger error in the logarithm counts only linearly: it may be a timing that was disturbed.
@@ -29,7 +29,7 @@ const OUTLIER: f64 = 0.3;
 /// The logarithm of the first step, and of the last.
 const STEPS: [f64; 2] = [0.4, 0.01];
 /// The weight of the regret in each search. Without it the loss is smooth, and poor constants move far.
-const REGRET_WEIGHTS: [f64; 3] = [0.0, 0.0, 1.0];
+const REGRET_WEIGHTS: [f64; 4] = [0.0, 0.3, 1.0, 1.0];
 const SWEEPS: usize = 24;
 
 /// One shape, with the logarithm of each plan's time over the fastest, and of its estimate over that.

@@ -3,7 +3,8 @@
 //! The operands are chunked tiles, which `wgmma` reads from any row on: a tap only moves the window.
 
 use warpsmith_device::{
-    Arch, Float, Mbarrier, Shared, bf16, f16, kernel, opaque, rolled, thread, tma, warp, wgmma,
+    Arch, Float, Mbarrier, Shared, bf16, f16, kernel, opaque, rolled, thread, tma, warm_parameters,
+    warp, wgmma,
 };
 use warpsmith_tile::{PaddedTile, Ring, SharedTile, WarpgroupTile};
 
@@ -111,6 +112,7 @@ impl<T: Float, const COLUMNS: usize> Pipeline for Tiles<'_, T, COLUMNS> {
     #[inline(always)]
     fn become_consumer(&self, _: Consumer) -> Self::Sums {
         wgmma::grow_registers::<232>();
+        warm_parameters(self.0);
         WarpgroupTile::ZERO
     }
 

@@ -3,7 +3,9 @@
 use bytemuck::{Pod, Zeroable};
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::math::round_tf32;
-use warpsmith_device::{Float, Global, Param, bf16, f16, grid, kernel, rolled, thread};
+use warpsmith_device::{
+    Float, Global, Param, bf16, f16, grid, kernel, rolled, thread, warm_parameters,
+};
 
 use super::{Chunk, Input, Lattice, MAX_BANDS, Weight, chunk_channels};
 use crate::index::Divisor;
@@ -100,11 +102,11 @@ pub struct Params<T> {
     pub inputs: Option<Inputs<T>>,
 }
 
-/// Packs weights, an input, or both.
+/// Packs weights, an input, or both. A thread finds its place before it waits for the previous kernel.
 #[kernel(threads = THREADS, min_blocks = 4, tiers = [Sm75, Sm90a], for T in [f32, f16, bf16])]
 pub fn conv_pack<T: Float>(p: &Params<T>) {
     grid::release_next();
-    grid::wait_for_previous();
+    warm_parameters(p);
     let block = thread::block_idx_x();
     if block < p.weights.blocks {
         let mut index = 0u32;
@@ -150,6 +152,7 @@ impl Weights {
         let exists = row < band.rows && tap + u32::from(line >= band.full_lines) < taps;
         let count = if exists { self.inputs.saturating_sub(input) } else { 0 };
         let first = self.from.offset(group, output, input, [y, x]);
+        grid::wait_for_previous();
         let mut values = self.from.values.weights::<T, WIDTH>(first, self.from.strides[2], count);
         if size_of::<T>() == 4 && self.tf32 {
             each(&mut values, round_tf32);
@@ -182,6 +185,7 @@ impl<T: Float> Inputs<T> {
         }
         let first = 2 * INPUT_SLABS * slab_group;
         let (run, count) = self.from.channels(&self.lattice, group, [down, across], point, first);
+        grid::wait_for_previous();
         let mut chunks: [Chunk; 2 * INPUT_SLABS as usize] = Input::gather((run, count));
         if self.from.snake.is_present() && count > 0 {
             // Registers cannot be indexed, so the chunks rotate past one copy of the code.

@@ -33,7 +33,7 @@ pub fn wgmma_fused<T: Float, const N: usize>(p: &TmaParams) {
     shared = Fused::<T, N, RESULTS>::SHARED_BYTES,
     tiers = [Sm90a],
     for T in [f16, bf16],
-    for (N, RESULTS) in [(128, 64), (192, 96)],
+    for (N, RESULTS) in [(128, 64)],
 )]
 pub fn wgmma_fused_gated<T: Float, const N: usize, const RESULTS: usize>(p: &TmaParams) {
     Fused::<T, N, RESULTS>(p, PhantomData).run();

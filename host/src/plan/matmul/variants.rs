@@ -1,5 +1,6 @@
 //! The compiled matmul kernels, read from their `#[kernel]` lists, and the problems that each takes.
 
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use warpsmith_device::dispatch::FloatType;
@@ -16,8 +17,8 @@ const MAX_DOT_ROWS: u32 = 32;
 /// And so does each tile of rows of the thin kernels.
 const MAX_THIN_TILES: u32 = 4;
 
-/// After a longer depth, a linear layer's stores are too small a part of its time to be worth hiding.
-const MAX_SHALLOW_DEPTH: u32 = 1536;
+/// Where it pays to hide a linear layer's stores. Below, they are all of its time; above, little.
+const HIDING_DEPTHS: RangeInclusive<u32> = 256..=1536;
 
 /// A kernel, apart from its tile and its types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,7 +143,9 @@ impl Algorithm {
             Self::Wgmma => hopper,
             Self::WgmmaLinear => hopper && is_linear,
             Self::WgmmaFused => {
-                hopper && problem.has_slabs() && (!is_linear || problem.depth <= MAX_SHALLOW_DEPTH)
+                hopper
+                    && problem.has_slabs()
+                    && (!is_linear || HIDING_DEPTHS.contains(&problem.depth))
             }
             Self::WgmmaWide => hopper && problem.has_slabs() && !is_linear,
             Self::WgmmaWave => hopper && problem.has_quads(),
