@@ -82,6 +82,16 @@ fn an_epilogue_behind_the_next_tile_is_right_in_the_simulator() {
     });
 }
 
+/// Whole tiles take their first steps with no test of an edge, and each slice of K has its own last ones.
+#[test]
+fn whole_and_ragged_steps_are_right_in_the_simulator() {
+    let device = Device::sim_with(Arch::Sm80, SimOptions::new().multiprocessors(8));
+    let halves = [true, false].map(|is_linear| layer(BF16, 1, [130, 264, 328], is_linear));
+    assert_plans(&device, halves.into(), |kernel| kernel.starts_with("mma_async"));
+    let exact = layer(F32, 1, [132, 136, 44], false).arg("precision", "full");
+    assert_plans(&device, vec![exact], |kernel| kernel.starts_with("fma"));
+}
+
 /// In a graph, weights are loaded before the previous kernel has ended, unless the graph writes them.
 fn weights_that_a_graph_writes_are_waited_for(device: &Device) -> Result<()> {
     let ones = |shape: [usize; 2]| Tensor::full(device, shape, f16::ONE);

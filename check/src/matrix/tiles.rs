@@ -32,12 +32,13 @@ fn sliced(kind: &'static str, gpu: &GpuLimits) -> Option<Case> {
     plans.into_iter().map(|(_, case)| case).find(is_sliced)
 }
 
-/// Between them every kernel takes one, and the largest tile is whole once and ragged once.
+/// Between them every kernel takes one, and the largest tile is whole once and ragged once, in
+/// rows, in columns and in depth.
 fn problems((kind, dtype, precision): (&'static str, DType, &str)) -> Vec<Case> {
     let shapes = [
-        ([136, 264, 72], "nt"),
-        ([136, 264, 72], "nn"),
-        ([136, 264, 72], "tn"),
+        ([136, 264, 168], "nt"),
+        ([136, 264, 168], "nn"),
+        ([136, 264, 168], "tn"),
         ([3, 72, 296], "nt"),
         ([3, 72, 300], "nn"),
     ];

@@ -101,7 +101,7 @@ pub struct TmaParams {
 
 /// What one block loads of one operand.
 #[derive(Clone, Copy)]
-struct Share<'a> {
+struct OperandShare<'a> {
     map: Param<'a, TensorMap>,
     /// These four are those of its [`TmaOperand`].
     batch_steps: [u32; 2],
@@ -247,13 +247,13 @@ impl TmaParams {
     }
 
     #[inline(always)]
-    fn for_each_share(&self, stage: Stage, mut visit: impl FnMut(Share<'_>)) {
+    fn for_each_share(&self, stage: Stage, mut visit: impl FnMut(OperandShare<'_>)) {
         let share = |map, operand: &TmaOperand, side: usize, first, blocks| {
             let &TmaOperand { batch_steps: [outer, inner], panels, lines, mn_major, .. } = operand;
             let (mn_major, panels) =
                 if stage.turnable[side] { (mn_major, panels) } else { (false, 1) };
             let rows = stage.results()[side];
-            Share {
+            OperandShare {
                 map,
                 batch_steps: [outer, inner],
                 panels,
@@ -273,12 +273,12 @@ impl TmaParams {
         if let Some(side) = stage.gated {
             let weights = if side == 0 { lhs } else { rhs };
             let first = weights.first + weights.rows;
-            visit(Share { map: Param::of(self, &self.up_map), first, ..weights });
+            visit(OperandShare { map: Param::of(self, &self.up_map), first, ..weights });
         }
     }
 }
 
-impl Share<'_> {
+impl OperandShare<'_> {
     /// The lines of each loaded panel that some block loads.
     #[inline(always)]
     fn loaded_lines(&self) -> u32 {

@@ -76,6 +76,17 @@ fn a_part_is_counted_in_parts() {
 }
 
 #[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, FmaSquares, FmaCombs])]
+fn strips<L: RegisterLayout>(p: &Params<f32>) {
+    let tile = inputs::<64, 96, L>();
+    record(p, &RegisterTile::<32, 32, L>::stacked(&[tile.part([3, 1]), tile.part([0, 1])]));
+}
+
+#[test]
+fn strips_are_stacked_from_the_top() {
+    in_each_layout!(strips, [32, 32], |r, c| input((48 + r) % 64, 32 + c));
+}
+
+#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, FmaSquares, FmaCombs])]
 fn outer_products<L: RegisterLayout>(p: &Params<f32>) {
     let (wide, halves) = (Shared::<f32>::base(), Shared::<u8>::base().add(2048).cast::<bf16>());
     for_each_place([1, 512], |[_, i]| {
@@ -84,7 +95,7 @@ fn outer_products<L: RegisterLayout>(p: &Params<f32>) {
     });
     thread::sync_threads();
     let mut tile = RegisterTile::<32, 64, L>::ZERO;
-    tile.add_outer_product(&PerRow::load(wide), &PerColumn::load(halves));
+    tile.add_outer_rows(&PerRow::load(wide), &PerColumn::load(halves));
     for (k, columns) in (0..).zip(&PerColumn::load_interleaved(wide, 8)) {
         tile.add_outer_product(&PerRow::load_sixteens(halves.add(16 * k), 64), columns);
     }

@@ -62,7 +62,7 @@ cost_row! {
         hidden,
         /// By `wgmma_wide`.
         wide,
-        /// The factor on both for an activation such as GELU.
+        /// The factor on `fused` and `wide` for an activation such as GELU.
         curve,
     }
 }
@@ -77,7 +77,7 @@ cost_row! {
         /// Adding up a tile in a cluster, and what each of its blocks adds to that.
         divided,
         divided_block,
-        /// The factor on the blocks of the busiest multiprocessor, as clusters crowd together.
+        /// The factor on such a cluster's steps, which are bound by L2 more than by their multiprocessors.
         crowding,
         repack,
         repack_rate,
@@ -105,7 +105,7 @@ cost_row! {
 }
 
 /// The blocks of a multiprocessor.
-struct Share {
+struct Occupancy {
     /// On average.
     even_share: f64,
     /// Of the busiest one.
@@ -142,12 +142,13 @@ impl Model {
             (&self.tiles[plan.variant.index], f64::from(gpu.multiprocessors));
         let even_share = plan.blocks(problem.matrices) as f64 / multiprocessors;
         let (blocks, resident) = (even_share.ceil(), costs.resident.round().max(1.0));
-        let share = Share { even_share, blocks, resident, rounds: (blocks / resident).ceil() };
+        let occupancy =
+            Occupancy { even_share, blocks, resident, rounds: (blocks / resident).ceil() };
         let kernel = match plan.variant.algorithm {
             Algorithm::Thin | Algorithm::ThinExact => {
-                self.thin(problem, plan, &share, multiprocessors)
+                self.thin(problem, plan, &occupancy, multiprocessors)
             }
-            _ => self.pipelined(problem, plan, &share, multiprocessors),
+            _ => self.pipelined(problem, plan, &occupancy, multiprocessors),
         };
         costs.launch
             + kernel
@@ -161,11 +162,11 @@ impl Model {
         &self,
         problem: &Outline,
         plan: &Plan,
-        share: &Share,
+        occupancy: &Occupancy,
         multiprocessors: f64,
     ) -> f64 {
-        let (costs, &Share { even_share, blocks, resident, rounds }) =
-            (&self.tiles[plan.variant.index], share);
+        let (costs, &Occupancy { even_share, blocks, resident, rounds }) =
+            (&self.tiles[plan.variant.index], occupancy);
         let crowding = if plan.depth_blocks > 1 { self.extra.crowding } else { 1.0 };
         let step =
             overlap(crowding * blocks * self.step_busy(problem, plan), rounds * costs.step_alone);
@@ -187,15 +188,21 @@ impl Model {
     }
 
     /// A thin kernel, in which little overlaps. `tile` is what it costs that some blocks start late.
-    fn thin(&self, problem: &Outline, plan: &Plan, share: &Share, multiprocessors: f64) -> f64 {
+    fn thin(
+        &self,
+        problem: &Outline,
+        plan: &Plan,
+        occupancy: &Occupancy,
+        multiprocessors: f64,
+    ) -> f64 {
         let (variant, costs) = (plan.variant, &self.tiles[plan.variant.index]);
         let tokens = problem.rows()[0].min(variant.tile[0]);
         let token_bytes = f64::from(tokens * variant.step) * problem.float.size() as f64;
         // The last step may be short.
         let full_steps = f64::from(problem.depth) / f64::from(variant.step * plan.slices());
         let busy =
-            share.blocks * full_steps * (costs.step_busy + token_bytes / self.thin.token_rate);
-        let late = if share.rounds > 1.0 { costs.tile } else { 0.0 };
+            occupancy.blocks * full_steps * (costs.step_busy + token_bytes / self.thin.token_rate);
+        let late = if occupancy.rounds > 1.0 { costs.tile } else { 0.0 };
         let rereads = 1.0 + self.thin.reread * f64::from(plan.tiles[0] - 1);
         let weights = problem.operand_bytes(1) * rereads / (self.thin.rate * multiprocessors);
         let chain = f64::from(plan.slice_steps) * costs.step_alone + busy + late + weights;
