@@ -31,7 +31,7 @@ pub struct ScatterParams {
 }
 
 /// One word of one entry of the sorted indices.
-struct Share<'a, W> {
+struct EntryWord<'a, W> {
     p: &'a ScatterParams,
     entry: u64,
     index: i64,
@@ -40,7 +40,7 @@ struct Share<'a, W> {
     target: Global<W>,
 }
 
-impl<'a, W: Pod> Share<'a, W> {
+impl<'a, W: Pod> EntryWord<'a, W> {
     /// The calling thread's, if it has one whose index is in range.
     #[inline(always)]
     fn mine(p: &'a ScatterParams) -> Option<Self> {
@@ -73,7 +73,7 @@ impl<'a, W: Pod> Share<'a, W> {
 /// Copies the last slice of each run to the target.
 #[kernel(threads = THREADS, tiers = [Sm75], for W in [u8, u16, u32, u64, Vector])]
 pub fn place<W: Pod>(p: &ScatterParams) {
-    let Some(share) = Share::<W>::mine(p) else { return };
+    let Some(share) = EntryWord::<W>::mine(p) else { return };
     if !share.run_includes(share.entry + 1) {
         share.target.store(share.read(share.entry));
     }
@@ -82,7 +82,7 @@ pub fn place<W: Pod>(p: &ScatterParams) {
 /// Adds the slices of each run to the target, in order, and rounds once.
 #[kernel(threads = THREADS, tiers = [Sm75], for T in [f32, f16, bf16, i32, i64, u8])]
 pub fn accumulate<T: Summand>(p: &ScatterParams) {
-    let Some(share) = Share::<T>::mine(p) else { return };
+    let Some(share) = EntryWord::<T>::mine(p) else { return };
     if share.run_includes(share.entry.wrapping_sub(1)) {
         return;
     }

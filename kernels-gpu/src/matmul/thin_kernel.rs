@@ -25,33 +25,33 @@ pub const fn thin_step(strips: u32, element_bytes: usize) -> u32 {
 #[kernel(
     threads = THREADS,
     min_blocks = if M == 8 { 3 } else { 2 },
-    shared = Share::<OnTensorCores<T, M, N>, STRIPS, false>::SHARED_BYTES,
+    shared = WarpShare::<OnTensorCores<T, M, N>, STRIPS, false>::SHARED_BYTES,
     tiers = [Sm80, Sm90a],
     for T in [f16, bf16],
     for (M, N, STRIPS) in [(8, 8, 6), (8, 16, 4), (16, 8, 8), (16, 16, 6), (16, 32, 3), (32, 16, 3)],
 )]
 pub fn thin<T: Float, const M: usize, const N: usize, const STRIPS: usize>(p: &Params<T>) {
-    Share::<OnTensorCores<T, M, N>, STRIPS, false>::run(p);
+    WarpShare::<OnTensorCores<T, M, N>, STRIPS, false>::run(p);
 }
 
 /// As [`thin`], where the right half of the sums comes from second weights and multiplies the left.
 #[kernel(
     threads = THREADS,
     min_blocks = if M == 8 { 3 } else { 2 },
-    shared = Share::<OnTensorCores<T, M, N>, STRIPS, true>::SHARED_BYTES,
+    shared = WarpShare::<OnTensorCores<T, M, N>, STRIPS, true>::SHARED_BYTES,
     tiers = [Sm80, Sm90a],
     for T in [f16, bf16],
     for (M, N, STRIPS) in [(8, 16, 4), (16, 32, 3)],
 )]
 pub fn thin_gated<T: Float, const M: usize, const N: usize, const STRIPS: usize>(p: &Params<T>) {
-    Share::<OnTensorCores<T, M, N>, STRIPS, true>::run(p);
+    WarpShare::<OnTensorCores<T, M, N>, STRIPS, true>::run(p);
 }
 
 /// As [`thin`], in true f32. The rhs holds `T`, and its strides count those.
 #[kernel(
     threads = THREADS,
     min_blocks = if M * STRIPS * size_of::<f32>() / size_of::<T>() <= 4 { 3 } else { 2 },
-    shared = Share::<Exactly<T, M, N>, STRIPS, false>::SHARED_BYTES,
+    shared = WarpShare::<Exactly<T, M, N>, STRIPS, false>::SHARED_BYTES,
     tiers = [Sm75, Sm90a],
     for (T, M, N, STRIPS) in [
         (f32, 1, 16, 4), (f32, 4, 16, 3), (f32, 8, 16, 2),
@@ -60,17 +60,17 @@ pub fn thin_gated<T: Float, const M: usize, const N: usize, const STRIPS: usize>
     ],
 )]
 pub fn thin_exact<T: Float, const M: usize, const N: usize, const STRIPS: usize>(p: &Params<f32>) {
-    Share::<Exactly<T, M, N>, STRIPS, false>::run(p);
+    WarpShare::<Exactly<T, M, N>, STRIPS, false>::run(p);
 }
 
 /// One warp's share of the operands, from some step on.
-struct Share<S: ThinSums, const STRIPS: usize, const GATED: bool> {
+struct WarpShare<S: ThinSums, const STRIPS: usize, const GATED: bool> {
     tokens: GlobalTile<S::Token>,
     /// The weights, and the second weights.
     weights: [GlobalTile<S::Weight>; 2],
 }
 
-impl<S: ThinSums, const STRIPS: usize, const GATED: bool> Share<S, STRIPS, GATED> {
+impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, GATED> {
     /// The rows and columns of a tile of the output.
     const TILE: [u32; 2] = [S::SHAPE[0], S::SHAPE[1] >> GATED as u32];
     const STEP: u32 = thin_step(STRIPS as u32, size_of::<S::Weight>());
@@ -115,14 +115,14 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> Share<S, STRIPS, GATED
             matrices.matrix(work.batch, [p.output.columns, depth]).moved([work.column, own])
         };
         let tokens = p.lhs.matrix(work.batch, [p.output.rows, depth]).moved([work.row, own]);
-        Share { tokens, weights: [weights(0), weights(p.up_distance)] }
+        WarpShare { tokens, weights: [weights(0), weights(p.up_distance)] }
     }
 
     /// The share of so many steps later.
     #[inline(always)]
     fn moved(&self, steps: u32) -> Self {
         let (by, [first, second]) = (steps * Self::STEP, &self.weights);
-        Share {
+        WarpShare {
             tokens: self.tokens.along_rows(by),
             weights: [first.along_rows(by), second.along_rows(by)],
         }

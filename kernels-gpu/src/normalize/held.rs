@@ -68,14 +68,14 @@ pub struct HeldParams<T> {
 }
 
 /// One thread's share of a row.
-struct Share {
+struct RowShare {
     held: [[f32; GROUP]; GROUPS],
     /// The groups of the whole row; 0 for a team with no row.
     groups: u32,
     team: Team,
 }
 
-impl Share {
+impl RowShare {
     /// The index in the row of the thread's group `k`, if it has one.
     #[inline(always)]
     fn index(&self, k: usize) -> Option<u32> {
@@ -83,7 +83,7 @@ impl Share {
     }
 }
 
-impl Elements for Share {
+impl Elements for RowShare {
     #[inline(always)]
     fn team(&self) -> &Team {
         &self.team
@@ -127,7 +127,7 @@ pub fn held<T: Float>(p: &HeldParams<T>) {
         tensor.cast::<[T; GROUP]>().add(row * u64::from(groups)).add(index)
     };
 
-    let mut share = Share { held: [[0.0; GROUP]; GROUPS], groups, team };
+    let mut share = RowShare { held: [[0.0; GROUP]; GROUPS], groups, team };
     let mut inputs = [[T::zeroed(); GROUP]; GROUPS];
     if row == 0 {
         for k in 0..GROUPS {

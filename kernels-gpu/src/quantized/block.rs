@@ -41,7 +41,7 @@ pub trait Format: Sized + 'static {
     const RUNS: u32 = (Self::GEOMETRY.weights / RUN) as u32;
 
     /// Decodes the run with this number.
-    fn run(block: Block<Self, impl Planes>, run: u32) -> Run;
+    fn run(block: Block<Self, impl Planes>, run: u32) -> CodedRun;
 }
 
 /// The memory of one block: on a GPU, or in slices of the host.
@@ -193,14 +193,14 @@ impl Codes {
 
     /// The run whose weights are `scale * (code - zero)`.
     #[inline(always)]
-    pub fn around(self, zero: u8, scale: f32) -> Run {
-        Run { codes: bytemuck::must_cast(self.0), zero: as_float(zero), scale, offset: -0.0 }
+    pub fn around(self, zero: u8, scale: f32) -> CodedRun {
+        CodedRun { codes: bytemuck::must_cast(self.0), zero: as_float(zero), scale, offset: -0.0 }
     }
 
     /// The run whose weights are `scale * code + offset`.
     #[inline(always)]
-    pub fn above(self, offset: f32, scale: f32) -> Run {
-        Run { offset, ..self.around(0, scale) }
+    pub fn above(self, offset: f32, scale: f32) -> CodedRun {
+        CodedRun { offset, ..self.around(0, scale) }
     }
 
     #[inline(always)]
@@ -220,14 +220,14 @@ impl BitOr for Codes {
 
 /// Weights that are `scale * (code - zero) + offset`.
 #[derive(Clone, Copy, Default)]
-pub struct Run {
+pub struct CodedRun {
     codes: [u8; RUN],
     zero: f32,
     scale: f32,
     offset: f32,
 }
 
-impl Run {
+impl CodedRun {
     /// Their values, rounded once.
     #[inline(always)]
     pub fn weights(&self) -> [f32; RUN] {

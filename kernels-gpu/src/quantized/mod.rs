@@ -5,7 +5,7 @@ mod convert;
 mod formats;
 mod product;
 
-pub use block::{Block, Blocks, Codes, Format, Geometry, Planes, RUN, Run};
+pub use block::{Block, Blocks, CodedRun, Codes, Format, Geometry, Planes, RUN};
 pub use convert::DequantizeParams;
 pub use formats::{QuantType, Visitor, dequantize_instances, thin_product_instances};
 pub use product::{LINES, MOST_ROWS, ProductParams};

@@ -126,7 +126,7 @@ pub struct Strands {
 
 /// A vector's place in a [`Patch`].
 #[derive(Clone, Copy)]
-struct Cursor<T> {
+struct PatchCursor<T> {
     run: u32,
     /// Of its first element in the run. It is negative where the run starts inside the vector.
     index: i32,
@@ -153,7 +153,7 @@ impl Patch {
         let skew = |at| if packed { skew(at) } else { 0 };
         let first = buffer.add(skew(from));
 
-        let copy = |Cursor { run, index, global, shared }: Cursor<T>| {
+        let copy = |PatchCursor { run, index, global, shared }: PatchCursor<T>| {
             let to = swizzle(first.add(shared));
             if packed & span.holds_vector(global) {
                 return copy_vector(to.cast(), global.cast());
@@ -207,14 +207,14 @@ impl Patch {
         runs: Runs,
         claim: Claim,
         place: impl Fn(u32, u32) -> Shared<T>,
-        vector_at: impl Fn(Cursor<T>) -> Vector,
+        vector_at: impl Fn(PatchCursor<T>) -> Vector,
     ) {
         let width = width::<T>();
         let head = |start: Global<T>| {
             (start.address() as u32 / size_of::<T>() as u32).wrapping_neg() & (claim.grain - 1)
         };
         let whole = Runs { len: (runs.len + 1).saturating_sub(width), ..runs };
-        let store = |at: Cursor<T>| at.global.cast().store(vector_at(at));
+        let store = |at: PatchCursor<T>| at.global.cast().store(vector_at(at));
         self.for_each_vector(to, whole, claim.len, |start| head(start) as i32, store);
 
         let aligned = (head(to) | self.pitch as u32) & (claim.grain - 1) == 0
@@ -248,7 +248,7 @@ impl Patch {
         runs: Runs,
         limit: u32,
         first_index: impl Fn(Global<T>) -> i32,
-        visit: impl Fn(Cursor<T>),
+        visit: impl Fn(PatchCursor<T>),
     ) {
         let Strands { across, down, run_step, index_step } = self.strands;
         let global_step = u64::from(run_step) * self.pitch + u64::from(index_step);
@@ -261,10 +261,10 @@ impl Patch {
             let index = first_index(start) + (vector * width::<T>()) as i32;
             let end = (first_index(start) + limit as i32).min(runs.len as i32);
             let shared = (run * self.shared_pitch).wrapping_add_signed(index);
-            let mut at = Cursor { run, index, global: start.add(index), shared };
+            let mut at = PatchCursor { run, index, global: start.add(index), shared };
             while (at.run < runs.count) & (at.index < end) {
                 visit(at);
-                at = Cursor {
+                at = PatchCursor {
                     run: at.run + run_step,
                     index: at.index + index_step as i32,
                     global: at.global.add(global_step),

@@ -5,7 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 use rayon::prelude::*;
 use warpsmith_device::math::fma;
 use warpsmith_kernels::index::Strided;
-use warpsmith_kernels::quantized::{Block, Format, Planes, RUN, Run, Visitor};
+use warpsmith_kernels::quantized::{Block, CodedRun, Format, Planes, RUN, Visitor};
 
 use super::gather::index_at;
 use super::line::{TASK, narrow, vectorized};
@@ -33,7 +33,8 @@ pub(crate) fn convert(Conversion { weights, indices }: &Conversion, y: &mut Writ
             return;
         }
         let row = named.map_or(line, |index| index as usize);
-        let (buffer, values) = (&mut [Run::default(); PART / RUN], &mut [[0.0; RUN]; PART / RUN]);
+        let (buffer, values) =
+            (&mut [CodedRun::default(); PART / RUN], &mut [[0.0; RUN]; PART / RUN]);
         for (part, y) in y.chunks_mut(PART * float.size()).enumerate() {
             let runs = rows.unpack(row, part * PART, buffer);
             vectorized(
@@ -55,7 +56,7 @@ pub(super) fn multiply(lhs: &[f32], weights: &QuantizedTensor, sums: &mut [f32])
     let rows = Rows::of(weights);
     let (count, columns) = (lhs.len() / rows.len, TASK.div_ceil(rows.len));
     sums.par_chunks_mut(columns * count).enumerate().for_each(|(task, sums)| {
-        let buffer = &mut [Run::default(); PART / RUN];
+        let buffer = &mut [CodedRun::default(); PART / RUN];
         for (row, sums) in (task * columns..).zip(sums.chunks_mut(count)) {
             for start in (0..rows.len).step_by(PART) {
                 let runs = rows.unpack(row, start, buffer);
@@ -72,7 +73,7 @@ pub(super) fn multiply(lhs: &[f32], weights: &QuantizedTensor, sums: &mut [f32])
 
 /// A block has an even number of runs.
 #[inline(always)]
-fn dot(runs: &[Run], x: &[f32]) -> f32 {
+fn dot(runs: &[CodedRun], x: &[f32]) -> f32 {
     let mut lanes = [0.0; 2 * RUN];
     for ([a, b], x) in runs.as_chunks().0.iter().zip(x.as_chunks::<{ 2 * RUN }>().0) {
         let weights = [a.weights(), b.weights()];
@@ -90,7 +91,7 @@ struct Rows<'a> {
 
 /// Fills a buffer with the runs of whole blocks, from the weight at a position on. Codes that pass
 /// through memory so are widened by one instruction, which the compiler does not find otherwise.
-type Unpacker = fn(Slices, usize, &mut [Run]);
+type Unpacker = fn(Slices, usize, &mut [CodedRun]);
 
 impl<'a> Rows<'a> {
     fn of(weights: &'a QuantizedTensor) -> Self {
@@ -101,7 +102,7 @@ impl<'a> Rows<'a> {
     }
 
     /// As many runs of a row, from the weight at `start` on, as `buffer` has room for.
-    fn unpack<'b>(&self, row: usize, start: usize, buffer: &'b mut [Run]) -> &'b [Run] {
+    fn unpack<'b>(&self, row: usize, start: usize, buffer: &'b mut [CodedRun]) -> &'b [CodedRun] {
         let count = buffer.len().min((self.len - start) / RUN);
         (self.unpacker)(self.planes, row * self.len + start, &mut buffer[..count]);
         &buffer[..count]
@@ -124,7 +125,7 @@ impl Visitor for ChooseUnpacker {
 }
 
 #[inline(always)]
-fn unpack<F: Format>(planes: Slices, first_block: usize, runs: &mut [Run]) {
+fn unpack<F: Format>(planes: Slices, first_block: usize, runs: &mut [CodedRun]) {
     let [code_bytes, head_bytes] = F::GEOMETRY.plane_bytes();
     let codes = planes.codes[first_block * code_bytes..].chunks_exact(code_bytes);
     let heads = planes.heads[first_block * head_bytes..].chunks_exact(head_bytes);

@@ -2,13 +2,13 @@
 //! weights; and for each stretch, nibbles as in IQ4_NL.
 
 use super::iq4_nl::LEVELS;
-use crate::quantized::{Block, Format, Geometry, Planes, Run};
+use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
 
 impl Format for super::IQ4_XS {
     const GEOMETRY: Geometry = Geometry { weights: 256, bytes: 136, codes: 8..136 };
 
     #[inline(always)]
-    fn run(block: Block<Self, impl Planes>, run: u32) -> Run {
+    fn run(block: Block<Self, impl Planes>, run: u32) -> CodedRun {
         let stretch = run / 2;
         let scale = block.bits(4 + stretch / 2, stretch % 2 * 4, 4)
             | (block.pair(2) >> (2 * stretch) & 3) << 4;

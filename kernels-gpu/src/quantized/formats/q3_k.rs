@@ -1,13 +1,13 @@
 //! 32 bytes whose bits are the third of eight stretches of 32 weights; pairs of bits as in Q2_K; the
 //! low nibbles and the high pairs of each run's scale; and the unit of those.
 
-use crate::quantized::{Block, Format, Geometry, Planes, Run};
+use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
 
 impl Format for super::Q3_K {
     const GEOMETRY: Geometry = Geometry { weights: 256, bytes: 110, codes: 0..96 };
 
     #[inline(always)]
-    fn run(block: Block<Self, impl Planes>, run: u32) -> Run {
+    fn run(block: Block<Self, impl Planes>, run: u32) -> CodedRun {
         let low = block.codes(32 + run / 8 * 32 + run % 2 * 16).bits(run / 2 % 4 * 2, 2);
         let third = block.codes(run % 2 * 16).bits(run / 2, 1);
         let scale = block.bits(96 + run % 8, run / 8 * 4, 4)

@@ -1,7 +1,7 @@
 //! The units of the scales and the offsets; six bits of both for each stretch of 32 weights; and 32
 //! bytes for every two stretches, one in the low nibbles and one in the high.
 
-use crate::quantized::{Block, Format, Geometry, Planes, Run};
+use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
 
 /// The first four stretches have the low six bits of a byte for each. The others have a nibble, and
 /// the two bits that those leave.
@@ -22,7 +22,7 @@ impl Format for super::Q4_K {
     const GEOMETRY: Geometry = Geometry { weights: 256, bytes: 144, codes: 16..144 };
 
     #[inline(always)]
-    fn run(block: Block<Self, impl Planes>, run: u32) -> Run {
+    fn run(block: Block<Self, impl Planes>, run: u32) -> CodedRun {
         let (offset, scale) = offset_and_scale(&block, run / 2);
         block.codes(16 + run / 4 * 32 + run % 2 * 16).bits(run / 2 % 2 * 4, 4).above(offset, scale)
     }
