@@ -2,7 +2,7 @@
 //! weights; and for each stretch, nibbles as in IQ4_NL.
 
 use super::iq4_nl::LEVELS;
-use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
 
 impl Format for super::IQ4_XS {
     const GEOMETRY: Geometry = Geometry { weights: 256, bytes: 136, codes: 8..136 };

@@ -1,6 +1,6 @@
 //! An exponent, biased as that of an f32, and nibbles as in Q4_0 that are E2M1 floats.
 
-use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
 
 /// Twice the value of each nibble, which makes it whole.
 const DOUBLED: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];

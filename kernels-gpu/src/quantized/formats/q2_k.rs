@@ -1,7 +1,7 @@
 //! For each run a nibble of scale and one of offset; 32 bytes for each half of the block, whose pairs
 //! of bits are its four stretches of 32 weights; and the units of the scales and the offsets.
 
-use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
 
 impl Format for super::Q2_K {
     const GEOMETRY: Geometry = Geometry { weights: 256, bytes: 84, codes: 16..80 };

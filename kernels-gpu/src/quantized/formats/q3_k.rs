@@ -1,7 +1,7 @@
 //! 32 bytes whose bits are the third of eight stretches of 32 weights; pairs of bits as in Q2_K; the
 //! low nibbles and the high pairs of each run's scale; and the unit of those.
 
-use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
 
 impl Format for super::Q3_K {
     const GEOMETRY: Geometry = Geometry { weights: 256, bytes: 110, codes: 0..96 };

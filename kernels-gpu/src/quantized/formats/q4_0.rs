@@ -1,6 +1,6 @@
 //! A scale, and 16 bytes whose low nibbles are the first run and whose high ones the second.
 
-use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
 
 impl Format for super::Q4_0 {
     const GEOMETRY: Geometry = Geometry { weights: 32, bytes: 18, codes: 2..18 };

@@ -1,6 +1,6 @@
 //! A scale, an offset, and nibbles as in Q4_0.
 
-use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
 
 impl Format for super::Q4_1 {
     const GEOMETRY: Geometry = Geometry { weights: 32, bytes: 20, codes: 4..20 };

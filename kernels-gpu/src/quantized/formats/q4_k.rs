@@ -1,7 +1,7 @@
 //! The units of the scales and the offsets; six bits of both for each stretch of 32 weights; and 32
 //! bytes for every two stretches, one in the low nibbles and one in the high.
 
-use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
 
 /// The first four stretches have the low six bits of a byte for each. The others have a nibble, and
 /// the two bits that those leave.

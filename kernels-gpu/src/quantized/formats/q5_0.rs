@@ -1,6 +1,6 @@
 //! A scale, the fifth bit of each weight, and nibbles as in Q4_0.
 
-use crate::quantized::{Block, Codes, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Codes, Format, Geometry, Planes};
 
 impl Format for super::Q5_0 {
     const GEOMETRY: Geometry = Geometry { weights: 32, bytes: 22, codes: 6..22 };

@@ -2,7 +2,7 @@
 //! as in Q4_K.
 
 use super::q4_k::offset_and_scale;
-use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
 
 impl Format for super::Q5_K {
     const GEOMETRY: Geometry = Geometry { weights: 256, bytes: 176, codes: 16..176 };

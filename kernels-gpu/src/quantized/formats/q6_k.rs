@@ -1,7 +1,7 @@
 //! For each half of the block 64 bytes of nibbles, low ones first; high pairs of bits as in Q2_K; a
 //! signed byte of scale for each run; and the unit of those.
 
-use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
 
 impl Format for super::Q6_K {
     const GEOMETRY: Geometry = Geometry { weights: 256, bytes: 210, codes: 0..192 };

@@ -1,6 +1,6 @@
 //! A scale, and a signed byte for each weight.
 
-use crate::quantized::{Block, Format, Geometry, Planes, CodedRun};
+use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
 
 impl Format for super::Q8_0 {
     const GEOMETRY: Geometry = Geometry { weights: 32, bytes: 34, codes: 2..34 };
