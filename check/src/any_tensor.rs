@@ -1,10 +1,12 @@
 //! Moves [`Array`]s to and from device tensors of any type.
 
+use std::any::Any;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
 use warpsmith::{AnyTensor, Bool, Device, DeviceKind, Element, Tensor, bf16, f16, with_tensor};
 use warpsmith_device::dispatch::ElementType;
+use warpsmith_device::with_element;
 
 use crate::array::element_count;
 use crate::{Array, View};
@@ -29,15 +31,7 @@ pub trait CaseTensor: Sized {
 
 impl CaseTensor for AnyTensor {
     fn upload(device: &Device, array: &Array) -> Result<Self> {
-        match array.dtype().element_type() {
-            ElementType::F32 => upload(device, array, |v| v as f32),
-            ElementType::F16 => upload(device, array, |v| f16::from_f32(v as f32)),
-            ElementType::BF16 => upload(device, array, |v| bf16::from_f32(v as f32)),
-            ElementType::I32 => upload(device, array, |v| v as i32),
-            ElementType::I64 => upload(device, array, |v| v as i64),
-            ElementType::U8 => upload(device, array, |v| v as u8),
-            ElementType::Bool => upload(device, array, |v| Bool::from(v != 0.0)),
-        }
+        with_element!(array.dtype(), T => upload::<T>(device, array))
     }
 
     fn typed<T: Element>(&self) -> Result<&Tensor<T>> {
@@ -88,7 +82,23 @@ fn to_f64(tensor: &AnyTensor) -> Result<Vec<f64>> {
     })
 }
 
-fn upload<T: Element>(device: &Device, array: &Array, narrow: fn(f64) -> T) -> Result<AnyTensor> {
+/// `value`, which a `T` holds exactly.
+pub(crate) fn narrow<T: Element>(value: f64) -> T {
+    fn same<T: Element>(value: impl Any) -> T {
+        *(&value as &dyn Any).downcast_ref().expect("each type has its own `DType`")
+    }
+    match T::DTYPE.element_type() {
+        ElementType::F32 => same(value as f32),
+        ElementType::F16 => same(f16::from_f32(value as f32)),
+        ElementType::BF16 => same(bf16::from_f32(value as f32)),
+        ElementType::I32 => same(value as i32),
+        ElementType::I64 => same(value as i64),
+        ElementType::U8 => same(value as u8),
+        ElementType::Bool => same(Bool::from(value != 0.0)),
+    }
+}
+
+fn upload<T: Element>(device: &Device, array: &Array) -> Result<AnyTensor> {
     let period: Vec<T> = array.period().iter().copied().map(narrow).collect();
     if period.len() == array.len() {
         return Ok(Tensor::from_slice(device, &period, array.shape())?.into());

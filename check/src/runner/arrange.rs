@@ -22,7 +22,7 @@ pub fn run<T: Element>(case: &Case, x: &Tensor<T>, inputs: &Inputs) -> Result<An
         _ => match case.mode()? {
             "reflect" => x.pad_reflect(&widths(case)?),
             "replicate" => x.pad_replicate(&widths(case)?),
-            _ => x.pad(&widths(case)?, element(case.number("value", 0.0)?)?),
+            _ => x.pad(&widths(case)?, element(case.number("value", 0.0)?)),
         },
     };
     Ok(y?.into())

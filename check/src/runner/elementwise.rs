@@ -14,7 +14,7 @@ pub fn unary(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
         }
         x => with_variant!(x, [I32 I64 U8], x => {
             let [first, second] = case.integer_scalars()?;
-            unary_on_numbers(case.op(), x, [element(first as f64)?, element(second as f64)?])
+            unary_on_numbers(case.op(), x, [element(first as f64), element(second as f64)])
         }),
     }
 }

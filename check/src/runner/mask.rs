@@ -14,7 +14,7 @@ pub fn run(case: &Case, inputs: &Inputs) -> Result<AnyTensor> {
         }
         "masked_fill" => {
             let value = case.number("value", 0.0)?;
-            return with_tensor!(first, x => Ok(x.masked_fill(mask("mask")?, element(value)?)?.into()));
+            return with_tensor!(first, x => Ok(x.masked_fill(mask("mask")?, element(value))?.into()));
         }
         "isnan" => with_variant!(first, [F32 F16 BF16], x => x.isnan()?),
         "logical_not" => (!mask("x")?)?,

@@ -24,6 +24,7 @@ use anyhow::{Context, Result, ensure};
 use warpsmith::tuning::{self, Candidate, GpuLimits};
 use warpsmith::{DType, Device, Element, Float, Tensor};
 
+use crate::any_tensor::narrow;
 use crate::operations::Family;
 use crate::{AnyTensor, Array, Case, CaseTensor, FLOATS, Reference, with_tensor};
 
@@ -104,9 +105,9 @@ macro_rules! planned {
 }
 planned!(Matmul<T, U>, Conv1d<T>, Conv2d<T>, ConvTranspose<T>);
 
-/// `value` as a `T` holds it.
-fn element<T: Element>(value: f64) -> Result<T> {
-    Ok(AnyTensor::upload(&Device::cpu(), &Array::new(T::DTYPE, &[], [value]))?.typed()?.item()?)
+/// `value` as a `T` holds it. It goes through no tensor, whose reading would keep a graph from replaying.
+fn element<T: Element>(value: f64) -> T {
+    narrow(Array::new(T::DTYPE, &[], [value]).period()[0])
 }
 
 impl Case {

@@ -58,7 +58,7 @@ pub fn race(
         first_failure()?;
         graphs.push(graph?);
     }
-    if device.info().kind == DeviceKind::Cuda {
+    if device.info().kind != DeviceKind::Cpu {
         // A closure that keeps its results is called once more, which must not be timed.
         for graph in &mut graphs {
             graph.replay()?;

@@ -134,6 +134,19 @@ fn results_are_written_when_nobody_reads_the_table() {
     assert_eq!(read_json(folder.path().join("out.json"))[1]["op"], "neg");
 }
 
+/// The simulator records graphs as a GPU does, and a row is refused unless its calls can be replayed.
+#[test]
+fn rows_with_a_number_among_their_options_are_timed_as_one_launch() {
+    let folder = folder_with_rows(json!([
+        {"op": "pad", "name": "a", "dtype": "f32", "shape": [4, 8], "pad": [1, 1], "value": 0.5},
+        {"op": "masked_fill", "name": "b", "dtype": "bf16", "shape": [32], "value": -1},
+        {"op": "clamp", "name": "c", "dtype": "f16", "shape": [32], "min": 0, "max": 1},
+    ]));
+    let arguments = "bench --device sim --workloads rows.json --rounds 1 --json out.json";
+    assert_ran(warpsmith(folder.path(), arguments), true, &[]);
+    assert_eq!(read_json(folder.path().join("out.json")).len(), 3);
+}
+
 #[test]
 fn rows_mean_the_same_in_any_spelling() {
     let folder = folder_with_rows(
