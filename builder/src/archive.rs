@@ -6,14 +6,14 @@
 
 use crate::error::{Result, at};
 use crate::module::kernel_and_tier;
-use crate::{TIERS, twin};
+use crate::{TIERS, registers, twin};
 use lzma_rust2::{LzmaOptions, LzmaWriter};
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-/// Build scripts are not optimised. This preset takes seconds, and leaves a tenth.
+/// Build scripts are not optimised. This preset takes seconds, and leaves a thirtieth.
 const PRESET: u32 = 1;
 
 /// The text of some modules, and their entries in the table.
@@ -33,7 +33,7 @@ pub(crate) fn write_all(files: &[PathBuf], out_dir: &Path) -> Result<()> {
         let Some((kernel, tier)) = kernel_and_tier(file) else { continue };
         let words: Vec<_> = kernel.split('_').filter(|word| !TYPES.contains(word)).collect();
         let (text, contents) = archives.entry(words.join("_")).or_default();
-        let module = twin::read(file, TIERS[tier])?;
+        let module = registers::relative(&twin::read(file, TIERS[tier])?);
         *contents += &format!("({kernel:?}, {tier}, {}), ", module.len());
         text.extend(module.as_bytes());
     }

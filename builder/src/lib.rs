@@ -15,6 +15,7 @@ mod cargo;
 mod error;
 mod fingerprint;
 mod module;
+mod registers;
 #[doc(hidden)]
 pub mod shipped;
 mod split;

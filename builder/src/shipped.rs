@@ -4,14 +4,19 @@
 
 use crate::error::{Result, at};
 use crate::fingerprint::{self, Fingerprint, LIST_CRATES};
-use crate::{Builder, TIERS, archive, cargo, list, module, out_dir, twin};
+use crate::{Builder, TIERS, archive, cargo, list, module, out_dir, registers, twin};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs};
 
 /// What decides the PTX beside the compiler's inputs: its flags, and what is done to its output.
-const RECIPE: [&str; 3] = ["builder/src/cargo.rs", "builder/src/split.rs", "builder/src/twin.rs"];
+const RECIPE: [&str; 4] = [
+    "builder/src/cargo.rs",
+    "builder/src/registers.rs",
+    "builder/src/split.rs",
+    "builder/src/twin.rs",
+];
 
 /// Set to embed `ptx/` even if it is stale: the simulator needs no PTX.
 const KEEP_SHIPPED: &str = "WARPSMITH_SHIPPED_PTX";
@@ -89,6 +94,7 @@ impl Tree {
     fn compile(&self, builder: &Builder, dir: &Path) -> Result<Fingerprint> {
         let started = SystemTime::now();
         let mut modules = builder.compile()?;
+        modules.iter_mut().for_each(|module| module.text = registers::shorten(&module.text));
         twin::abridge(&mut modules);
         module::save_all(&modules, dir)?;
         let deps = cargo::artifacts(builder).join("deps");

@@ -21,7 +21,7 @@ pub(crate) fn into_modules(ptx: &str, tier: &'static str) -> Result<Vec<Module>>
                 cause: "it calls a function that does not exist on the GPU",
             });
         }
-        Ok(Module { kernel, tier, text: shorten_registers(&renumber_labels(&text)) })
+        Ok(Module { kernel, tier, text: renumber_labels(&text) })
     };
     entries.iter().map(module).collect()
 }
@@ -115,21 +115,6 @@ fn renumber_labels(text: &str) -> String {
     })
 }
 
-/// Drops the `%` of the compiler's own registers, which is a tenth of the text: `%rd7` becomes `rd7`.
-fn shorten_registers(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut short = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let rest = ["rd", "rs", "r", "p"].iter().find_map(|class| piece.strip_prefix(class));
-        // A special register, such as `%pm0`, keeps it.
-        if !rest.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit() || c == '<')) {
-            short.push('%');
-        }
-        short += piece;
-    }
-    short
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -148,7 +133,7 @@ mod tests {
         let header = ".version 8.0\n.target sm_80\n.address_size 64\n";
         let first = ".global .align 4 .b8 symbol_0[2] = {1,2};\n.visible .entry first(\n\
             .param .align 64 .b8 parameters[256]\n)\n.maxntid 384\n.minnctapersm 1\n{\n\
-            mov.u64 rd1,symbol_0;\n$L_1:\nbra $L_1;\n}\n";
+            mov.u64 %rd1,symbol_0;\n$L_1:\nbra $L_1;\n}\n";
         let second = ".visible .entry second(\n.param .align 8 .b8 parameters[8]\n)\n\
             .maxntid 32\n.minnctapersm 4\n{\nret;\n}\n";
         let found: Vec<_> = modules.iter().map(|m| (m.kernel.as_str(), m.text.clone())).collect();
@@ -156,13 +141,6 @@ mod tests {
             found,
             [("first", format!("{header}{first}")), ("second", format!("{header}{second}"))]
         );
-    }
-
-    #[test]
-    fn only_numbered_registers_lose_their_sign() {
-        let text = ".reg .b32 %r<9>; @!%p1 mov.u32 %r8,%pm0; mov.u32 %rs2,%reserved_smem_offset_0;";
-        let short = ".reg .b32 r<9>; @!p1 mov.u32 r8,%pm0; mov.u32 rs2,%reserved_smem_offset_0;";
-        assert_eq!(shorten_registers(text), short);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Where a kernel's PTX comes from.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 use std::io::Read;
 
 use lzma_rust2::LzmaReader;
@@ -45,7 +46,26 @@ fn unpack(&(bytes, contents): &Archive, kernel: &str, tier: Arch) -> Option<Stri
     let start = contents[..index].iter().map(|&(.., len)| len).sum();
     let mut text = vec![0; start + contents[index].2];
     LzmaReader::new_mem_limit(bytes, u32::MAX, None).ok()?.read_exact(&mut text).ok()?;
-    String::from_utf8(text.split_off(start)).ok()
+    with_register_names(str::from_utf8(&text[start..]).ok()?)
+}
+
+/// Undoes the builder's `registers::relative`, which describes the code and the names.
+fn with_register_names(coded: &str) -> Option<String> {
+    let (mut pieces, mut counts) = (coded.split('#'), [0usize; 256]);
+    let mut text = pieces.next()?.to_owned();
+    for piece in pieces {
+        let (class, digits) = (piece.bytes().next()?, piece.get(1..)?);
+        let (age, rest) = digits.split_at(digits.bytes().take_while(u8::is_ascii_digit).count());
+        let count = &mut counts[usize::from(class)];
+        let number = count.checked_sub(age.parse().ok()?)?;
+        *count += usize::from(number == *count);
+        let (letter, number) = match (class, number / 100) {
+            (b'r', hundreds @ 1..=26) => (b'A' + hundreds as u8 - 1, number % 100),
+            _ => (class, number),
+        };
+        write!(text, "{}{number}{rest}", char::from(letter)).ok()?;
+    }
+    Some(text)
 }
 
 #[cfg(test)]
@@ -53,7 +73,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_shipped_module_unpacks_to_its_kernel_from_under_an_eighth_of_the_size() {
+    fn every_shipped_module_unpacks_to_its_kernel_from_under_a_twentieth_of_the_size() {
         let (mut packed, mut unpacked) = (0, 0);
         let mut seen = std::collections::HashSet::new();
         for &(bytes, contents) in SHIPPED {
@@ -68,6 +88,18 @@ mod tests {
             }
             packed += bytes.len();
         }
-        assert!(packed * 8 < unpacked, "{packed} bytes for {unpacked}");
+        assert!(packed * 20 < unpacked, "{packed} bytes for {unpacked}");
+    }
+
+    #[test]
+    fn a_shipped_module_is_the_text_of_its_file() {
+        let file = include_str!("../../../../ptx/conformance/conform_tiles.sm_75.ptx");
+        assert!(Modules::Shipped.text("conform_tiles", Arch::Sm75).unwrap() == file);
+    }
+
+    #[test]
+    fn registers_get_the_names_that_the_builder_gave_them() {
+        let text = with_register_names(&("#r0 ".repeat(2701) + "#r2 #d0 #d1 #p0")).unwrap();
+        assert!(text.contains(" r99 A0 ") && text.ends_with(" Z99 r2700 Z99 d0 d0 p0"));
     }
 }
