@@ -69,7 +69,7 @@ pub fn conv_split<const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<f32>
 
 /// As [`conv_mma`], on the FMA units. A second width evens out the last wave of tiles.
 #[kernel(
-    threads = THREADS, min_blocks = if COLUMNS == 64 { 3 } else { 4 }, tiers = [Sm80],
+    threads = THREADS, min_blocks = if COLUMNS == 64 { 3 } else { 4 }, tiers = [Sm80, Sm90a],
     for T in [f32], for (ROWS, COLUMNS) in [(16, 32), (32, 56), (32, 64)]
 )]
 pub fn conv_fma<T: Float, const ROWS: usize, const COLUMNS: usize>(p: &ImplicitGemm<T>) {
