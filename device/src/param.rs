@@ -79,6 +79,7 @@ impl<T> Copy for Param<'_, T> {}
 /// takes hundreds of cycles, which a short kernel had better spend before it waits for the previous one.
 #[inline(always)]
 pub fn warm_parameters<P>(params: &P) {
+    const { assert!(align_of::<P>() >= 4, "the parameters are read as whole words") };
     let (first, mut any) = (Param::of(params, params), 0);
     for line in 0..size_of::<P>().div_ceil(64) {
         any ^=

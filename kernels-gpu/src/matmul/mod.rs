@@ -69,4 +69,4 @@ pub use wave_kernel::{
     wgmma_wave, wgmma_wave_gated, wgmma_wave_gated_instances, wgmma_wave_instances,
 };
 pub use wgmma_kernel::{wgmma, wgmma_instances, wgmma_linear, wgmma_linear_instances};
-pub use wide_kernel::{wgmma_wide, wgmma_wide_instances};
+pub use wide_kernel::{WIDE_COLUMNS, wgmma_wide, wgmma_wide_instances};

@@ -17,8 +17,11 @@ use super::stage::Stage;
 use crate::gemm::epilogue::Unfinished;
 use crate::gemm::hopper::{self, Consumer, Pipeline};
 
+/// The columns of [`wgmma_wide`]'s sums.
+pub const WIDE_COLUMNS: u32 = 256;
+
 const M: u32 = 128;
-const N: usize = 256;
+const N: usize = WIDE_COLUMNS as usize;
 const WARPS: u32 = M / Consumer::WARP_ROWS;
 
 /// Tiles of 128 by 256 sums, for halves that TMA can store. If `GATED`, the right half of them

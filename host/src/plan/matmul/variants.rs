@@ -167,7 +167,7 @@ impl Variant {
             instance.number(name).unwrap_or(match algorithm {
                 Algorithm::Dot => 1,
                 Algorithm::MmaGather => 64,
-                Algorithm::WgmmaWide if name == "N" => 256,
+                Algorithm::WgmmaWide if name == "N" => kernels::WIDE_COLUMNS,
                 _ => 128,
             })
         };
