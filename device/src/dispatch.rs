@@ -31,6 +31,8 @@ pub enum FloatType {
 /// The unsigned integer that holds an element, for work that only moves bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant is named after its type")]
+// With a wider tag, `word_type` would become a table in global memory.
+#[repr(u8)]
 pub enum WordType {
     U8,
     U16,

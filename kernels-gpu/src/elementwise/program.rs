@@ -41,8 +41,13 @@ pub enum Pair {
 impl Pair {
     #[inline(always)]
     fn apply<const LANES: usize>(self, lhs: &mut [f32; LANES], rhs: &[f32; LANES]) {
+        // Tested alone, it spares most steps one of two indirect branches.
+        if let Self::Arithmetic(op) = self {
+            return op.apply(lhs, rhs);
+        }
+        core::hint::cold_path();
         match self {
-            Self::Arithmetic(op) => op.apply(lhs, rhs),
+            Self::Arithmetic(_) => {}
             Self::Compare(op) => each_pair(lhs, rhs, |a, b| truth(op.holds(a, b))),
             Self::Keep(wanted) => {
                 each_pair(lhs, rhs, |a, b| if (b != 0.0) == wanted { a } else { 0.0 })
