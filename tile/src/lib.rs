@@ -7,7 +7,7 @@
 //! | registers | [`RegisterTile`], [`PerRow`], [`PerColumn`] | which lane holds which f32 |
 //! | | [`WarpgroupTile`] | the same, while Hopper's tensor cores add to it |
 //! | | [`OperandTile`] | the same, for the left factor of a product |
-//! | | [`Strip`], [`StripRow`], [`Dots`] | the same, for factors that skip shared memory |
+//! | | [`Strip`], [`StripRow`], [`Dots`], [`QuarterDots`] | the same, for factors that skip shared memory |
 //! | shared memory | [`SharedTile`], [`SharedLayout`] | the swizzle and the descriptors |
 //! | | [`PaddedTile`] | plain rows of f32 |
 //! | | [`Ring`] | the barriers and phases of a pipeline's stages |
@@ -45,7 +45,9 @@ mod turns;
 
 pub use copy::{ElementCopy, Fetched, RowForm, Scatter, VectorCopy, from_word};
 pub use global::GlobalTile;
-pub use product::{Dots, Factors, Lhs, Strip, StripRow, Strips, WarpgroupTile, split_tf32};
+pub use product::{
+    Dots, Factors, Lhs, QuarterDots, Strip, StripRow, Strips, WarpgroupTile, split_tf32,
+};
 pub use registers::{
     FmaCombs, FmaSquares, OperandTile, PerColumn, PerRow, RegisterLayout, RegisterTile,
     RegisterVector, Spread, TensorCores,

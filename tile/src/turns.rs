@@ -1,22 +1,32 @@
-//! Two warpgroups that use the tensor cores in turn.
+//! Warpgroups that use the tensor cores in turn.
 
 use warpsmith_device::{thread, wgmma};
 
-/// Lets two warpgroups start their products alternately, so that each does its other work while the
-/// other's products run. Both take the same number of turns. It uses barriers 1 and 2.
+/// Lets warpgroups start their products one after the other, so that each does its other work while
+/// another's products run. All take the same number of turns. Warpgroup `g` waits at barrier `1 + g`.
 pub struct Turns {
     group: u32,
+    next: u32,
 }
 
 impl Turns {
+    /// At a barrier, the warpgroup that passes the turn meets the one that takes it.
     const THREADS: u32 = 2 * wgmma::THREADS;
 
     /// Joins as warpgroup 0, which goes first, or 1.
     #[inline(always)]
     #[track_caller]
     pub fn join(group: u32) -> Self {
-        let turns = Turns { group };
-        if group == 1 {
+        Self::join_among(group, 2)
+    }
+
+    /// Joins as one of two or more `groups`, of which warpgroup 0 goes first.
+    #[inline(always)]
+    #[track_caller]
+    pub fn join_among(group: u32, groups: u32) -> Self {
+        let turns =
+            Turns { group, next: if groups == 2 { 1 - group } else { (group + 1) % groups } };
+        if group == groups - 1 {
             turns.pass();
         }
         turns
@@ -43,6 +53,6 @@ impl Turns {
     #[inline(always)]
     #[track_caller]
     fn pass(&self) {
-        thread::barrier_arrive(2 - self.group, Self::THREADS);
+        thread::barrier_arrive(1 + self.next, Self::THREADS);
     }
 }

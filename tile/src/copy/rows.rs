@@ -84,6 +84,23 @@ impl<T: Float> SharedTile<T> {
             }
         }
     }
+
+    /// As [`start_gather`](Self::start_gather), for one warp and 32 rows that are costly to find: each
+    /// lane finds one. Their `len` elements are whole, aligned vectors.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[track_caller]
+    pub fn start_warp_gather(&self, len: u32, row: impl Fn(u32) -> Global<T>) {
+        const STRIP: u32 = 8;
+        assert!(self.shape()[0] == warp::SIZE, "the tile has not a row for each lane");
+        let [low, high]: [u32; 2] = bytemuck::must_cast(row(warp::lane()).address());
+        let form = RowForm { step: 1, len, in_vectors: true };
+        for strip in rolled(0..warp::SIZE / STRIP) {
+            self.rows(strip * STRIP, STRIP).start_gather(warp::SIZE, &form, 0, |row| {
+                let from_lane = |word| warp::shuffle(word, strip * STRIP + row);
+                Global::from_address(bytemuck::must_cast([from_lane(low), from_lane(high)]))
+            });
+        }
+    }
 }
 
 impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {

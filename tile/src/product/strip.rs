@@ -21,6 +21,18 @@ impl<T> Strip<T> {
     pub const DEPTH: u32 = 4 * vector_len::<T>();
     /// A strip of zeros.
     pub const ZERO: Self = Strip([0; 4], PhantomData);
+
+    /// The row that this lane has 16 bytes of, and which quarter of it they are.
+    #[inline(always)]
+    pub fn own_place() -> [u32; 2] {
+        [TensorCores::ROWS.first(), TensorCores::COLUMNS.first() / 2]
+    }
+
+    /// The strip of which this lane has `words`, at its [`own_place`](Self::own_place).
+    #[inline(always)]
+    pub const fn from_words(words: [u32; 4]) -> Self {
+        Strip(words, PhantomData)
+    }
 }
 
 /// Where this lane's 16 bytes start, along its row of a strip.
@@ -111,6 +123,36 @@ impl<const COLUMNS: usize> RegisterTile<16, COLUMNS> {
     }
 }
 
+/// Dot products on the tensor cores that stay apart for each lane, so that each can have a scale of its
+/// own. The right factor is two vectors on a block diagonal: each quarter of the depth has two columns.
+pub struct QuarterDots(RegisterTile<16, 8>);
+
+impl QuarterDots {
+    /// Zeros.
+    pub const ZERO: Self = QuarterDots(RegisterTile::ZERO);
+
+    /// Which of the two vectors this lane gives its quarter of. With none, it gives zeros.
+    #[inline(always)]
+    pub fn own_vector() -> Option<u32> {
+        let [row, quarter] = Strip::<u8>::own_place();
+        (row / 2 == quarter).then_some(row % 2)
+    }
+
+    /// Adds the products of two strips with the vectors, which the lanes hold as
+    /// [`own_vector`](Self::own_vector) says.
+    #[inline(always)]
+    #[track_caller]
+    pub fn add<T: Float>(&mut self, rows: [&Strip<T>; 2], vectors: &Strip<T>) {
+        self.0.add_strips(rows, vectors, 0);
+    }
+
+    /// The sum over this lane's own part of one of the strips, with one of the vectors.
+    #[inline(always)]
+    pub fn own(&self, strip: usize, vector: usize) -> f32 {
+        self.0.get(strip, vector)
+    }
+}
+
 /// One row of f32 as deep as a [`Strip`] of `T`. A lane has the values that meet its own there.
 #[derive(Clone, Copy)]
 pub struct StripRow<T>([[f32; 4]; 2], PhantomData<T>);
@@ -156,6 +198,12 @@ impl Dots {
                 self.0 = fma(row.0[quad][i], weights[i], self.0);
             }
         }
+    }
+
+    /// Adds `a * b` to that of this lane's row.
+    #[inline(always)]
+    pub fn add_own(&mut self, a: f32, b: f32) {
+        self.0 = fma(a, b, self.0);
     }
 
     /// Writes the eight as neighbours.

@@ -2,6 +2,8 @@
 
 use core::marker::PhantomData;
 
+use warpsmith_device::opaque;
+
 use super::layout::{RegisterLayout, TensorCores};
 use super::{PerColumn, PerRow};
 
@@ -79,6 +81,20 @@ impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<RO
         });
     }
 
+    /// Sets to `value` what lies before column `edge(row)` of each row, or unless `is_before` from that
+    /// column on. It takes half the instructions of [`map_at`](Self::map_at).
+    #[inline(always)]
+    pub fn fill_beside(&mut self, is_before: bool, edge: impl Fn(u32) -> i32, value: f32) {
+        let (row, column) = (L::ROWS.first_afresh(), L::COLUMNS.first_afresh() as i32);
+        for i in 0..Self::HELD_ROWS {
+            let own_edge = opaque((edge(row + L::ROWS.past_first(i)) - column) as u32) as i32;
+            for j in 0..Self::HELD_COLUMNS {
+                let is_filled = ((L::COLUMNS.past_first(j) as i32) < own_edge) == is_before;
+                self.set(i, j, if is_filled { value } else { self.get(i, j) });
+            }
+        }
+    }
+
     /// Replaces each value by `f` of it and of its row's entry in `rows`.
     #[inline(always)]
     pub fn map_rows(&mut self, rows: &PerRow<ROWS, L>, f: impl Fn(f32, f32) -> f32) {
@@ -104,13 +120,27 @@ impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<RO
     pub fn reduce_rows(&self, combine: impl Fn(f32, f32) -> f32) -> PerRow<ROWS, L> {
         let mut rows = PerRow::splat(0.0);
         for i in 0..Self::HELD_ROWS {
-            let mut own = self.get(i, 0);
-            for j in 1..Self::HELD_COLUMNS {
-                own = combine(own, self.get(i, j));
-            }
-            rows.values[i] = L::COLUMNS.reduce(own, &combine);
+            rows.values[i] = L::COLUMNS.reduce(self.own_of_row(i, &combine), &combine);
         }
         rows
+    }
+
+    /// The sum of this lane's part of each row. Such parts can be scaled and added up, and
+    /// [`PerRow::totals`] then joins the lanes' once.
+    #[inline(always)]
+    pub fn partial_row_sums(&self) -> PerRow<ROWS, L> {
+        let mut rows = PerRow::splat(0.0);
+        (0..Self::HELD_ROWS).for_each(|i| rows.values[i] = self.own_of_row(i, |a, b| a + b));
+        rows
+    }
+
+    #[inline(always)]
+    fn own_of_row(&self, i: usize, combine: impl Fn(f32, f32) -> f32) -> f32 {
+        let mut own = self.get(i, 0);
+        for j in 1..Self::HELD_COLUMNS {
+            own = combine(own, self.get(i, j));
+        }
+        own
     }
 
     /// The tile whose strips of 16 rows are these, from the top.

@@ -96,6 +96,18 @@ impl<const LEN: usize, const OF_ROWS: bool, L: RegisterLayout> RegisterVector<LE
     }
 }
 
+impl<const ROWS: usize, L: RegisterLayout> PerRow<ROWS, L> {
+    /// Adds up the lanes' [`partial_row_sums`](super::RegisterTile::partial_row_sums).
+    #[inline(always)]
+    #[track_caller]
+    pub fn totals(&self) -> Self {
+        let mut totals = *self;
+        (0..Self::HELD)
+            .for_each(|i| totals.values[i] = L::COLUMNS.reduce(self.values[i], |a, b| a + b));
+        totals
+    }
+}
+
 impl<const COLUMNS: usize> PerColumn<COLUMNS> {
     /// Reads `len` neighbouring halves from global memory, and zeros after them. They are whole,
     /// aligned pairs.

@@ -141,3 +141,23 @@ fn scattered(p: &Params<f16>) {
 fn a_scatter_needs_no_alignment() {
     check(scattered(), Arch::Sm75, Case::default(), [16, 32], |r, c| input(r, c) / 3.0);
 }
+
+#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, FmaSquares, FmaCombs])]
+fn band_sums<L: RegisterLayout>(p: &Params<f32>) {
+    let mut tile = inputs::<32, 64, L>();
+    tile.fill_beside(true, |row| row as i32 - 3, 0.0);
+    tile.fill_beside(false, |row| 2 * row as i32 + 9, 1.0);
+    tile.map_rows(&tile.partial_row_sums().totals(), |value, sum| 10.0 * sum + value);
+    record(p, &tile);
+}
+
+#[test]
+fn a_band_is_kept_and_its_partial_sums_add_up() {
+    let kept = |row: u32, column: u32| match column {
+        _ if column >= 2 * row + 9 => 1.0,
+        _ if column + 3 < row => 0.0,
+        _ => input(row, column),
+    };
+    in_each_layout!(band_sums, [32, 64], |r, c| 10.0 * (0..64).map(|j| kept(r, j)).sum::<f32>()
+        + kept(r, c));
+}
