@@ -7,16 +7,29 @@ use crate::{Case, FLOATS};
 /// Cases that launch every kernel of the family, on a GPU of a few multiprocessors.
 pub fn cases() -> Vec<Case> {
     let rounded = attention(F32, [1, 2, 1], [20, 70], 40).arg("precision", "tf32");
-    [FLOATS.map(head_sizes).concat(), options(), FLOATS.map(rotations).concat(), vec![rounded]]
-        .concat()
+    [
+        FLOATS.map(head_sizes).concat(),
+        [F16, BF16].map(many_tiles).concat(),
+        options(),
+        FLOATS.map(rotations).concat(),
+        vec![rounded],
+    ]
+    .concat()
 }
 
 /// Cases that are large enough for the tall tiles of a GPU of so many multiprocessors.
 pub fn filling(multiprocessors: usize) -> Vec<Case> {
     let of = |dtype| {
-        [64, 128].map(|size| {
-            attention(dtype, [multiprocessors / 8 + 1, 4, 2], [333, 1_100], size)
-                .arg("causal", true)
+        [
+            (64, 1_100, true),
+            (128, 1_100, true),
+            (64, 77, false),
+            (64, 640, false),
+            (128, 700, false),
+        ]
+        .map(|(size, keys, is_causal)| {
+            attention(dtype, [multiprocessors / 8 + 1, 4, 2], [333, keys], size)
+                .arg("causal", is_causal)
                 .sampled(1 << 12)
         })
     };
@@ -48,6 +61,20 @@ fn head_sizes(dtype: DType) -> Vec<Case> {
         .chain([64, 128, 264].map(decode))
         .chain([tall])
         .collect()
+}
+
+/// Hopper's other tiles, in blocks that stay for several.
+fn many_tiles(dtype: DType) -> Vec<Case> {
+    let case =
+        |heads, sizes, size| attention(dtype, [1, heads, heads], sizes, size).sampled(1 << 11);
+    vec![
+        case(5, [70, 77], 24).label("few keys"),
+        case(5, [70, 250], 16).label("two groups"),
+        case(8, [190, 250], 16).label("three groups"),
+        case(5, [50, 340], 104).label("long steps"),
+        case(5, [50, 250], 104).label("short steps"),
+        case(3, [260, 250], 8).label("sections").arg("causal", true),
+    ]
 }
 
 fn options() -> Vec<Case> {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use warpsmith_device::instance::Instance;
 use warpsmith_device::{Arch, DType, warp};
 use warpsmith_kernels::attention::{
-    self as kernels, CHUNK_BYTES, HOPPER_ROWS, STEP_KEYS, THREADS, row_bytes, stages,
+    self as kernels, CHUNK_BYTES, GROUP_ROWS, STEP_KEYS, THREADS, row_bytes, stages,
 };
 
 use crate::Precision;
@@ -21,12 +21,16 @@ pub(crate) struct Outline {
     rows: usize,
     /// The most keys that one row sees.
     keys: usize,
+    /// The queries of a head if later ones see more keys, and else 0.
+    causal_queries: usize,
+    /// Whether the batch rows may differ in length.
+    is_ragged: bool,
     /// Of the keys, and of the values.
     head_sizes: [u32; 2],
     is_masked: bool,
     /// Whether f32 may be rounded to TF32.
     may_round: bool,
-    /// Whether the scores are plain, and the copy engine can read the keys and values.
+    /// Whether the scores are plain, the queries aligned, and the copy engine can read the rest.
     suits_hopper: bool,
 }
 
@@ -44,12 +48,19 @@ impl Outline {
             problems: call.problems(),
             rows: call.rows(),
             keys: call.keys.min((call.sight.back + call.sight.ahead) as usize + 1),
+            causal_queries: if call.sight.ahead == 0 && call.sight.back as usize >= call.keys / 2 {
+                call.q.shape()[2]
+            } else {
+                0
+            },
+            is_ragged: call.lengths.is_some() && call.q.shape()[0] > 1,
             head_sizes: [&call.k, &call.v].map(|tensor| tensor.shape()[3] as u32),
             is_masked: call.mask.is_some(),
             may_round: call.precision == Precision::Tf32,
             suits_hopper: call.scoring.is_plain
                 && call.mask.is_none()
                 && call.table.is_none()
+                && call.q.is_in_packs(8)
                 && is_copyable(&call.k)
                 && is_copyable(&call.v),
         }
@@ -64,6 +75,8 @@ pub(crate) struct Variant {
     dtype: DType,
     is_exact: bool,
     warp_rows: u32,
+    /// The warpgroups that multiply, on Hopper.
+    groups: u32,
     /// The columns of the output that a block has.
     pub columns: u32,
     pub step_keys: u32,
@@ -79,6 +92,7 @@ static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
             dtype: instance.dtype("T")?,
             is_exact: number("EXACT") == Some(1),
             warp_rows: number("ROWS").unwrap_or(16),
+            groups: number("GROUPS").unwrap_or(1),
             columns: number("HEAD").or_else(|| Some(number("WIDTH")? * number("CHUNKS")?))?,
             step_keys: number("KEYS").unwrap_or(STEP_KEYS),
         })
@@ -103,9 +117,31 @@ pub(crate) struct Plan {
     pub shared_bytes: u32,
 }
 
+impl Plan {
+    /// The problems, and how many ways each is shared by rows, by keys and by columns.
+    pub fn sizes(&self, outline: &Outline) -> [usize; 4] {
+        [outline.problems, self.row_tiles, self.splits, self.column_parts]
+    }
+
+    /// Hopper's blocks stay for many items, unless only the GPU can know how to share them evenly.
+    pub fn blocks(&self, outline: &Outline, gpu: &GpuLimits) -> usize {
+        let items = self.sizes(outline).iter().product();
+        let stays = self.variant.tier == Arch::Sm90a && !outline.is_ragged;
+        if stays { usize::min(items, gpu.multiprocessors as usize) } else { items }
+    }
+
+    /// The problems of a section of the schedule.
+    pub fn section_problems(&self, outline: &Outline, gpu: &GpuLimits) -> usize {
+        /// With fewer the shares are uneven, and with more a section's keys outgrow L2.
+        const ROUNDS: usize = 4;
+        let tiles = outline.problems * self.row_tiles;
+        let sections = (tiles / (ROUNDS * gpu.multiprocessors as usize)).max(1);
+        if outline.causal_queries > 1 { outline.problems.div_ceil(sections) } else { 1 }
+    }
+}
+
 pub(crate) fn plan(outline: &Outline, gpu: &GpuLimits) -> Plan {
-    let whole = on_hopper(outline, gpu).unwrap_or_else(|| on_warps(outline, gpu));
-    Plan { splits: splits(outline, &whole, gpu), ..whole }
+    on_hopper(outline, gpu).unwrap_or_else(|| with_splits(outline, on_warps(outline, gpu), gpu))
 }
 
 fn on_hopper(outline: &Outline, gpu: &GpuLimits) -> Option<Plan> {
@@ -114,21 +150,45 @@ fn on_hopper(outline: &Outline, gpu: &GpuLimits) -> Option<Plan> {
     if gpu.arch != Arch::Sm90a || !outline.suits_hopper || outline.rows < FEWEST_ROWS {
         return None;
     }
-    let holds_heads =
-        |variant: &Variant| outline.head_sizes.iter().all(|&size| size <= variant.columns);
-    let variant = VARIANTS
-        .iter()
-        .find(|it| it.tier == Arch::Sm90a && it.dtype == outline.dtype && holds_heads(it))?;
-    let (row_tiles, shared_bytes) =
-        (outline.rows.div_ceil(HOPPER_ROWS as usize), variant.instance.info.bounds.shared);
-    Some(Plan {
-        variant,
-        tile_rows: HOPPER_ROWS,
-        row_tiles,
-        splits: 1,
-        column_parts: 1,
-        shared_bytes,
-    })
+    let wide_enough = VARIANTS.iter().filter(|it| {
+        (it.tier, it.dtype) == (Arch::Sm90a, outline.dtype)
+            && outline.head_sizes.iter().all(|&size| size <= it.columns)
+    });
+    let columns = wide_enough.clone().next()?.columns;
+    let plans = wide_enough.filter(|it| it.columns == columns).map(|variant| {
+        let (tile_rows, shared_bytes) =
+            (variant.groups * GROUP_ROWS, variant.instance.info.bounds.shared);
+        let row_tiles = outline.rows.div_ceil(tile_rows as usize);
+        let whole =
+            Plan { variant, tile_rows, row_tiles, splits: 1, column_parts: 1, shared_bytes };
+        with_splits(outline, whole, gpu)
+    });
+    plans.min_by(|a, b| hopper_time(outline, a, gpu).total_cmp(&hopper_time(outline, b, gpu)))
+}
+
+/// In the time that one warpgroup takes for one key. The constants are estimates, and not fitted.
+fn hopper_time(outline: &Outline, plan: &Plan, gpu: &GpuLimits) -> f64 {
+    /// What a step, a tile and a merge cost beside their keys.
+    const OVERHEADS: [f64; 3] = [12.0, 96.0, 500.0];
+    /// A third warpgroup fills gaps that two leave.
+    const THIRD_GROUP_GAIN: f64 = 0.9;
+    let ([for_step, for_tile, for_merge], variant) = (OVERHEADS, plan.variant);
+    let pace = f64::from(variant.groups) * if variant.groups > 2 { THIRD_GROUP_GAIN } else { 1.0 };
+    let (step_keys, splits) = (f64::from(variant.step_keys), plan.splits as f64);
+    let tile_time = |steps: f64| pace * (steps * (step_keys + for_step) + for_tile);
+    let longest = tile_time((outline.keys as f64 / step_keys / splits).ceil());
+    let rounds =
+        plan.sizes(outline).iter().product::<usize>() as f64 / f64::from(gpu.multiprocessors);
+
+    let merge = if plan.splits > 1 { for_merge } else { 0.0 };
+    if outline.causal_queries <= 1 {
+        return rounds.ceil() * longest + merge;
+    }
+    // The mean tile ends at the middle query, and its last step is half empty.
+    let unseen =
+        outline.causal_queries.min(outline.keys) as f64 * (1.0 - 1.0 / plan.row_tiles as f64) / 2.0;
+    let mean = tile_time((outline.keys as f64 - unseen) / step_keys / splits + 0.5);
+    longest.max(rounds * mean) + merge
 }
 
 fn on_warps(outline: &Outline, gpu: &GpuLimits) -> Plan {
@@ -173,8 +233,8 @@ fn on_warps(outline: &Outline, gpu: &GpuLimits) -> Plan {
     }
 }
 
-/// As many as the GPU has room for at once.
-fn splits(outline: &Outline, plan: &Plan, gpu: &GpuLimits) -> usize {
+/// Splits the keys among as many blocks as the GPU has room for at once.
+fn with_splits(outline: &Outline, plan: Plan, gpu: &GpuLimits) -> Plan {
     /// A split of fewer steps would not pay for its part of the merge.
     const FEWEST_STEPS: usize = 2;
     let in_registers = plan.variant.instance.info.bounds.min_blocks;
@@ -184,7 +244,7 @@ fn splits(outline: &Outline, plan: &Plan, gpu: &GpuLimits) -> usize {
         outline.problems * plan.row_tiles * plan.column_parts,
     );
     let steps = outline.keys.div_ceil(plan.variant.step_keys as usize);
-    (room / blocks).min(steps / FEWEST_STEPS).max(1)
+    Plan { splits: (room / blocks).min(steps / FEWEST_STEPS).max(1), ..plan }
 }
 
 #[cfg(test)]
@@ -199,6 +259,8 @@ mod tests {
             problems,
             rows,
             keys,
+            causal_queries: 0,
+            is_ragged: false,
             head_sizes,
             is_masked: false,
             may_round: false,
@@ -237,5 +299,21 @@ mod tests {
         assert_eq!(outcome([8, 1024, 4096]), (Arch::Sm90a, 2));
         assert_eq!(outcome([8, 4, 65_536]), (Arch::Sm80, 49));
         assert_eq!(outcome([256, 4, 2048]), (Arch::Sm80, 1));
+    }
+
+    #[test]
+    fn hopper_takes_the_tile_that_wastes_least() {
+        let h100 = GpuLimits::smallest(Arch::Sm90a, 132);
+        let tile = |sizes, head_size, causal_queries| {
+            let outline = Outline { causal_queries, ..outline(DType::F16, sizes, head_size) };
+            let plan = plan(&outline, &h100);
+            [plan.tile_rows, plan.variant.step_keys, plan.blocks(&outline, &h100) as u32]
+        };
+        assert_eq!(tile([20, 4096, 77], 64, 0), [128, 80, 132]);
+        assert_eq!(tile([384, 128, 128], 64, 0), [128, 128, 132]);
+        assert_eq!(tile([12, 1500, 1500], 64, 0), [192, 128, 96]);
+        assert_eq!(tile([8, 2048, 512], 64, 512), [128, 128, 128]);
+        assert_eq!(tile([32, 8192, 8192], 128, 0), [128, 176, 132]);
+        assert_eq!(tile([8, 4096, 1024], 128, 1024), [128, 128, 132]);
     }
 }

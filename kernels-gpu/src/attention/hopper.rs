@@ -1,26 +1,28 @@
 //! Attention on Hopper, for halves with plain scores.
 //!
-//! One thread loads keys and values into a ring. Two warpgroups take 64 rows each, and start their
-//! products in turn, so that one's softmax hides behind the other's products. Each also starts the
-//! previous step's second product beside this step's first, and takes the softmax while it runs.
+//! A block stays for many tiles of rows. One thread loads keys and values into a ring, and two warps
+//! queries into another, so a tile's loads hide behind the tile before. The other warpgroups take 64
+//! rows each, and start their products in turn, so that one's softmax hides behind another's products.
+//! Each also starts the previous step's second product beside this step's first, and takes the softmax
+//! while it runs.
 
 use core::marker::PhantomData;
 
 use warpsmith_device::tma::{self, TensorMap};
 use warpsmith_device::{
-    Arch, Float, Param, Shared, bf16, cp_async, f16, grid, kernel, rolled, thread, warp, wgmma,
+    Arch, Float, Param, Shared, bf16, cp_async, f16, grid, kernel, rolled, warm_parameters, warp,
+    wgmma,
 };
-use warpsmith_tile::{
-    Ring, RingReader, RingWriter, SharedLayout, SharedTile, Turns, WarpgroupTile,
-};
+use warpsmith_tile::{Ring, RingReader, RingWriter, SharedLayout, Turns, WarpgroupTile};
 
 use super::softmax::Softmax;
 use super::work::{Params, Work};
 
-/// The rows of a block.
-pub const HOPPER_ROWS: u32 = 128;
+/// The rows of a warpgroup.
+pub const GROUP_ROWS: u32 = 64;
 
 const GROUP_WARPS: u32 = wgmma::THREADS / warp::SIZE;
+const QUERY_WARPS: u32 = GROUP_ROWS / warp::SIZE;
 
 /// The parameters of [`wgmma_attention`].
 #[repr(C)]
@@ -38,130 +40,197 @@ pub const fn step_layout<T: Float>(keys: u32, head_size: u32) -> SharedLayout<T>
     SharedLayout::new(keys, head_size)
 }
 
-/// For head sizes up to `HEAD`, in steps of `KEYS`.
+/// For head sizes up to `HEAD`, in steps of `KEYS`, by `GROUPS` warpgroups.
 #[kernel(
-    threads = 3 * wgmma::THREADS,
-    shared = Block::<T, HEAD, KEYS>::SHARED_BYTES,
+    threads = (1 + GROUPS) * wgmma::THREADS,
+    shared = Block::<T, HEAD, KEYS, GROUPS>::SHARED_BYTES,
     tiers = [Sm90a],
     for T in [f16, bf16],
-    for (HEAD, KEYS) in [(64, 128), (96, 128), (128, 128), (256, 80)],
+    for (HEAD, KEYS, GROUPS) in [
+        (64, 80, 2), (64, 128, 2), (64, 128, 3), (96, 128, 2), (128, 128, 2), (128, 176, 2), (256, 80, 2),
+    ],
 )]
-pub fn wgmma_attention<T: Float, const HEAD: usize, const KEYS: usize>(p: &HopperParams) {
+pub fn wgmma_attention<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>(
+    p: &HopperParams,
+) {
     grid::release_next();
-    let (warp, ring) = (warp::uniform_index(), Block::<T, HEAD, KEYS>::ring());
-    ring.open(1, 2 * GROUP_WARPS);
-    grid::wait_for_previous();
-    let block = Block::<T, HEAD, KEYS>(Work::of_block(&p.common, KEYS as u32), PhantomData);
+    let (warp, block) =
+        (warp::uniform_index(), Block::<T, HEAD, KEYS, GROUPS>(&p.common, PhantomData));
+    let [queries, steps] = block.open_rings();
+    warm_parameters(p);
 
     if warp < GROUP_WARPS {
-        wgmma::shrink_registers::<24>();
-        if warp == 0 && warp::elect() {
-            block.produce(Param::of(p, &p.maps), ring.writer());
+        match GROUPS {
+            2 if HEAD > 96 => wgmma::shrink_registers::<24>(),
+            2 => wgmma::shrink_registers::<40>(),
+            _ => wgmma::shrink_registers::<32>(),
+        }
+        if warp < QUERY_WARPS {
+            block.load_queries(warp, queries.writer());
+        } else if warp == QUERY_WARPS && warp::elect() {
+            block.load_steps(Param::of(p, &p.maps), steps.writer());
         }
     } else {
-        wgmma::grow_registers::<240>();
-        block.consume(warp - GROUP_WARPS, ring.reader());
+        match GROUPS {
+            2 if HEAD > 96 => wgmma::grow_registers::<240>(),
+            2 => wgmma::grow_registers::<232>(),
+            _ => wgmma::grow_registers::<160>(),
+        }
+        block.consume(warp - GROUP_WARPS, queries.reader(), steps.reader());
     }
 }
 
-struct Block<'a, T, const HEAD: usize, const KEYS: usize>(Work<'a>, PhantomData<T>);
+struct Block<'a, T, const HEAD: usize, const KEYS: usize, const GROUPS: u32>(
+    &'a Params,
+    PhantomData<T>,
+);
 
-impl<T: Float, const HEAD: usize, const KEYS: usize> Block<'_, T, HEAD, KEYS> {
-    const QUERIES: SharedLayout<T> = SharedLayout::new(HOPPER_ROWS, HEAD as u32);
+impl<'a, T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
+    Block<'a, T, HEAD, KEYS, GROUPS>
+{
+    const QUERIES: SharedLayout<T> = SharedLayout::new(GROUPS * GROUP_ROWS, HEAD as u32);
     const STEP: SharedLayout<T> = step_layout(KEYS as u32, HEAD as u32);
-    const STAGES: u32 = (Arch::Sm90a.max_shared_bytes() - Self::QUERIES.bytes())
-        / (Self::STEP.bytes() + Ring::BARRIER_BYTES);
+
+    /// For the stages of both rings. The rest is for their barriers.
+    const ROOM: u32 = Arch::Sm90a.max_shared_bytes() - 1024;
+    /// A second tile of queries, if that leaves room for the keys and values of two steps.
+    const QUERY_STAGES: u32 =
+        1 + (2 * Self::QUERIES.bytes() + 4 * Self::STEP.bytes() <= Self::ROOM) as u32;
+    const QUERY_BYTES: u32 = Self::QUERY_STAGES * Self::QUERIES.bytes();
+    const STEP_STAGES: u32 = (Self::ROOM - Self::QUERY_BYTES) / Self::STEP.bytes();
     const SHARED_BYTES: u32 =
-        Self::QUERIES.bytes() + Self::STAGES * (Self::STEP.bytes() + Ring::BARRIER_BYTES);
+        Self::ROOM + (Self::QUERY_STAGES + Self::STEP_STAGES) * Ring::BARRIER_BYTES;
 
     #[inline(always)]
-    fn ring() -> Ring {
-        let stages = Shared::base().add(Self::QUERIES.bytes());
-        Ring::new(
-            stages,
-            Self::STAGES,
+    fn open_rings(&self) -> [Ring; 2] {
+        let (memory, barriers) = (Shared::base(), Shared::base().add(Self::ROOM));
+        let queries = Ring::new(memory, Self::QUERY_STAGES, Self::QUERIES.bytes(), barriers);
+        let steps = Ring::new(
+            memory.add(Self::QUERY_BYTES),
+            Self::STEP_STAGES,
             Self::STEP.bytes(),
-            stages.add(Self::STAGES * Self::STEP.bytes()),
-        )
+            barriers.add(Self::QUERY_STAGES * Ring::BARRIER_BYTES),
+        );
+        queries.open(QUERY_WARPS * warp::SIZE, GROUPS * GROUP_WARPS);
+        steps.open(1, GROUPS * GROUP_WARPS);
+        [queries, steps]
+    }
+
+    /// Waits for the previous kernel, and visits this block's tiles.
+    #[inline(always)]
+    fn for_each_tile(&self, mut visit: impl FnMut(&Work<'a>)) {
+        grid::wait_for_previous();
+        for number in self.0.schedule.own_numbers() {
+            visit(&Work::new(self.0, number, KEYS as u32));
+        }
     }
 
     /// Loads in the order of use: each step's values come after the next step's keys.
     #[inline(always)]
-    fn produce(&self, maps: Param<[TensorMap; 2]>, mut stages: RingWriter) {
-        let (work, [keys, values]) = (&self.0, [maps.at(0), maps.at(1)]);
-        let mut load = |map, step| {
-            let (stage, full) = stages.wait_empty();
-            full.arrive_expecting(Self::STEP.bytes());
-            Self::STEP.at(stage).start_load(
-                map,
-                [0, work.first_key(step), work.key_head as i32, work.batch as i32],
-                full,
-            );
-        };
-        for step in rolled(work.steps.start..work.steps.end + 1) {
-            if step < work.steps.end {
-                load(keys, step);
-            }
-            if step > work.steps.start {
-                load(values, step - 1);
-            }
-        }
+    fn load_steps(&self, maps: Param<[TensorMap; 2]>, mut stages: RingWriter) {
+        let [keys, values] = [maps.at(0), maps.at(1)];
+        tma::prefetch_map(keys);
+        tma::prefetch_map(values);
+        self.for_each_tile(
+            #[inline(always)]
+            |work| {
+                let mut load = |map, step| {
+                    let (stage, full) = stages.wait_empty();
+                    let at = [0, work.first_key(step), work.key_head as i32, work.batch as i32];
+                    full.arrive_expecting(Self::STEP.bytes());
+                    Self::STEP.at(stage).start_load(map, at, full);
+                };
+                for step in rolled(work.steps.start..work.steps.end + 1) {
+                    if step < work.steps.end {
+                        load(keys, step);
+                    }
+                    if step > work.steps.start {
+                        load(values, step - 1);
+                    }
+                }
+            },
+        );
+    }
+
+    /// A tile's rows may be of several heads, so they are gathered.
+    #[inline(always)]
+    fn load_queries(&self, warp: u32, mut stages: RingWriter) {
+        self.for_each_tile(
+            #[inline(always)]
+            |work| {
+                let ((stage, full), q) = (stages.wait_empty(), &work.p.q);
+                for group in rolled(0..GROUPS) {
+                    let first = group * GROUP_ROWS + warp * warp::SIZE;
+                    let row = |row| work.row_of(q, work.rows.start + first + row);
+                    Self::QUERIES
+                        .at(stage)
+                        .rows(first, warp::SIZE)
+                        .start_warp_gather(q.form.len, row);
+                }
+                cp_async::commit();
+                cp_async::wait::<0>();
+                tma::fence_shared();
+                full.arrive();
+                warp::sync();
+            },
+        );
     }
 
     #[inline(always)]
-    fn consume(&self, warp: u32, mut stages: RingReader) {
-        let (work, group) = (&self.0, warp / GROUP_WARPS);
-        let (first_row, first_step) = (work.rows.start + 16 * warp, work.steps.start);
-        let mut softmax = Softmax::<16>::new(work.p.scoring.gain());
-        let mut out = WarpgroupTile::<HEAD>::ZERO;
+    fn consume(&self, warp: u32, mut query_stages: RingReader, mut stages: RingReader) {
+        let group = warp / GROUP_WARPS;
+        let turns = Turns::join_among(group, GROUPS);
+        self.for_each_tile(
+            #[inline(always)]
+            |work| {
+                let (first_row, first_step) = (work.rows.start + 16 * warp, work.steps.start);
+                let queries =
+                    Self::QUERIES.at(query_stages.wait_full()).rows(GROUP_ROWS * group, GROUP_ROWS);
+                let mut softmax = Softmax::<16>::new(work.p.scoring.gain());
+                let (mut scores, mut out) =
+                    (WarpgroupTile::<KEYS>::ZERO, WarpgroupTile::<HEAD>::ZERO);
 
-        if !work.steps.is_empty() {
-            let queries = self.load_queries(warp);
-            let (turns, mut scores) = (Turns::join(group), WarpgroupTile::<KEYS>::ZERO);
-            scores.start_product(&queries, &Self::STEP.at(stages.wait_full()).transposed(), false);
-            work.hide_unseen(scores.wait(), first_row, first_step);
-            stages.release();
-            softmax.absorb::<T, KEYS>(scores.settled());
-            let mut weights = scores.settled().narrow::<T>();
+                if work.steps.is_empty() {
+                    query_stages.release();
+                } else {
+                    let keys = Self::STEP.at(stages.wait_full());
+                    scores.start_product(&queries, &keys.transposed(), false);
+                    let first_scores = scores.wait();
+                    stages.release();
+                    work.hide_unseen(first_scores, first_row, first_step);
+                    softmax.absorb::<T, KEYS>(first_scores);
+                    let mut weights = first_scores.narrow::<T>();
 
-            for step in rolled(first_step + 1..work.steps.end) {
-                let (keys, values) =
-                    (Self::STEP.at(stages.wait_full()), Self::STEP.at(stages.wait_full()));
-                turns.take(
-                    #[inline(always)]
-                    || {
-                        scores.start_product(&queries, &keys.transposed(), false);
-                        out.start_product(&weights, &values, true);
-                    },
-                );
-                wgmma::wait::<1>();
-                stages.release();
-                let scores = scores.settled();
-                work.hide_unseen(scores, first_row, step);
-                let shrink = softmax.absorb::<T, KEYS>(scores);
-                let out = out.wait();
-                stages.release();
-                out.map_rows(&shrink, |sum, shrink| sum * shrink);
-                weights = scores.narrow();
-            }
-            out.start_product(&weights, &Self::STEP.at(stages.wait_full()), true);
-            wgmma::wait::<0>();
-            turns.leave();
-        }
-        work.finish::<T, 16, HEAD>(out.settled(), &softmax, [first_row, 0]);
-    }
-
-    /// Brings the rows of this warp's warpgroup to shared memory. They may be of several heads.
-    #[inline(always)]
-    fn load_queries(&self, warp: u32) -> SharedTile<T> {
-        let (work, group, all) = (&self.0, warp / GROUP_WARPS, Self::QUERIES.at(Shared::base()));
-        let row = |row| work.row_of(&work.p.q, work.rows.start + 16 * warp + row);
-        all.rows(16 * warp, 16).start_gather(warp::SIZE, &work.p.q.form, 0, row);
-        cp_async::commit();
-        cp_async::wait::<0>();
-        tma::fence_shared();
-        // The turns have the barriers below 3.
-        thread::barrier_sync(3 + group, wgmma::THREADS);
-        all.rows(64 * group, 64)
+                    let mut next = Self::STEP.at(stages.wait_full());
+                    for step in rolled(first_step + 1..work.steps.end) {
+                        let (keys, values) = (next, Self::STEP.at(stages.wait_full()));
+                        turns.take(
+                            #[inline(always)]
+                            || {
+                                scores.start_product(&queries, &keys.transposed(), false);
+                                out.start_product(&weights, &values, true);
+                            },
+                        );
+                        wgmma::wait::<1>();
+                        stages.release();
+                        let scores = scores.settled();
+                        work.hide_unseen(scores, first_row, step);
+                        let shrink = softmax.absorb::<T, KEYS>(scores);
+                        // This wait is a loop. Without one here, ptxas moves the next above the softmax.
+                        next = Self::STEP.at(stages.wait_full());
+                        let out = out.wait();
+                        stages.release();
+                        out.map_rows(&shrink, |sum, shrink| sum * shrink);
+                        weights = scores.narrow();
+                    }
+                    query_stages.release();
+                    out.start_product(&weights, &next, true);
+                    wgmma::wait::<0>();
+                    stages.release();
+                }
+                work.finish::<T, 16, HEAD>(out.settled(), &softmax, [first_row, 0]);
+            },
+        );
+        turns.leave();
     }
 }

@@ -11,7 +11,8 @@ use super::{Params, THREADS};
 pub fn merge_splits<T: Float>(p: &Params) {
     /// The splits whose loads are in flight together.
     const BATCH: usize = 8;
-    let (number, splits, pairs) = (thread::block_idx_x(), p.splits.get(), p.out.form.len / 2);
+    let (number, splits, pairs) =
+        (thread::block_idx_x(), p.schedule.splits.get(), p.out.form.len / 2);
     let first = u64::from(number) * u64::from(splits);
     let (statistics, partials) = (
         p.statistics.cast::<[f32; 2]>().add(first),

@@ -7,6 +7,7 @@
 mod hopper;
 mod merge;
 mod rope;
+mod schedule;
 mod scoring;
 mod softmax;
 mod stream;
@@ -16,6 +17,7 @@ mod work;
 pub use hopper::*;
 pub use merge::*;
 pub use rope::*;
+pub use schedule::Schedule;
 pub use scoring::{Mask, Scoring};
 pub use stream::{CHUNK_BYTES, Paging, STEP_KEYS, stages};
 pub use warps::*;

@@ -16,6 +16,7 @@ pub struct Scoring {
     scale: f32,
     /// 0 for none.
     cap: f32,
+    gain: f32,
     /// Whether a product can stand for its score, with the scale left to the exponent.
     pub is_plain: bool,
 }
@@ -24,13 +25,14 @@ impl Scoring {
     /// `cap` is positive. `adds` says whether a mask adds to the scores.
     pub fn new(scale: f32, cap: Option<f32>, adds: bool) -> Self {
         let is_plain = scale > 0.0 && (scale * LOG2_E).is_finite() && cap.is_none() && !adds;
-        Scoring { scale: scale / cap.unwrap_or(1.0), cap: cap.unwrap_or(0.0), is_plain }
+        let gain = if is_plain { scale * LOG2_E } else { LOG2_E };
+        Scoring { scale: scale / cap.unwrap_or(1.0), cap: cap.unwrap_or(0.0), gain, is_plain }
     }
 
     /// From a difference of scores to a power of two.
     #[inline(always)]
     pub fn gain(&self) -> f32 {
-        if self.is_plain { self.scale * LOG2_E } else { LOG2_E }
+        self.gain
     }
 
     /// The score of one product.

@@ -10,7 +10,8 @@ pub(super) const FLOOR: f32 = f32::MIN;
 /// For each row, the largest score so far, and the sum of the weights relative to it.
 pub(super) struct Softmax<const ROWS: usize> {
     pub peaks: PerRow<ROWS>,
-    pub sums: PerRow<ROWS>,
+    /// Each lane has its own part, which spares a step their exchange.
+    sums: PerRow<ROWS>,
     /// From a score to a power of two.
     gain: f32,
 }
@@ -36,17 +37,22 @@ impl<const ROWS: usize> Softmax<ROWS> {
         let peaks = scores.reduce_rows(f32::max).zip(&self.peaks, f32::max);
         let shrink = self.peaks.zip(&peaks, |old, new| exp2_approx((old - new) * gain));
         scores.map_rows(&peaks, |score, peak| exp2_approx(fma(score - peak, gain, lift)));
-        let add = |a, b| a + b;
-        self.sums =
-            self.sums.zip(&shrink, |sum, shrink| sum * shrink).zip(&scores.reduce_rows(add), add);
+        let earlier = self.sums.zip(&shrink, |sum, shrink| sum * shrink);
+        self.sums = earlier.zip(&scores.partial_row_sums(), |a, b| a + b);
         self.peaks = peaks;
         shrink
+    }
+
+    /// The sum of each row's weights.
+    #[inline(always)]
+    pub fn sums(&self) -> PerRow<ROWS> {
+        self.sums.totals()
     }
 
     /// Divides weighted sums by the sums of the weights.
     #[inline(always)]
     pub fn normalize<const COLUMNS: usize>(&self, sums: &mut RegisterTile<ROWS, COLUMNS>) {
-        sums.map_rows(&self.sums.zip(&self.sums, |sum, _| share(sum)), weighed);
+        sums.map_rows(&self.sums().zip(&self.sums, |sum, _| share(sum)), weighed);
     }
 }
 

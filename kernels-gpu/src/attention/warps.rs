@@ -65,7 +65,7 @@ fn attend<
 >(
     p: &Params,
 ) {
-    let (work, warp) = (Work::of_block(p, STEP_KEYS), warp::uniform_index());
+    let (work, warp) = (Work::new(p, thread::block_idx_x(), STEP_KEYS), warp::uniform_index());
     let (first_row, first_column) =
         (work.rows.start + warp * ROWS as u32, work.column_part * (CHUNKS * WIDTH) as u32);
     let key_chunks = p.k.form.len.div_ceil(WIDTH as u32);

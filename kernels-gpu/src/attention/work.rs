@@ -2,11 +2,12 @@
 
 use core::ops::Range;
 
-use warpsmith_device::{Float, Global, thread};
+use warpsmith_device::{Float, Global};
 use warpsmith_tile::{RegisterTile, RowForm};
 
+use super::schedule::Item;
 use super::softmax::Softmax;
-use super::{Mask, Paging, Scoring};
+use super::{Mask, Paging, Schedule, Scoring};
 use crate::index::{Divisor, Indices};
 
 /// A tensor of `[batch, heads, rows, columns]`.
@@ -85,12 +86,8 @@ pub struct Params {
     pub mask: Mask,
     /// The rows of a block.
     pub tile_rows: u32,
-    /// The blocks that share the rows of a key head.
-    pub row_tiles: Divisor,
-    /// Those that share a tile's keys.
-    pub splits: Divisor,
-    /// Those that share its columns of the output.
-    pub column_parts: Divisor,
+    /// The order of the work.
+    pub schedule: Schedule,
     /// With several splits, the unscaled results of each: `[problems, rows, splits, columns]`.
     pub partials: Global<f32>,
     /// Their peak and their sum: `[problems, rows, splits, 2]`.
@@ -113,7 +110,7 @@ impl Params {
     }
 }
 
-/// One block's share.
+/// The rows and the keys of an [`Item`].
 pub(super) struct Work<'a> {
     pub p: &'a Params,
     pub problem: u32,
@@ -133,15 +130,12 @@ pub(super) struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    /// The calling block's, in steps of `step_keys`. A length out of range counts as 0.
+    /// The item with this number, in steps of `step_keys`. A length out of range counts as 0.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn of_block(p: &'a Params, step_keys: u32) -> Self {
-        let (rest, column_part) = p.column_parts.div_rem(thread::block_idx_x());
-        let (rest, split) = p.splits.div_rem(rest);
-        let (problem, tile) = p.row_tiles.div_rem(rest);
-        let (batch, key_head) = p.key_heads.div_rem(problem);
-        // Later rows see more keys, and the longest work should start first.
-        let first_row = (p.row_tiles.get() - 1 - tile) * p.tile_rows;
+    pub fn new(p: &'a Params, number: u32, step_keys: u32) -> Self {
+        let Item { problem, row_tile, split, column_part } = p.schedule.item(number);
+        let ((batch, key_head), splits) = (p.key_heads.div_rem(problem), &p.schedule.splits);
+        let first_row = row_tile * p.tile_rows;
         let rows = first_row..p.rows().min(first_row + p.tile_rows);
         let length = match p.lengths.first.is_null() {
             true => p.keys as i32,
@@ -150,7 +144,7 @@ impl<'a> Work<'a> {
 
         let (first, last) = (seen(p, rows.start, length), seen(p, rows.end - 1, length));
         let all_steps = ((last.end - first.start).max(0) as u32).div_ceil(step_keys);
-        let share = p.splits.quotient(all_steps + p.splits.get() - 1);
+        let share = splits.quotient(all_steps + splits.get() - 1);
         let steps = all_steps.min(split * share)..all_steps.min((split + 1) * share);
         let (keys, common_keys) = (first.start..last.end, last.start..first.end);
         Work {
@@ -194,12 +188,12 @@ impl<'a> Work<'a> {
         step: u32,
     ) {
         let first_key = self.first_key(step);
-        if first_key < self.common_keys.start || first_key + KEYS as i32 > self.common_keys.end {
-            scores.map_at(|score, [row, key]| {
-                let is_seen =
-                    seen(self.p, first_row + row, self.length).contains(&(first_key + key as i32));
-                if is_seen { score } else { f32::NEG_INFINITY }
-            });
+        let keys = |row: u32| seen(self.p, first_row + row, self.length);
+        if first_key < self.common_keys.start {
+            scores.fill_beside(true, |row| keys(row).start - first_key, f32::NEG_INFINITY);
+        }
+        if first_key + KEYS as i32 > self.common_keys.end {
+            scores.fill_beside(false, |row| keys(row).end - first_key, f32::NEG_INFINITY);
         }
     }
 
@@ -211,9 +205,9 @@ impl<'a> Work<'a> {
         softmax: &Softmax<ROWS>,
         [first_row, column]: [u32; 2],
     ) {
-        let (p, width) = (self.p, self.p.out.form.len);
+        let (p, width, splits) = (self.p, self.p.out.form.len, self.p.schedule.splits.get());
         let unless_null = |row: Global<T>| if row.is_null() { row } else { row.add(column) };
-        if p.splits.get() == 1 {
+        if splits == 1 {
             softmax.normalize(sums);
             return sums.store_rows(width.saturating_sub(column), |row| {
                 unless_null(self.row_of(&p.out, first_row + row))
@@ -222,7 +216,7 @@ impl<'a> Work<'a> {
         let entry = |table: Global<f32>, len: u32, row: u32| {
             let row_number =
                 u64::from(self.problem) * u64::from(p.rows()) + u64::from(first_row + row);
-            let number = row_number * u64::from(p.splits.get()) + u64::from(self.split);
+            let number = row_number * u64::from(splits) + u64::from(self.split);
             if first_row + row < self.rows.end {
                 table.add(number * u64::from(len))
             } else {
@@ -234,7 +228,7 @@ impl<'a> Work<'a> {
         });
         if column == 0 {
             softmax.peaks.store(|row| entry(p.statistics, 2, row));
-            softmax.sums.store(|row| entry(p.statistics.add(1), 2, row));
+            softmax.sums().store(|row| entry(p.statistics.add(1), 2, row));
         }
     }
 }

@@ -3,7 +3,7 @@
 use warpsmith_device::tma::{TensorMap, TensorMapSpec, TmaElement};
 use warpsmith_device::{Arch, DType, Global, f16};
 use warpsmith_kernels::attention::{
-    self, Heads, HopperParams, Mask, Paging, Params, RowForm, step_layout,
+    self, Heads, HopperParams, Mask, Paging, Params, RowForm, Schedule, step_layout,
 };
 use warpsmith_kernels::index::Divisor;
 
@@ -13,14 +13,15 @@ use crate::plan::attention::{Outline, Plan, Variant, plan};
 use crate::problem::Flaw;
 use crate::problem::attention::Attending;
 use crate::tensor::{Erased, Reading, Writing};
-use crate::{Grid, Launch, Result};
+use crate::{Error, Grid, Launch, Result};
 
 /// The rows of `out` are whole, aligned pairs, and may end in a column beyond those of the values.
 pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()> {
-    let (plan, mut launch) = (plan(&Outline::of(call), gpu), call.q.device.launch());
-    let (common, variant) = (params(&mut launch, call, &plan, out)?, plan.variant);
-    let blocks = call.problems() * plan.row_tiles * plan.splits * plan.column_parts;
-    let grid = Grid::new(blocks).shared(plan.shared_bytes);
+    let (outline, mut launch) = (Outline::of(call), call.q.device.launch());
+    let plan = plan(&outline, gpu);
+    let schedule = schedule(&outline, &plan, gpu)?;
+    let (common, variant) = (params(&mut launch, call, &plan, schedule, out)?, plan.variant);
+    let grid = Grid::new(plan.blocks(&outline, gpu)).shared(plan.shared_bytes);
     // SAFETY: a length or a block number is checked before it is used. Each result, or each split's
     // part of one, belongs to one block, and no two elements of a mutable view share an address.
     unsafe {
@@ -47,7 +48,25 @@ pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()
     Ok(())
 }
 
-fn params(launch: &mut Launch<'_>, call: &Attending, plan: &Plan, out: &Writing) -> Result<Params> {
+fn schedule(outline: &Outline, plan: &Plan, gpu: &GpuLimits) -> Result<Schedule> {
+    let sizes = plan.sizes(outline);
+    let items: usize = sizes.iter().product();
+    if items >= Divisor::LIMIT as usize {
+        return Err(Error::invalid(
+            "attention",
+            format!("{items} tiles are too many: the limit is 2^31"),
+        ));
+    }
+    Ok(Schedule::new(sizes.map(|size| size as u32), plan.section_problems(outline, gpu) as u32))
+}
+
+fn params(
+    launch: &mut Launch<'_>,
+    call: &Attending,
+    plan: &Plan,
+    schedule: Schedule,
+    out: &Writing,
+) -> Result<Params> {
     let divisor = |size: usize| Divisor::new(size.max(1) as u32);
     let entries = if plan.splits > 1 { call.problems() * call.rows() * plan.splits } else { 0 };
     let mut scratch =
@@ -78,9 +97,7 @@ fn params(launch: &mut Launch<'_>, call: &Attending, plan: &Plan, out: &Writing)
             None => Mask { first: Global::NULL, dtype: DType::Bool, strides: [0; 4] },
         },
         tile_rows: plan.tile_rows,
-        row_tiles: divisor(plan.row_tiles),
-        splits: divisor(plan.splits),
-        column_parts: divisor(plan.column_parts),
+        schedule,
         partials,
         statistics,
     })
