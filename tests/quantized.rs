@@ -11,6 +11,7 @@ use warpsmith_check::{BLOCK_FORMATS, BlockFormat, Case, Draw, FLOATS, on_every_b
 on_every_backend!(
     any_bytes_convert_exactly,
     random_products_match_the_reference,
+    an_offset_that_cancels_its_codes_costs_no_accuracy,
     empty_calls_work,
     destinations_and_views_of_the_weights_work,
     a_gate_may_be_of_another_kind,
@@ -52,7 +53,8 @@ fn random_products_match_the_reference(device: &Device) {
         let (format, dtype, n) = (draw.pick(&BLOCK_FORMATS), draw.pick(&FLOATS), draw.size(40));
         let k = format.weights * draw.size(2_600 / format.weights);
         let rank = draw.below(3);
-        let outer = draw.shape(rank, 20);
+        let most_rows = draw.pick(&[8, 20, 70]);
+        let outer = draw.shape(rank, most_rows);
         let (x, result) = ([&outer[..], &[k]].concat(), [&outer[..], &[n]].concat());
         let mut case = draw.view(product(format, dtype, &x, n), "x", dtype, &x);
         let out = draw.pick(&[dtype, F32]);
@@ -70,6 +72,19 @@ fn random_products_match_the_reference(device: &Device) {
             .arg("scale", draw.pick(&[1.0, -0.1]))
             .arg("out", out.name())
     });
+}
+
+/// Each weight is a small difference of large numbers, or the offset alone under a scale of 0.
+fn an_offset_that_cancels_its_codes_costs_no_accuracy(device: &Device) {
+    let format = BlockFormat::named("Q4_1").unwrap();
+    for (scale, offset) in [(1.0, -15.01), (-3.0, 45.0), (0.0, 0.7), (1e-7, -9.0)] {
+        let head = [scale, offset].map(|number| f16::from_f32(number).to_le_bytes());
+        let block = Vec::from_iter(head.concat().into_iter().chain([0xff; 16]).map(f64::from));
+        for dtype in FLOATS {
+            let case = product(format, dtype, &[3, 96], 2).values("blocks", U8, [2, 60], &block);
+            case.arg("out", "f32").assert_on(device);
+        }
+    }
 }
 
 fn empty_calls_work(device: &Device) {

@@ -63,6 +63,18 @@ pub fn zip_halves(a: u32, b: u32, high: bool) -> u32 {
     )
 }
 
+/// Four of the eight bytes of `low` and `high`, as the nibbles of `selector` name them. Each is below 8.
+#[inline(always)]
+pub fn permute_bytes(low: u32, high: u32, selector: u32) -> u32 {
+    portable!(
+        ptx = ptx_pure!(reg32: u32, "prmt.b32 {}, {}, {}, {};", in(reg32) low, in(reg32) high, in(reg32) selector),
+        host = {
+            let bytes = (u64::from(high) << 32 | u64::from(low)).to_le_bytes();
+            u32::from_le_bytes([0, 4, 8, 12].map(|shift| bytes[(selector >> shift & 7) as usize]))
+        },
+    )
+}
+
 #[cfg(target_arch = "nvptx64")]
 #[inline(always)]
 fn in_words<T: Float, const N: usize>(a: [T; N], b: [T; N], f: impl Fn(u32, u32) -> u32) -> [T; N] {

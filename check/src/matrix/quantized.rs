@@ -36,13 +36,15 @@ pub fn product(format: BlockFormat, dtype: DType, x: &[usize], n: usize) -> Case
         .arg("type", format.name)
 }
 
-/// Cases that launch both kernels of every format.
+/// Cases that launch each kernel of every format.
 pub fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
     for (index, format) in BLOCK_FORMATS.into_iter().enumerate() {
-        let [one, other] = [index, index + 1].map(|index| FLOATS[index % 3]);
-        cases.push(dequantize(format, [5, 512], one));
-        cases.push(product(format, other, &[1 + index % 8, 2304], 6));
+        cases.push(dequantize(format, [5, 512], FLOATS[index % 3]));
+        let depth = if format.weights == 32 { 608 } else { 768 };
+        cases.push(product(format, F32, &[1 + index % 8, depth], 6));
+        cases.push(product(format, [F16, BF16][index % 2], &[1 + index % 8, depth], 19));
+        cases.push(product(format, [BF16, F16][index % 2], &[9 + index, depth], 35).sampled(64));
     }
     let format = BLOCK_FORMATS[7];
     let gated = |dtype, rows| {
@@ -57,7 +59,11 @@ pub fn cases() -> Vec<Case> {
     };
     cases.extend([
         gated(F32, 2).label("gated"),
-        gated(BF16, 20).label("gated-many-rows"),
+        gated(F16, 3).label("gated"),
+        gated(BF16, 20).label("gated"),
+        gated(BF16, 65).label("gated-many-rows"),
+        product(format, BF16, &[1, 4864], 5).label("deep"),
+        product(format, F16, &[2, 256], 300).label("wide"),
         rows(I64, &[3.0, 0.0, 3.0, 1.0]).label("rows"),
         rows(I32, &[0.0, 4.0]).refused("a row is out of range"),
     ]);

@@ -4,6 +4,9 @@ use super::matmul::Epilogue;
 use crate::QuantizedTensor;
 use crate::tensor::Reading;
 
+/// With more rows than this, a product rounds the weights to the type of its other factor.
+pub(crate) const MOST_EXACT_ROWS: usize = 8;
+
 /// Rows of blocks that become floats, of which there is at least one.
 pub(crate) struct Conversion<'a> {
     pub weights: &'a QuantizedTensor,

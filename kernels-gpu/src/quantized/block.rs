@@ -1,14 +1,15 @@
-//! What all formats have in common: blocks in two planes, decoded a run at a time.
+//! What all formats have in common: blocks in two planes, decoded two runs at a time.
 //!
 //! In a file, blocks of 17 to 210 bytes follow each other, so no wide load of one is aligned. Each
 //! is therefore cut in two when it is loaded. Its *codes*, whole vectors of 16 bytes, go to one
 //! plane; its *head*, the scales before and after them, goes to another.
 
 use core::marker::PhantomData;
-use core::ops::{BitOr, Range};
+use core::ops::Range;
 
-use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Global, f16};
+
+use super::{Codes, Pair};
 
 /// The weights of a run: neighbours with one scale, whose codes come from the same 16 bytes.
 pub const RUN: usize = 16;
@@ -37,11 +38,11 @@ pub trait Format: Sized + 'static {
     /// Its sizes.
     const GEOMETRY: Geometry;
 
-    /// The runs of a block.
-    const RUNS: u32 = (Self::GEOMETRY.weights / RUN) as u32;
+    /// The pairs of runs in a block.
+    const PAIRS: u32 = (Self::GEOMETRY.weights / RUN / 2) as u32;
 
-    /// Decodes the run with this number.
-    fn run(block: Block<Self, impl Planes>, run: u32) -> CodedRun;
+    /// Decodes the pair with this number.
+    fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair;
 }
 
 /// The memory of one block: on a GPU, or in slices of the host.
@@ -53,7 +54,7 @@ pub trait Planes: Copy {
     fn byte(self, at: u32) -> u8;
 
     /// Two bytes at an even place of the head.
-    fn pair(self, at: u32) -> u16;
+    fn two_bytes(self, at: u32) -> u16;
 
     /// The value of an f16.
     #[inline(always)]
@@ -86,7 +87,9 @@ impl Blocks {
     /// The weights of a run, counted through the blocks.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn weights<F: Format>(self, run: u32) -> [f32; RUN] {
-        F::run(Block::new(self.skip::<F>(u64::from(run / F::RUNS))), run % F::RUNS).weights()
+        let block = Block::new(self.skip::<F>(u64::from(run / 2 / F::PAIRS)));
+        let [first, second] = F::pair(block, run / 2 % F::PAIRS);
+        if run.is_multiple_of(2) { first } else { second }.weights()
     }
 }
 
@@ -102,7 +105,7 @@ impl Planes for Blocks {
     }
 
     #[inline(always)]
-    fn pair(self, at: u32) -> u16 {
+    fn two_bytes(self, at: u32) -> u16 {
         self.heads.add(at).cast().load_readonly()
     }
 }
@@ -120,7 +123,7 @@ impl<F: Format, P: Planes> Block<F, P> {
     /// Sixteen bytes of codes.
     #[inline(always)]
     pub fn codes(&self, at: u32) -> Codes {
-        Codes(self.0.vector(at - F::GEOMETRY.codes.start as u32))
+        Codes::new(self.0.vector(at - F::GEOMETRY.codes.start as u32))
     }
 
     /// `width` bits of a byte of the head, from bit `first` on.
@@ -131,14 +134,14 @@ impl<F: Format, P: Planes> Block<F, P> {
 
     /// Two bytes of the head.
     #[inline(always)]
-    pub fn pair(&self, at: u32) -> u32 {
-        self.0.pair(Self::in_head(at)).into()
+    pub fn two_bytes(&self, at: u32) -> u32 {
+        self.0.two_bytes(Self::in_head(at)).into()
     }
 
     /// An f16 of the head.
     #[inline(always)]
     pub fn half(&self, at: u32) -> f32 {
-        self.0.widen(f16::from_bits(self.0.pair(Self::in_head(at))))
+        self.0.widen(f16::from_bits(self.0.two_bytes(Self::in_head(at))))
     }
 
     #[inline(always)]
@@ -146,101 +149,4 @@ impl<F: Format, P: Planes> Block<F, P> {
         let Range { start, end } = F::GEOMETRY.codes;
         if at < start as u32 { at } else { at - (end - start) as u32 }
     }
-}
-
-/// Sixteen unsigned bytes, worked on four at a time.
-#[derive(Clone, Copy)]
-pub struct Codes([u32; 4]);
-
-/// The lowest bit of each byte of a word.
-const EACH_BYTE: u32 = 0x0101_0101;
-
-impl Codes {
-    /// One byte, 0 or 1, for each of the low 16 bits of `bits`.
-    #[inline(always)]
-    pub fn from_bits(bits: u32) -> Self {
-        let spread = |first: u32| ((bits >> first & 0xf) * 0x0020_4081) & EACH_BYTE;
-        Self([spread(0), spread(4), spread(8), spread(12)])
-    }
-
-    /// `width` bits of each byte, from bit `first` on.
-    #[inline(always)]
-    pub fn bits(self, first: u32, width: u32) -> Self {
-        self.map(|word| (word >> first) & (((1 << width) - 1) * EACH_BYTE))
-    }
-
-    /// Each byte, moved up by a number of bits that it has room for.
-    #[inline(always)]
-    pub fn raised(self, bits: u32) -> Self {
-        self.map(|word| word << bits)
-    }
-
-    /// Signed bytes, as 128 more than their values.
-    #[inline(always)]
-    pub fn biased(self) -> Self {
-        self.map(|word| word ^ (0x80 * EACH_BYTE))
-    }
-
-    /// The entries of `table` that the bytes name, [`biased`](Self::biased).
-    #[inline(always)]
-    pub fn looked_up(self, table: [i8; 16]) -> Self {
-        // In two words, for an array that is indexed at run time would leave the registers.
-        let [low, high]: [u64; 2] = bytemuck::must_cast(table);
-        let entry = |code: u8| (if code < 8 { low } else { high } >> (8 * (code & 7))) as u8;
-        let entries = |[a, b, c, d]: [u8; 4]| [entry(a), entry(b), entry(c), entry(d)];
-        self.map(|word| u32::from_le_bytes(entries(word.to_le_bytes()))).biased()
-    }
-
-    /// The run whose weights are `scale * (code - zero)`.
-    #[inline(always)]
-    pub fn around(self, zero: u8, scale: f32) -> CodedRun {
-        CodedRun { codes: bytemuck::must_cast(self.0), zero: as_float(zero), scale, offset: -0.0 }
-    }
-
-    /// The run whose weights are `scale * code + offset`.
-    #[inline(always)]
-    pub fn above(self, offset: f32, scale: f32) -> CodedRun {
-        CodedRun { offset, ..self.around(0, scale) }
-    }
-
-    #[inline(always)]
-    fn map(self, f: impl Fn(u32) -> u32) -> Self {
-        Self([f(self.0[0]), f(self.0[1]), f(self.0[2]), f(self.0[3])])
-    }
-}
-
-impl BitOr for Codes {
-    type Output = Self;
-
-    #[inline(always)]
-    fn bitor(self, Self([a, b, c, d]): Self) -> Self {
-        Self([self.0[0] | a, self.0[1] | b, self.0[2] | c, self.0[3] | d])
-    }
-}
-
-/// Weights that are `scale * (code - zero) + offset`.
-#[derive(Clone, Copy, Default)]
-pub struct CodedRun {
-    codes: [u8; RUN],
-    zero: f32,
-    scale: f32,
-    offset: f32,
-}
-
-impl CodedRun {
-    /// Their values, rounded once.
-    #[inline(always)]
-    pub fn weights(&self) -> [f32; RUN] {
-        let mut weights = [0.0; RUN];
-        for i in 0..RUN {
-            weights[i] = fma(self.scale, as_float(self.codes[i]) - self.zero, self.offset);
-        }
-        weights
-    }
-}
-
-/// `2^23 + code`, with no conversion, which a GPU does at an eighth of the rate of an addition.
-#[inline(always)]
-fn as_float(code: u8) -> f32 {
-    f32::from_bits(0x4b00_0000 | u32::from(code))
 }

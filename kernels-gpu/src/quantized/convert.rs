@@ -33,9 +33,10 @@ pub(super) fn dequantize<F: Format>(p: &DequantizeParams) {
     let [to, entry] = p.rows.offsets(row);
     let source = if p.indices.first.is_null() { Some(row) } else { p.indices.get(entry) };
     let weights = match source {
-        Some(row) => {
-            p.blocks.skip::<F>(row * (p.across.get() / u64::from(F::RUNS))).weights::<F>(run as u32)
-        }
+        Some(row) => p
+            .blocks
+            .skip::<F>(row * (p.across.get() / u64::from(2 * F::PAIRS)))
+            .weights::<F>(run as u32),
         None => [0.0; RUN],
     };
     p.y.store(to + run * RUN as u64, weights);

@@ -4,16 +4,25 @@ mod block;
 mod convert;
 mod formats;
 mod product;
+mod run;
+mod stream;
+mod sums;
 
-pub use block::{Block, Blocks, CodedRun, Codes, Format, Geometry, Planes, RUN};
+pub use block::{Block, Blocks, Format, Geometry, Planes, RUN};
 pub use convert::DequantizeParams;
-pub use formats::{QuantType, Visitor, dequantize_instances, thin_product_instances};
-pub use product::{LINES, MOST_ROWS, ProductParams};
+pub use formats::{
+    QuantType, Visitor, coded_product_instances, dequantize_instances, exact_product_instances,
+    rounded_product_instances,
+};
+pub use product::{ProductParams, WARPS};
+use run::both;
+pub use run::{CodedRun, Codes, Pair};
+pub use stream::STEP;
 
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::{DType, Float, Global, bf16, f16};
 
-/// The threads of a block, in both kernels.
+/// The threads of a block of the conversion.
 pub const THREADS: u32 = 128;
 
 /// Floats of a type that is known only at run time, so that a format's kernels are compiled once.

@@ -1,34 +1,40 @@
 //! A few rows times quantised weights, which are read once and decoded in registers.
+//!
+//! A *line* is a row of the weights, and so a column of the result. A warp takes a tile of lines, or every
+//! so many steps of one, and meets the others only to add up their sums.
 
 use warpsmith_device::math::fma;
-use warpsmith_device::{Shared, thread, warp};
+use warpsmith_device::{Shared, grid, rolled, thread, warp};
+use warpsmith_tile::{PaddedTile, Strip};
 
-use super::{Blocks, Floats, Format, RUN, THREADS};
-use crate::index::Strided;
+use super::stream::{QUARTERS, STEP_PAIRS, Stream};
+use super::sums::{Sums, Tokens};
+use super::{Blocks, Floats, Format, RUN};
+use crate::index::{Divisor, Strided};
 use crate::math::Activation;
 
-/// The rows of weights that a block of threads multiplies by, two from each of its sources.
-pub const LINES: usize = 4;
-/// The most rows of activations. With [`LINES`], a sum for each lane of a warp.
-pub const MOST_ROWS: usize = 8;
+/// The warps of a block.
+pub const WARPS: u32 = 8;
 
-pub(super) const SHARED_BYTES: u32 = THREADS * size_of::<f32>() as u32;
-
-/// The parameters of the product.
+/// The parameters of a product.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct ProductParams {
     /// The activations, in contiguous and aligned rows.
     pub x: Floats,
-    /// Their number, at most [`MOST_ROWS`].
+    /// Their number.
     pub rows: u32,
-    /// The runs of a row.
-    pub runs: u32,
+    /// Their length.
+    pub depth: u32,
+    /// The blocks that share the rows, for the same lines.
+    pub passes: Divisor,
+    /// The warps that share a tile: a power of two up to [`WARPS`].
+    pub splits: u32,
     /// The weights, and those that gate them; with no gate, the same again.
     pub weights: [Blocks; 2],
-    /// The rows of each, which are the columns of the result.
+    /// The lines of each.
     pub columns: u32,
-    /// Whether there is a gate.
+    /// Whether there is a gate. The second half of a tile's lines is then the gate's.
     pub is_gated: bool,
     /// Multiplies the sums with the first weights.
     pub scale: f32,
@@ -36,103 +42,116 @@ pub struct ProductParams {
     pub activation: Activation,
     /// The output, the bias and the residual.
     pub tensors: [Floats; 3],
-    /// An element's offset in each.
-    pub offsets: Strided<3>,
+    /// A row's offset in each.
+    pub row_offsets: Strided<3>,
+    /// The distance between columns in each.
+    pub column_strides: [u64; 3],
 }
 
 impl ProductParams {
-    /// The column of the result that one of this block's lines belongs to.
-    #[inline(always)]
-    fn column(&self, line: u32) -> u32 {
-        let width = if self.is_gated { LINES / 2 } else { LINES } as u32;
-        thread::block_idx_x() * width + line % width
-    }
-
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn finish(&self, row: u32, line: u32, sum: f32, gate: f32) {
-        let is_owner = !self.is_gated || line < LINES as u32 / 2;
-        if !is_owner || row >= self.rows || self.column(line) >= self.columns {
-            return;
-        }
-        let position = u64::from(row) * u64::from(self.columns) + u64::from(self.column(line));
-        let offsets = self.offsets.offsets(position);
+    fn finish(&self, [row, column]: [u32; 2], sum: f32, gate: f32) {
+        let rows = self.row_offsets.narrow_offsets(row);
+        let offset = |i: usize| rows[i] + u64::from(column) * self.column_strides[i];
         let addend = |i: usize| match self.tensors[i].first.is_null() {
             true => -0.0,
-            false => self.tensors[i].load::<1>(offsets[i])[0],
+            false => self.tensors[i].load::<1>(offset(i))[0],
         };
-        let mut value = [fma(self.scale, sum, addend(1))];
+        let (mut value, residual) = ([fma(self.scale, sum, addend(1))], addend(2));
         self.activation.apply(&mut value);
         let gate = if self.is_gated { gate } else { 1.0 };
-        self.tensors[0].store(offsets[0], [fma(value[0], gate, addend(2))]);
+        self.tensors[0].store(offset(0), [fma(value[0], gate, residual)]);
     }
 }
 
-/// The threads of a block share out the runs of its lines, and then add up their sums.
+/// The shared memory of a block.
+pub(super) const fn shared_bytes<F: Format, const STRIPS: usize>() -> u32 {
+    WARPS * Stream::<F, STRIPS>::SHARED_BYTES
+}
+
+/// Multiplies tiles of `STRIPS` times 8 lines by `TOKENS` rows.
 #[inline(always)]
-pub(super) fn thin_product<F: Format>(p: &ProductParams) {
-    let mut lines = [p.weights[0]; LINES];
-    for line in 0..LINES {
-        // Lines past the end repeat the last, which spares the loop a test.
-        let row = p.column(line as u32).min(p.columns - 1);
-        lines[line] = p.weights[line / 2].skip::<F>(u64::from(row) * u64::from(p.runs / F::RUNS));
-    }
-
-    let mut sums = [[0.0; LINES]; MOST_ROWS];
-    let mut run = thread::thread_idx();
-    while run < p.runs {
-        let mut weights = [[0.0; RUN]; LINES];
-        for line in 0..LINES {
-            weights[line] = lines[line].weights::<F>(run);
-        }
-        accumulate(p, run, &weights, &mut sums);
-        run += THREADS;
-    }
-
-    if let Some(sum) = block_totals(&sums, p.rows) {
-        let (row, line) = (warp::lane() / LINES as u32, warp::lane() % LINES as u32);
-        p.finish(row, line, sum, warp::shuffle_xor(sum, LINES as u32 / 2));
-    }
-}
-
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn accumulate(
+pub(super) fn multiply<F: Format, S: Sums, const STRIPS: usize, const TOKENS: u32>(
     p: &ProductParams,
-    run: u32,
-    weights: &[[f32; RUN]; LINES],
-    sums: &mut [[f32; LINES]; MOST_ROWS],
 ) {
-    for row in 0..MOST_ROWS {
-        if (row as u32) < p.rows {
-            let x = p.x.load::<RUN>((row as u64 * u64::from(p.runs) + u64::from(run)) * RUN as u64);
-            for line in 0..LINES {
-                let mut part = 0.0;
-                for i in 0..RUN {
-                    part = fma(x[i], weights[line][i], part);
-                }
-                sums[row][line] += part;
+    const { assert!(S::SHAPE[0] == STRIPS as u32 && S::SHAPE[1] == TOKENS) };
+    let (lines, pitch) = (8 * STRIPS as u32, 8 * STRIPS as u32 + 4);
+    let (width, tiles) = (lines >> u32::from(p.is_gated), WARPS >> p.splits.trailing_zeros());
+    let (group, pass) = p.passes.div_rem(thread::block_idx_x());
+    let (first_row, first_column) = (pass * TOKENS, group * tiles * width);
+    let (warp, rows) = (warp::uniform_index(), (p.rows - first_row).min(TOKENS));
+    let memory = |warp: u32| Shared::base().add(warp * Stream::<F, STRIPS>::SHARED_BYTES);
+    let sums_of = |warp: u32| PaddedTile::new(memory(warp), pitch);
+
+    let blocks_of_line = p.depth / F::GEOMETRY.weights as u32;
+    let line = |strip: usize, row: u32| {
+        let column =
+            first_column + (warp & (tiles - 1)) * width + ((8 * strip as u32 + row) & (width - 1));
+        // Lines past the end repeat the last, which spares the loop a test.
+        let before = u64::from(column.min(p.columns - 1)) * u64::from(blocks_of_line);
+        p.weights[2 * strip / STRIPS].skip::<F>(before)
+    };
+    let stream = Stream::<F, STRIPS>::new(line, blocks_of_line, memory(warp));
+    let tokens = Tokens {
+        all: p.x,
+        first: u64::from(first_row) * u64::from(p.depth),
+        pitch: p.depth,
+        count: rows,
+        is_inside: true,
+    };
+    let sums: S = add_steps(&stream, &tokens, warp >> tiles.trailing_zeros(), p.splits);
+    warp::sync();
+    sums.store(&sums_of(warp), rows);
+    thread::sync_threads();
+
+    let results = rows * tiles * width;
+    for round in rolled(0..results.div_ceil(WARPS * warp::SIZE)) {
+        let index = round * WARPS * warp::SIZE + thread::thread_idx();
+        let (row, column) =
+            (index >> (tiles * width).trailing_zeros(), index & (tiles * width - 1));
+        if index < results && first_column + column < p.columns {
+            let (tile, line, mut totals) =
+                (column >> width.trailing_zeros(), column & (width - 1), [0.0; 2]);
+            for split in rolled(0..p.splits) {
+                let sums = sums_of(split * tiles + tile);
+                totals[0] += sums.at([row, line]).load();
+                totals[1] += sums.at([row, line + lines - width]).load();
             }
+            p.finish([first_row + row, first_column + column], totals[0], totals[1]);
         }
     }
 }
 
-/// In the first warp, the total over the block of the sum whose row-major place is the lane's.
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn block_totals(sums: &[[f32; LINES]; MOST_ROWS], rows: u32) -> Option<f32> {
-    let mut own = 0.0;
-    for row in 0..MOST_ROWS {
-        if (row as u32) < rows {
-            for line in 0..LINES {
-                let mut sum = sums[row][line];
-                for step in 0..5 {
-                    sum += warp::shuffle_xor(sum, 16 >> step);
-                }
-                own = if warp::lane() as usize == row * LINES + line { sum } else { own };
-            }
-        }
+/// The sums of every `stride`th step. While one is multiplied, the next two are on their way to L2.
+#[inline(always)]
+fn add_steps<F: Format, S: Sums, const STRIPS: usize>(
+    stream: &Stream<F, STRIPS>,
+    tokens: &Tokens,
+    mut step: u32,
+    stride: u32,
+) -> S {
+    let (pairs, [_, quarter]) = (tokens.pitch / (2 * RUN as u32), Strip::<u8>::own_place());
+    for ahead in rolled(0..2) {
+        stream.prefetch(step + ahead * stride);
     }
-    let slot = Shared::<f32>::base().add(thread::thread_idx());
-    slot.store(own);
-    thread::sync_threads();
-    (thread::thread_idx() < 32)
-        .then(|| (0..THREADS / 32).map(|warp| slot.add(32 * warp).load()).sum())
+    grid::wait_for_previous();
+    grid::release_next();
+
+    let mut sums = S::ZERO;
+    while step * STEP_PAIRS < pairs {
+        stream.stage(step);
+        stream.prefetch(step + 2 * stride);
+        for turn in rolled(0..STEP_PAIRS / QUARTERS) {
+            let pair = step * STEP_PAIRS + turn * QUARTERS + quarter;
+            let first = tokens.first + u64::from(pair) * 2 * RUN as u64;
+            let tokens = Tokens { first, is_inside: pair < pairs, ..*tokens };
+            sums.add(
+                #[inline(always)]
+                |strip| stream.pair(strip, pair),
+                &tokens,
+            );
+        }
+        step += stride;
+    }
+    sums
 }

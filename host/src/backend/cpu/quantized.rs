@@ -129,21 +129,23 @@ fn unpack<F: Format>(planes: Slices, first_block: usize, runs: &mut [CodedRun]) 
     let [code_bytes, head_bytes] = F::GEOMETRY.plane_bytes();
     let codes = planes.codes[first_block * code_bytes..].chunks_exact(code_bytes);
     let heads = planes.heads[first_block * head_bytes..].chunks_exact(head_bytes);
-    for ((codes, head), runs) in codes.zip(heads).zip(runs.chunks_exact_mut(F::RUNS as usize)) {
+    for ((codes, head), pairs) in
+        codes.zip(heads).zip(runs.as_chunks_mut().0.chunks_exact_mut(F::PAIRS as usize))
+    {
         // No store can change a copy, so the runs share what they compute from it.
         let mut copy = [0; 32];
         copy[..head_bytes].copy_from_slice(head);
         let block = Slices { codes, heads: &copy, ..planes };
         // As a loop this stays rolled, and takes twice the time.
         macro_rules! unrolled {
-            ($($run:literal)*) => {$(
-                if $run < F::RUNS {
-                    runs[$run] = F::run(Block::new(block), $run);
+            ($($pair:literal)*) => {$(
+                if $pair < F::PAIRS {
+                    pairs[$pair] = F::pair(Block::new(block), $pair);
                 }
             )*};
         }
-        const { assert!(F::RUNS <= 16) };
-        unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+        const { assert!(F::PAIRS <= 8) };
+        unrolled!(0 1 2 3 4 5 6 7);
     }
 }
 
@@ -172,7 +174,7 @@ impl Planes for Slices<'_> {
     }
 
     #[inline(always)]
-    fn pair(self, at: u32) -> u16 {
+    fn two_bytes(self, at: u32) -> u16 {
         bytemuck::pod_read_unaligned(&self.heads[at as usize..][..2])
     }
 

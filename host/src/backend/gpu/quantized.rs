@@ -1,12 +1,14 @@
 //! Launches the kernels that decode blocks of weights.
 
 use warpsmith_device::Global;
-use warpsmith_kernels::index::{Strided, WideDivisor};
+use warpsmith_kernels::index::{Divisor, Strided, WideDivisor};
 use warpsmith_kernels::quantized::{
-    self, Blocks, DequantizeParams, Floats, LINES, ProductParams, RUN, THREADS,
+    self, Blocks, DequantizeParams, Floats, ProductParams, RUN, THREADS,
 };
 
 use super::gather::optional_indices;
+use crate::limits::GpuLimits;
+use crate::plan::quantized::plan;
 use crate::problem::Flaw;
 use crate::problem::matmul::Epilogue;
 use crate::problem::quantized::{Conversion, ThinProduct};
@@ -31,7 +33,7 @@ pub(crate) fn convert(Conversion { weights, indices }: &Conversion, y: &Writing)
     unsafe { launch.run_shipped(kernel, Grid::new(runs.div_ceil(THREADS as usize)), &params) }
 }
 
-pub(crate) fn multiply(product: &ThinProduct, y: &Writing) -> Result<()> {
+pub(crate) fn multiply(product: &ThinProduct, gpu: &GpuLimits, y: &Writing) -> Result<()> {
     let &ThinProduct { ref x, weights, up, epilogue } = product;
     let &Epilogue { scale, ref bias, activation, ref residual } = epilogue;
     let (columns, mut launch) = (weights.shape()[0], y.device.launch());
@@ -40,22 +42,29 @@ pub(crate) fn multiply(product: &ThinProduct, y: &Writing) -> Result<()> {
         Some(addend) => (floats(&mut launch, addend), addend.layout.strides()),
         None => (Floats { first: Global::from_address(0), dtype: y.dtype }, y.layout.strides()),
     });
+    let (rows, depth, outer) = (y.layout.len() / columns, weights.row_len(), y.layout.rank() - 1);
+    let lines = if up.is_some() { 2 * columns } else { columns };
+    let plan = plan(weights.format(), x.dtype, [rows, lines, depth], gpu);
+    let strides = [y.layout.strides(), bias.1, residual.1];
     let params = ProductParams {
         x: floats(&mut launch, x),
-        rows: (y.layout.len() / columns) as u32,
-        runs: (weights.row_len() / RUN) as u32,
+        rows: rows as u32,
+        depth: depth as u32,
+        passes: Divisor::new(plan.passes as u32),
+        splits: plan.splits,
         weights: [weights, up.unwrap_or(weights)].map(|weights| blocks(&mut launch, weights)),
         columns: columns as u32,
         is_gated: up.is_some(),
         scale,
         activation,
         tensors: [floats(&mut launch, y), bias.0, residual.0],
-        offsets: Strided::new(y.shape(), [y.layout.strides(), bias.1, residual.1]),
+        row_offsets: Strided::new(&y.shape()[..outer], strides.map(|strides| &strides[..outer])),
+        column_strides: strides.map(|strides| strides[outer] as u64),
     };
-    let kernel = quantized::thin_product_instances()[weights.format() as usize].kernel();
-    let grid = Grid::new(columns.div_ceil(if up.is_some() { LINES / 2 } else { LINES }));
-    // SAFETY: the sizes are those of the tensors, and each element of `y` belongs to one thread.
-    unsafe { launch.run_shipped(kernel, grid, &params) }
+    let grid = Grid::new(plan.blocks).overlap_previous();
+    // SAFETY: the sizes are those of the tensors, each element of `y` belongs to one thread, and the
+    // kernel only prefetches before it waits.
+    unsafe { launch.run_shipped(plan.instance.kernel(), grid, &params) }
 }
 
 fn blocks(launch: &mut Launch<'_>, weights: &QuantizedTensor) -> Blocks {

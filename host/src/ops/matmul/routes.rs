@@ -2,12 +2,11 @@
 
 use std::sync::LazyLock;
 
-use warpsmith_kernels::quantized::MOST_ROWS;
-
 use super::{Checked, Factor, Matmul};
 use crate::backend::{cpu, gpu};
+use crate::plan;
 use crate::problem::matmul::{Call, Epilogue, OP, split_matrix};
-use crate::problem::quantized::ThinProduct;
+use crate::problem::quantized::{MOST_EXACT_ROWS, ThinProduct};
 use crate::tensor::{Layout, Reading};
 use crate::{
     Activation, AnyTensor, Float, Fused, QuantizedTensor, Result, Tensor, TensorMut, bf16, f16,
@@ -20,7 +19,12 @@ impl<T: Float, U: Float> Matmul<T, U> {
     /// `out` has the shape of the result, and is not empty.
     pub(super) fn execute(&self, checked: Checked, out: TensorMut<'_, U>) -> Result<()> {
         let (_, [_, k]) = split_matrix(&checked.layouts[0]);
-        let is_thin = k > 0 && self.lhs.len() / k <= MOST_ROWS;
+        let most_rows = self
+            .lhs
+            .device()
+            .gpu()
+            .map_or(MOST_EXACT_ROWS, |gpu| plan::quantized::most_rows(T::DTYPE, gpu));
+        let is_thin = k > 0 && self.lhs.len() / k <= most_rows;
         let up = self.up.as_ref().and_then(Factor::quantized).filter(|up| {
             let is_alike = self.rhs.quantized().is_some_and(|rhs| rhs.format() == up.format());
             is_thin && is_alike && self.lhs.device().gpu().is_some()
@@ -89,14 +93,14 @@ impl<T: Float, U: Float> Matmul<T, U> {
         epilogue: &Epilogue,
         mut out: TensorMut<'_, U>,
     ) -> Result<()> {
-        if self.lhs.device().gpu().is_none() {
+        let Some(limits) = self.lhs.device().gpu() else {
             return cpu::matmul::run_quantized(
                 &self.lhs.clone().into(),
                 weights,
                 epilogue,
                 &mut out,
             );
-        }
+        };
         let mut x = self.lhs.clone();
         if !x.is_contiguous() || !x.reading().is_in_packs(16 / size_of::<T>()) {
             // SAFETY: the copy writes every element, or the tensor is dropped.
@@ -105,6 +109,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
         }
         gpu::quantized::multiply(
             &ThinProduct { x: x.reading(), weights, up, epilogue },
+            limits,
             &out.writing(),
         )
     }

@@ -2,17 +2,17 @@
 //! weights; and for each stretch, nibbles as in IQ4_NL.
 
 use super::iq4_nl::LEVELS;
-use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
+use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::IQ4_XS {
     const GEOMETRY: Geometry = Geometry { weights: 256, bytes: 136, codes: 8..136 };
 
     #[inline(always)]
-    fn run(block: Block<Self, impl Planes>, run: u32) -> CodedRun {
-        let stretch = run / 2;
-        let scale = block.bits(4 + stretch / 2, stretch % 2 * 4, 4)
-            | (block.pair(2) >> (2 * stretch) & 3) << 4;
-        let levels = block.codes(8 + 16 * stretch).bits(run % 2 * 4, 4).looked_up(LEVELS);
-        levels.around(128, block.half(0) * (scale as i32 - 32) as f32)
+    fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {
+        let six_bits =
+            block.bits(4 + pair / 2, pair % 2 * 4, 4) | (block.two_bytes(2) >> (2 * pair) & 3) << 4;
+        let (codes, scale) =
+            (block.codes(8 + 16 * pair), block.half(0) * (six_bits as i32 - 32) as f32);
+        both(|run| codes.bits(4 * run, 4).looked_up(LEVELS).around(128, scale))
     }
 }

@@ -1,8 +1,10 @@
 //! The formats. Each has a file with its layout, and a line in the list at the end of this one.
 
-use warpsmith_device::kernel;
+use warpsmith_device::{kernel, warp};
 
-use super::{DequantizeParams, Format, Geometry, ProductParams, THREADS, convert, product};
+use super::product::{multiply, shared_bytes};
+use super::sums::{Coded, Exact, Rounded};
+use super::{DequantizeParams, Format, Geometry, ProductParams, THREADS, WARPS, convert};
 
 /// Work that is generic over the format.
 pub trait Visitor {
@@ -55,16 +57,37 @@ macro_rules! formats {
             }
         }
 
-        /// Converts blocks to floats. The instances are in the order of [`QuantType::ALL`].
+        /// Converts blocks to floats. Here and below, the instances are in the order of [`QuantType::ALL`].
         #[kernel(threads = THREADS, tiers = [Sm75], for F in [$($F),*])]
         pub fn dequantize<F: Format>(p: &DequantizeParams) {
             convert::dequantize::<F>(p);
         }
 
-        /// Multiplies a few rows by blocks. The instances are in the order of [`QuantType::ALL`].
-        #[kernel(threads = THREADS, shared = product::SHARED_BYTES, tiers = [Sm75], for F in [$($F),*])]
-        pub fn thin_product<F: Format>(p: &ProductParams) {
-            product::thin_product::<F>(p);
+        /// Multiplies rows of any type by blocks, in f32.
+        #[kernel(
+            threads = WARPS * warp::SIZE, min_blocks = 2, shared = shared_bytes::<F, STRIPS>(),
+            tiers = [Sm75], for F in [$($F),*], for (STRIPS, TOKENS) in [(2, 4)],
+        )]
+        pub fn exact_product<F: Format, const STRIPS: usize, const TOKENS: u32>(p: &ProductParams) {
+            multiply::<F, Exact, STRIPS, TOKENS>(p);
+        }
+
+        /// Multiplies rows of halves by the codes of blocks, and then by their scales.
+        #[kernel(
+            threads = WARPS * warp::SIZE, min_blocks = 2, shared = shared_bytes::<F, STRIPS>(),
+            tiers = [Sm80, Sm90a], for F in [$($F),*], for (STRIPS, TOKENS) in [(2, 8)],
+        )]
+        pub fn coded_product<F: Format, const STRIPS: usize, const TOKENS: u32>(p: &ProductParams) {
+            multiply::<F, Coded, STRIPS, TOKENS>(p);
+        }
+
+        /// Multiplies rows of halves by blocks that it rounds to their type.
+        #[kernel(
+            threads = WARPS * warp::SIZE, min_blocks = 2, shared = shared_bytes::<F, STRIPS>(),
+            tiers = [Sm80, Sm90a], for F in [$($F),*], for (STRIPS, TOKENS) in [(4, 16)],
+        )]
+        pub fn rounded_product<F: Format, const STRIPS: usize, const TOKENS: u32>(p: &ProductParams) {
+            multiply::<F, Rounded, STRIPS, TOKENS>(p);
         }
     };
 }

@@ -1,6 +1,6 @@
 //! An exponent, biased as that of an f32, and nibbles as in Q4_0 that are E2M1 floats.
 
-use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
+use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
 
 /// Twice the value of each nibble, which makes it whole.
 const DOUBLED: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
@@ -9,11 +9,12 @@ impl Format for super::MXFP4 {
     const GEOMETRY: Geometry = Geometry { weights: 32, bytes: 17, codes: 1..17 };
 
     #[inline(always)]
-    fn run(block: Block<Self, impl Planes>, run: u32) -> CodedRun {
+    fn pair(block: Block<Self, impl Planes>, _: u32) -> Pair {
         let half_unit = f32::from_bits(match block.bits(0, 0, 8) {
             subnormal @ (0 | 1) => 0x0020_0000 << subnormal,
             exponent => (exponent - 1) << 23,
         });
-        block.codes(1).bits(4 * run, 4).looked_up(DOUBLED).around(128, half_unit)
+        let codes = block.codes(1);
+        both(|run| codes.bits(4 * run, 4).looked_up(DOUBLED).around(128, half_unit))
     }
 }

@@ -1,12 +1,13 @@
 //! A scale, and 16 bytes whose low nibbles are the first run and whose high ones the second.
 
-use crate::quantized::{Block, CodedRun, Format, Geometry, Planes};
+use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::Q4_0 {
     const GEOMETRY: Geometry = Geometry { weights: 32, bytes: 18, codes: 2..18 };
 
     #[inline(always)]
-    fn run(block: Block<Self, impl Planes>, run: u32) -> CodedRun {
-        block.codes(2).bits(4 * run, 4).around(8, block.half(0))
+    fn pair(block: Block<Self, impl Planes>, _: u32) -> Pair {
+        let (codes, scale) = (block.codes(2), block.half(0));
+        both(|run| codes.bits(4 * run, 4).around(8, scale))
     }
 }

@@ -1,13 +1,14 @@
 //! A scale, the fifth bit of each weight, and nibbles as in Q4_0.
 
-use crate::quantized::{Block, CodedRun, Codes, Format, Geometry, Planes};
+use crate::quantized::{Block, Codes, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::Q5_0 {
     const GEOMETRY: Geometry = Geometry { weights: 32, bytes: 22, codes: 6..22 };
 
     #[inline(always)]
-    fn run(block: Block<Self, impl Planes>, run: u32) -> CodedRun {
-        let fifth = Codes::from_bits(block.pair(2 + 2 * run));
-        (block.codes(6).bits(4 * run, 4) | fifth.raised(4)).around(16, block.half(0))
+    fn pair(block: Block<Self, impl Planes>, _: u32) -> Pair {
+        let (codes, scale) = (block.codes(6), block.half(0));
+        let fifth = |run| Codes::from_bits(block.two_bytes(2 + 2 * run));
+        both(|run| (codes.bits(4 * run, 4) | fifth(run).raised(4)).around(16, scale))
     }
 }

@@ -1,13 +1,14 @@
 //! A scale, an offset, the fifth bit of each weight, and nibbles as in Q4_0.
 
-use crate::quantized::{Block, CodedRun, Codes, Format, Geometry, Planes};
+use crate::quantized::{Block, Codes, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::Q5_1 {
     const GEOMETRY: Geometry = Geometry { weights: 32, bytes: 24, codes: 8..24 };
 
     #[inline(always)]
-    fn run(block: Block<Self, impl Planes>, run: u32) -> CodedRun {
-        let fifth = Codes::from_bits(block.pair(4 + 2 * run));
-        (block.codes(8).bits(4 * run, 4) | fifth.raised(4)).above(block.half(2), block.half(0))
+    fn pair(block: Block<Self, impl Planes>, _: u32) -> Pair {
+        let (codes, offset, scale) = (block.codes(8), block.half(2), block.half(0));
+        let fifth = |run| Codes::from_bits(block.two_bytes(4 + 2 * run));
+        both(|run| (codes.bits(4 * run, 4) | fifth(run).raised(4)).above(offset, scale))
     }
 }
