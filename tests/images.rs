@@ -8,6 +8,8 @@ on_every_backend!(
     random_pools_match_the_reference,
     random_resizings_match_the_reference,
     random_group_norms_match_the_reference,
+    random_calls_on_whole_vectors_match_the_reference,
+    long_and_extreme_groups_are_normalised,
     extremes_are_kept,
     channels_last_stays_so,
     bad_calls_name_their_argument,
@@ -69,22 +71,66 @@ fn random_group_norms_match_the_reference(device: &Device) {
     });
 }
 
+/// These take the kernels that move 16 bytes at a time.
+fn random_calls_on_whole_vectors_match_the_reference(device: &Device) {
+    Draw::assert_cases(device, 150, |draw| {
+        let (dtype, images, channels) = (draw.pick(&FLOATS), draw.size(3), 8 * draw.size(3));
+        let ([height, width], size) =
+            ([2 + draw.size(20), 2 + draw.size(9)], [draw.size(40), 8 * draw.size(3)]);
+        let pool =
+            |op| Case::new(op).arg("kernel", [3, 2]).arg("padding", 1).arg("ceil_mode", true);
+        let case = match draw.below(6) {
+            0 => pool("max_pool2d").arg("stride", draw.size(3)),
+            1 => pool("avg_pool2d").arg("count_include_pad", draw.one_in(2)),
+            2 => Case::new("adaptive_avg_pool2d").arg("size", [draw.size(5), 2]),
+            3 => Case::new("interpolate").arg("size", size),
+            4 => Case::new("interpolate")
+                .arg("size", size)
+                .arg("mode", "bilinear")
+                .arg("align_corners", draw.one_in(2)),
+            _ => Case::new("group_norm").arg("groups", draw.pick(&[1, 4, channels])).random(
+                "weight",
+                dtype,
+                [channels],
+            ),
+        };
+        match draw.below(3) {
+            0 => case.permuted("x", dtype, [images, height, width, channels], [0, 3, 1, 2]),
+            1 => case.random("x", dtype, [images, channels, height, width]),
+            _ => draw.view(case, "x", dtype, &[images, channels, height, width]),
+        }
+    });
+}
+
+/// Each line has several pieces. The values hardly vary, are constant, are huge, or are tiny.
+fn long_and_extreme_groups_are_normalised(device: &Device) {
+    let patterns: [&[f64]; 4] =
+        [&[4321.7, 4321.701, 4321.699], &[-98765.43], &[3e38, -3e38, 1.0], &[1e-30, -3e-30, 0.0]];
+    for (values, eps) in patterns.into_iter().zip([1e-5, 1e-5, 1e-5, 0.0]) {
+        let [channels, positions] = [4, 7_000];
+        let case = Case::new("group_norm").arg("groups", 2).arg("eps", eps).sampled(500);
+        case.clone().values("x", F32, [1, channels, positions], values).assert_on(device);
+        let stored = case.values("x", F32, [positions, channels], values);
+        stored.view("x", [1, channels, positions], [0, 1, channels], 0).assert_on(device);
+    }
+}
+
 fn extremes_are_kept(device: &Device) {
     let edges = [1.0, f64::NAN, f64::NEG_INFINITY, f64::NEG_INFINITY, f64::INFINITY, 2.0, -0.0];
     for op in ["max_pool2d", "avg_pool2d"] {
         Case::new(op)
-            .values("x", F16, [1, 1, 7], &edges)
+            .values("x", F16, [5, 1, 7], &edges)
             .arg("kernel", [1, 2])
             .arg("stride", 1)
             .assert_on(device);
     }
-    for mode in ["nearest", "linear"] {
-        Case::new("interpolate")
-            .values("x", F16, [1, 1, 7], &edges)
-            .arg("size", 7)
-            .arg("mode", mode)
-            .assert_on(device);
+    for (mode, size) in [("nearest", 7), ("linear", 7), ("nearest", 16), ("linear", 16)] {
+        let case = Case::new("interpolate").values("x", F16, [1, 1, 7], &edges);
+        case.arg("size", size).arg("mode", mode).assert_on(device);
     }
+    // Every output lies on an input, so no neighbour may count.
+    let same_size = Case::new("interpolate").arg("size", [3, 8]).arg("mode", "bilinear");
+    same_size.values("x", F16, [1, 1, 3, 8], &edges).assert_on(device);
     // A sum that overflows, a long one, and a window that is nearly all padding.
     for (value, len, kernel) in [(3e38, 4, 4), (0.1, 50_000, 50_000), (1.0, 3, (1 << 31) - 2)] {
         let case = Case::new("avg_pool2d")

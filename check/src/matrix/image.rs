@@ -2,22 +2,30 @@
 
 use crate::{Case, FLOATS};
 
-/// Each operation on each type, in both layouts.
+/// Each operation on each type, in both layouts, with sizes that are whole vectors and that are not.
 pub fn cases() -> Vec<Case> {
-    let calls = [
-        Case::new("max_pool2d").arg("kernel", 3).arg("stride", 2).arg("padding", 1),
-        Case::new("avg_pool2d").arg("kernel", [2, 3]).arg("padding", 1).arg("ceil_mode", true),
-        Case::new("adaptive_avg_pool2d").arg("size", [4, 5]),
-        Case::new("interpolate").label("nearest").arg("size", [20, 7]),
-        Case::new("interpolate").label("bilinear").arg("size", [20, 7]).arg("mode", "bilinear"),
-        Case::new("group_norm").arg("groups", 3).arg("activation", "silu"),
-    ];
-    let with_inputs = |call: &Case| {
+    let with_inputs = |call: Case, [channels, height, width]: [usize; 3]| {
         let layouts = |dtype| {
-            let channels_last = call.clone().permuted("x", dtype, [2, 9, 11, 6], [0, 3, 1, 2]);
-            [call.clone().random("x", dtype, [2, 6, 9, 11]), channels_last]
+            let channels_last =
+                call.clone().permuted("x", dtype, [2, height, width, channels], [0, 3, 1, 2]);
+            [call.clone().random("x", dtype, [2, channels, height, width]), channels_last]
         };
         FLOATS.map(layouts).concat()
     };
-    calls.iter().flat_map(with_inputs).collect()
+    let mut cases = Vec::new();
+    for (input, width) in [([6, 9, 11], 7), ([8, 5, 8], 24)] {
+        let calls = [
+            Case::new("max_pool2d").arg("kernel", 3).arg("stride", 2).arg("padding", 1),
+            Case::new("avg_pool2d").arg("kernel", [2, 3]).arg("padding", 1).arg("ceil_mode", true),
+            Case::new("adaptive_avg_pool2d").arg("size", [4, 5]),
+            Case::new("interpolate").label("nearest").arg("size", [11, width]),
+            Case::new("interpolate")
+                .label("bilinear")
+                .arg("size", [11, width])
+                .arg("mode", "bilinear"),
+            Case::new("group_norm").arg("groups", 2).arg("activation", "silu"),
+        ];
+        cases.extend(calls.into_iter().flat_map(|call| with_inputs(call, input)));
+    }
+    cases
 }

@@ -61,7 +61,12 @@ fn choose(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> (Residence, T
             Residence::Cluster => tiles.pieces <= CLUSTER_BLOCKS,
             _ => tiles.pieces == 1,
         })
-        .unwrap_or_else(|| (Residence::Memory, tiles(Budget::sharing(6, 256))))
+        .unwrap_or_else(|| (Residence::Memory, summary_tiles(lines, placement, gpu)))
+}
+
+/// The tiles of lines that are read twice.
+pub(crate) fn summary_tiles(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> Tiles {
+    Tiles::new(lines, placement, Budget::sharing(6, 256), gpu)
 }
 
 /// Lines at every alignment can read the weight and the bias in vectors only from a copy at each.

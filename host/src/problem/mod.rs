@@ -12,6 +12,7 @@ mod precision;
 pub(crate) mod quantized;
 pub(crate) mod reduce;
 pub(crate) mod remap;
+pub(crate) mod resample;
 pub(crate) mod scan;
 pub(crate) mod sort;
 

@@ -12,3 +12,17 @@ pub(crate) struct Normalization<T> {
     pub weight: Option<Tensor<T>>,
     pub bias: Option<Tensor<T>>,
 }
+
+/// A group norm of a tensor that is not empty, and is contiguous with its channels first or last.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Groups {
+    pub images: usize,
+    pub channels: usize,
+    /// The elements of one channel of an image.
+    pub positions: usize,
+    /// The channels of a group.
+    pub size: usize,
+    pub channels_last: bool,
+    pub eps: f32,
+    pub activation: crate::Activation,
+}

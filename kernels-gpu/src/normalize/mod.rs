@@ -6,6 +6,7 @@
 //! with [`merge`] between them.
 
 mod columns;
+mod groups;
 mod held;
 mod moments;
 mod norm;
@@ -14,6 +15,7 @@ mod running;
 mod softmax;
 
 pub use columns::*;
+pub use groups::*;
 pub use held::*;
 pub use norm::Norm;
 pub use rows::*;
@@ -88,10 +90,18 @@ pub struct Pieces<'a, Load> {
     load: Load,
     count: u32,
     cut: &'a Cut,
+    /// The lines that count as one, each of which is cut so.
+    lines: u32,
     team: Team,
 }
 
 impl<Load: Fn(u32) -> Summary> Pieces<'_, Load> {
+    /// The elements of all the pieces.
+    #[inline(always)]
+    fn len(&self) -> f32 {
+        (self.cut.len * u64::from(self.lines)) as f32
+    }
+
     /// The first summary, or zeros if there is none.
     #[inline(always)]
     fn front(&self) -> Summary {
@@ -108,7 +118,8 @@ impl<Load: Fn(u32) -> Summary> Pieces<'_, Load> {
     ) -> A {
         let mut piece = self.team.member;
         while piece < self.count {
-            let len = self.cut.extent(piece).len as f32;
+            let of_line = if self.lines == 1 { piece } else { self.cut.tiles.div_rem(piece).1 };
+            let len = self.cut.extent(of_line).len as f32;
             total = combine(total, map((self.load)(piece), len));
             piece += self.team.size;
         }
@@ -251,7 +262,7 @@ pub fn clustered<T: Float, Op: Normalizer>(params: &ClusterParams<T>) {
         p.apply::<Op>(
             &tile,
             &line,
-            Op::merge(&Pieces { load, count, cut, team: line.team }, &p.options),
+            Op::merge(&Pieces { load, count, cut, lines: 1, team: line.team }, &p.options),
         );
     });
 
@@ -286,7 +297,7 @@ pub fn merge<Op: Normalizer>(p: &MergeParams) {
     let count = if line < p.lines { p.cut.tiles.get() } else { 0 };
     let first = p.summaries.add(line * u64::from(count));
     let load = |piece: u32| first.add(piece).load();
-    let summary = Op::merge(&Pieces { load, count, cut: &p.cut, team }, &p.options);
+    let summary = Op::merge(&Pieces { load, count, cut: &p.cut, lines: 1, team }, &p.options);
     // Every member may have read the first piece. A team of several warps has met since.
     warp::sync();
     if (team.member == 0) & (count != 0) {

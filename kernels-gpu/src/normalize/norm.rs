@@ -122,7 +122,7 @@ pub(super) fn standardizer(
     [centre, sum, squares, scale]: Summary,
     len: f32,
     options: &Options,
-) -> impl Fn(f32) -> f32 {
+) -> impl Fn(f32) -> f32 + use<> {
     let share = recip_approx(len);
     let excess = sum * share;
     let variance = fma(fma(-excess, sum, squares), share, options.eps * scale * scale);
@@ -143,7 +143,7 @@ impl Normalizer for Norm {
     fn merge(pieces: &Pieces<'_, impl Fn(u32) -> Summary>, options: &Options) -> Summary {
         // A quarter: a distance can be twice the largest f32, and the rounded shares of the whole
         // could add up to more than 1.
-        let (origin, share) = (pieces.front()[0], recip_approx(pieces.cut.len as f32));
+        let (origin, share) = (pieces.front()[0], recip_approx(pieces.len()));
         let pull = |[own, ..]: Summary, len| [distance(own, origin, 0.25) * (len * share)];
         let [quarter] = pieces.reduce([0.0], pull, |[a], [b]| [a + b]);
         let centre = regrown(origin, quarter, 4.0);

@@ -1,7 +1,14 @@
 //! Pooling and interpolation: each output is made from a window of one plane of the input.
+//!
+//! Finding a window costs more than using it. So [`pool`] uses one for several planes, and [`nearest`] and
+//! [`bilinear`] use a column's for many rows. [`resample`] takes whatever they do not.
 
+mod pool;
+mod resize;
 mod window;
 
+pub use pool::*;
+pub use resize::*;
 pub use window::{Axis, Method, Resampling};
 
 use warpsmith_device::{Float, Global, bf16, f16, kernel, thread};

@@ -95,8 +95,14 @@ impl Axis {
         if weight == 0.0 || input + 1 == self.len {
             return before;
         }
-        fma(weight, value((input + 1) * self.stride), (1.0 - weight) * before)
+        mixed(before, value((input + 1) * self.stride), weight)
     }
+}
+
+/// The value that lies `weight` of the way between two.
+#[inline(always)]
+pub(super) fn mixed(before: f32, after: f32, weight: f32) -> f32 {
+    fma(weight, after, (1.0 - weight) * before)
 }
 
 /// A pooling or an interpolation.
@@ -118,38 +124,79 @@ impl Resampling {
     pub fn output(&self, position: u64, read: impl Fn(u64) -> f32) -> f32 {
         let ([plane, row, column], [down, across]) = (self.outputs.offsets(position), &self.axes);
         let (row, column, read) = (row as i64, column as i64, |at: i64| read(plane + at as u64));
-        let spans = || [down.span(row, self.method), across.span(column, self.method)];
         match self.method {
             Method::Nearest => {
                 read(down.place(row).0 * down.stride + across.place(column).0 * across.stride)
             }
             Method::Linear => down.blend(row, |y| across.blend(column, |x| read(y + x))),
-            Method::Max => {
-                let mut peak = f32::NEG_INFINITY;
-                self.for_each(spans(), |at| peak = max_nan(peak, read(at)));
-                peak
+            Method::Max | Method::Mean | Method::PaddedMean | Method::AdaptiveMean => {
+                self.pooled([row, column], |at| [read(at)])[0]
             }
-            Method::Mean | Method::PaddedMean | Method::AdaptiveMean => self.mean(spans(), read),
         }
     }
 
+    /// A pool's output at a row and a column of `N` planes, whose inputs `read` gives at each offset.
     #[inline(always)]
-    fn mean(&self, spans: [Span; 2], read: impl Fn(i64) -> f32) -> f32 {
+    pub(super) fn pooled<const N: usize>(
+        &self,
+        [row, column]: [i64; 2],
+        read: impl Fn(i64) -> [f32; N],
+    ) -> [f32; N] {
+        let spans = [self.axes[0].span(row, self.method), self.axes[1].span(column, self.method)];
+        if self.method != Method::Max {
+            return self.means(spans, read);
+        }
+        let mut peaks = [f32::NEG_INFINITY; N];
+        self.for_each(
+            spans,
+            #[inline(always)]
+            |at| {
+                let values = read(at);
+                (0..N).for_each(|i| peaks[i] = max_nan(peaks[i], values[i]));
+            },
+        );
+        peaks
+    }
+
+    #[inline(always)]
+    fn means<const N: usize>(&self, spans: [Span; 2], read: impl Fn(i64) -> [f32; N]) -> [f32; N] {
         /// Terms that are scaled by this cannot overflow their sum.
         const SAFE_SCALE: f32 = 1.0 / (1u128 << 64) as f32;
-        let (mut sum, mut lost, mut safe_sum) = (0.0, 0.0, 0.0);
-        self.for_each(spans, |at| {
-            let value = read(at);
-            let next = sum + (value + lost);
-            (sum, lost) = (next, value + lost - (next - sum));
-            safe_sum = fma(value, SAFE_SCALE, safe_sum);
-        });
+        let (mut sums, mut lost, mut safe_sums) = ([0.0; N], [0.0; N], [0.0; N]);
+        self.for_each(
+            spans,
+            #[inline(always)]
+            |at| {
+                let values = read(at);
+                for i in 0..N {
+                    let term = values[i] + lost[i];
+                    let next = sums[i] + term;
+                    (sums[i], lost[i]) = (next, term - (next - sums[i]));
+                    safe_sums[i] = fma(values[i], SAFE_SCALE, safe_sums[i]);
+                }
+            },
+        );
         let count = (spans[0].count * spans[1].count) as f32;
-        if sum.is_finite() { sum / count } else { safe_sum / count / SAFE_SCALE }
+        for i in 0..N {
+            let (sum, growth) =
+                if sums[i].is_finite() { (sums[i], 1.0) } else { (safe_sums[i], 1.0 / SAFE_SCALE) };
+            sums[i] = sum / count * growth;
+        }
+        sums
     }
 
     #[inline(always)]
     fn for_each(&self, spans: [Span; 2], mut visit: impl FnMut(i64)) {
-        self.axes[0].for_each(spans[0], |y| self.axes[1].for_each(spans[1], |x| visit(y + x)));
+        self.axes[0].for_each(
+            spans[0],
+            #[inline(always)]
+            |y| {
+                self.axes[1].for_each(
+                    spans[1],
+                    #[inline(always)]
+                    |x| visit(y + x),
+                )
+            },
+        );
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod attention;
 pub(crate) mod conv;
 pub(crate) mod elementwise;
 pub(crate) mod gather;
+pub(crate) mod group_norm;
 pub(crate) mod held_norm;
 pub(crate) mod held_softmax;
 pub(crate) mod matmul;

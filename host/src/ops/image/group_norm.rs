@@ -1,9 +1,11 @@
-//! Group norm, from a layer norm in f32 and a fused pass.
+//! Group norm.
 
 use std::fmt;
 
 use super::Order;
-use crate::{Activation, Error, Expr, Float, Fused, Norm, Result, Tensor};
+use crate::backend::gpu;
+use crate::problem::normalize::Groups;
+use crate::{Activation, Error, Expr, Float, Fused, Norm, Result, Tensor, TensorMut};
 
 const OP: &str = "group_norm";
 
@@ -61,7 +63,7 @@ impl<T: Float> GroupNorm<T> {
     /// Computes the result into a new tensor, channels-last if the input is.
     pub fn run(&self) -> Result<Tensor<T>> {
         let Self { x, groups, eps, .. } = self;
-        let &[images, channels, ..] = x.shape() else {
+        let &[_, channels, ..] = x.shape() else {
             return Err(self.refuse("the input must be [N, C, ..]".into()));
         };
         if *groups == 0 || !channels.is_multiple_of(*groups) {
@@ -70,32 +72,49 @@ impl<T: Float> GroupNorm<T> {
         if !(0.0..f32::INFINITY).contains(eps) {
             return Err(self.refuse(format!("eps is {eps}; it must be finite and not negative")));
         }
-        let (weight, bias) =
-            (self.table("weight", &self.weight, 1.0)?, self.table("bias", &self.bias, 0.0)?);
+        for (name, table) in [("weight", &self.weight), ("bias", &self.bias)] {
+            let Some(table) = table else { continue };
+            x.device().ensure_same(OP, table.device())?;
+            if table.shape() != [channels] {
+                return Err(
+                    self.refuse(format!("the {name} is {:?}, not [{channels}]", table.shape()))
+                );
+            }
+        }
 
         let order = Order::following(x.layout(), 1);
-        // SAFETY: the fused pass writes every element, or fails and the tensor is dropped.
+        // SAFETY: either way writes every element, or fails and the tensor is dropped.
         let mut stored = unsafe { Tensor::uninit(x.device(), order.arrange(x.shape())) }?;
-        if !x.is_empty() {
-            let lines = x.cast::<f32>()?.reshape([images * groups, x.len() / images / groups])?;
-            let normalised = Norm::layer(&lines).eps(*eps).run()?.reshape(x.shape())?;
-            let finish =
-                Fused::new(|[x, weight, bias]| activated(x * weight + bias, self.activation))?;
-            let inputs = [normalised.as_input(), weight.as_input(), bias.as_input()];
-            finish.run_into(inputs, &mut stored.view_mut()?.permute(order.inverse())?)?;
+        if !x.is_empty() && !self.run_kernels(&order, &mut stored)? {
+            self.run_composed(&mut stored.view_mut()?.permute(order.inverse())?)?;
         }
         stored.permute(order.inverse())
     }
 
-    /// The weight or the bias, or else `default`, as it broadcasts along the channels.
-    fn table(&self, name: &str, table: &Option<Tensor<T>>, default: f32) -> Result<Tensor<T>> {
-        let (device, channels) = (self.x.device(), self.x.shape()[1]);
-        let Some(table) = table else { return Tensor::full(device, [], T::from_f32(default)) };
-        device.ensure_same(OP, table.device())?;
-        if table.shape() != [channels] {
-            return Err(self.refuse(format!("the {name} is {:?}, not [{channels}]", table.shape())));
-        }
-        (2..self.x.rank()).try_fold(table.clone(), |table, _| table.unsqueeze(1))
+    /// `false` if the device has none for it.
+    fn run_kernels(&self, order: &Order, stored: &mut Tensor<T>) -> Result<bool> {
+        let &Self { ref x, eps, activation, .. } = self;
+        let Some(limits) = x.device().gpu() else { return Ok(false) };
+        let (images, channels, channels_last) =
+            (x.shape()[0], x.shape()[1], order.has_channels_last());
+        let (positions, size) = (x.len() / images / channels, channels / self.groups);
+        let groups = Groups { images, channels, positions, size, channels_last, eps, activation };
+        let tables = [self.weight.as_ref(), self.bias.as_ref()];
+        gpu::group_norm::run(&x.permute(&order.0)?.contiguous()?, &groups, tables, limits, stored)
+    }
+
+    /// As a layer norm in f32 and a fused pass.
+    fn run_composed(&self, y: &mut TensorMut<'_, T>) -> Result<()> {
+        let (x, count) = (&self.x, self.x.shape()[0] * self.groups);
+        let along_channels = |table: &Option<Tensor<T>>, default: f32| match table {
+            Some(table) => (2..x.rank()).try_fold(table.clone(), |table, _| table.unsqueeze(1)),
+            None => Tensor::full(x.device(), [], T::from_f32(default)),
+        };
+        let (weight, bias) = (along_channels(&self.weight, 1.0)?, along_channels(&self.bias, 0.0)?);
+        let lines = x.cast::<f32>()?.reshape([count, x.len() / count])?;
+        let normalised = Norm::layer(&lines).eps(self.eps).run()?.reshape(x.shape())?;
+        let finish = Fused::new(|[x, weight, bias]| activated(x * weight + bias, self.activation))?;
+        finish.run_into([normalised.as_input(), weight.as_input(), bias.as_input()], y)
     }
 
     fn refuse(&self, cause: String) -> Error {

@@ -7,11 +7,12 @@ mod resize;
 pub use group_norm::GroupNorm;
 pub use pool::Pool2d;
 pub use resize::Interpolation;
-use warpsmith_kernels::index::{Strided, WideDivisor};
-use warpsmith_kernels::resample::{Axis, Method, Resampling};
+use warpsmith_kernels::index::WideDivisor;
+use warpsmith_kernels::resample::{Axis, Method};
 
 use crate::backend::{cpu, gpu};
 use crate::problem::conv::OPTION_LIMIT;
+use crate::problem::resample::Planes;
 use crate::tensor::{Dims, Layout};
 use crate::{Float, Result, Tensor};
 
@@ -28,6 +29,10 @@ impl Order {
             order[channel_axis..].rotate_left(1);
         }
         Self(order)
+    }
+
+    fn has_channels_last(&self) -> bool {
+        !self.0.is_sorted()
     }
 
     /// A number for each axis, in this order.
@@ -73,37 +78,44 @@ fn ensure_sizes(name: &str, sizes: [usize; 2]) -> Result<[usize; 2], String> {
 
 /// `x` has a [`plane`], which `rules` are for.
 fn resample<T: Float>(x: &Tensor<T>, method: Method, rules: [Rule; 2]) -> Result<Tensor<T>> {
-    let (shape, how, order) = resampling(x.layout(), method, rules);
+    let (outer, order) = (x.rank() - 2, Order::following(x.layout(), x.rank() - 3));
+    let planes = planes(x.layout(), &order, method, rules);
     // SAFETY: either backend writes every element, or fails.
     let stored = unsafe {
-        Tensor::written(x.device(), shape, |mut y| {
-            if x.device().gpu().is_some() {
-                return gpu::resample::run(&x.reading(), how, &y);
+        Tensor::written(x.device(), order.arrange(&planes.shape[2 - outer..]), |mut y| {
+            if let Some(gpu) = x.device().gpu() {
+                return gpu::resample::run(&x.reading(), &planes, gpu, &y);
             }
-            cpu::resample::run::<T>(&x.reading(), how, &mut y);
+            cpu::resample::run::<T>(&x.reading(), planes.resampling(), &mut y);
             Ok(())
         })
     };
     stored?.permute(order.inverse())
 }
 
-/// The shape of the result as it is stored, how to compute that, and the order of its axes.
-fn resampling(x: &Layout, method: Method, rules: [Rule; 2]) -> (Dims, Resampling, Order) {
-    let (outer, order) = (x.rank() - 2, Order::following(x, x.rank() - 3));
-    let with_plane =
-        |before: &[usize], plane: [usize; 2]| order.arrange(&[&before[..outer], &plane].concat());
-    let shape = with_plane(x.shape(), rules.map(|rule| rule.outputs));
-    let strides =
-        [with_plane(x.strides(), [0, 0]), with_plane(&[0; 2], [1, 0]), with_plane(&[0; 2], [0, 1])];
-    let axes = [0, 1].map(|axis| Axis {
-        len: x.shape()[outer + axis] as i64,
-        stride: x.strides()[outer + axis] as i64,
-        step: rules[axis].step as i64,
-        lead: rules[axis].lead,
-        divisor: WideDivisor::new(rules[axis].divisor as u64),
-        reach: rules[axis].reach as i64,
-        dilation: WideDivisor::new(rules[axis].dilation as u64),
-    });
-    let outputs = Strided::new(&shape, strides.each_ref().map(|strides| &strides[..]));
-    (shape, Resampling { outputs, axes, method }, order)
+fn planes(x: &Layout, order: &Order, method: Method, rules: [Rule; 2]) -> Planes {
+    // An axis that is missing has one element, and one of one element no stride.
+    let mut from_last = x
+        .shape()
+        .iter()
+        .zip(x.strides())
+        .rev()
+        .map(|(&len, &stride)| (len, if len > 1 { stride } else { 0 }));
+    let [width, height, channels, images] = [(); 4].map(|()| from_last.next().unwrap_or((1, 0)));
+    let axis = |(len, stride): (usize, usize), rule: Rule| Axis {
+        len: len as i64,
+        stride: stride as i64,
+        step: rule.step as i64,
+        lead: rule.lead,
+        divisor: WideDivisor::new(rule.divisor as u64),
+        reach: rule.reach as i64,
+        dilation: WideDivisor::new(rule.dilation as u64),
+    };
+    Planes {
+        shape: [images.0, channels.0, rules[0].outputs, rules[1].outputs],
+        channels_last: order.has_channels_last(),
+        strides: [images.1, channels.1],
+        axes: [axis(height, rules[0]), axis(width, rules[1])],
+        method,
+    }
 }

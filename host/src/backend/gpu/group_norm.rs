@@ -1,0 +1,93 @@
+//! Launches a group norm.
+
+use warpsmith_device::Global;
+use warpsmith_kernels::index::Divisor;
+use warpsmith_kernels::normalize::{
+    self, Affine, GroupMergeParams, GroupParams, LinesParams, MergeParams, Norm, Options, Params,
+    Phase,
+};
+use warpsmith_kernels::staged::{EXCHANGE_BYTES, THREADS};
+
+use crate::limits::GpuLimits;
+use crate::plan::group_norm::Slabs;
+use crate::plan::normalize::{merge_teams, summary_tiles};
+use crate::plan::patch::Placement;
+use crate::problem::axes::Lines;
+use crate::problem::normalize::Groups;
+use crate::{Float, Grid, Result, Tensor};
+
+/// Normalises `x` into `y`, which lies as it does. `false` if it is too large for these kernels.
+pub(crate) fn run<T: Float>(
+    x: &Tensor<T>,
+    groups: &Groups,
+    tables: [Option<&Tensor<T>>; 2],
+    gpu: &GpuLimits,
+    y: &mut Tensor<T>,
+) -> Result<bool> {
+    let widest = if x.address().is_multiple_of(16) { 16 / size_of::<T>() } else { 1 };
+    let Some(slabs) = Slabs::new(groups, widest, gpu) else { return Ok(false) };
+    let &Groups { images, channels, positions, size, eps, activation, .. } = groups;
+    let count = images * channels / size;
+    let (lines, members) = match groups.channels_last {
+        true => (Lines::contiguous(images, positions, channels), size),
+        false => (Lines::contiguous(count, size * positions, 1), 1),
+    };
+    let tiles = summary_tiles(&lines, Placement::at::<T>(x.address()), gpu);
+    let (options, teams) =
+        (Options { eps, centered: true, logarithm: false }, merge_teams(members * tiles.pieces));
+
+    let mut launch = x.device().launch();
+    let (x, y) = (launch.read(x)?, launch.write(y)?);
+    let (summaries, merged) =
+        (launch.scratch(lines.count() * tiles.pieces)?, launch.scratch(count)?);
+    let affine = Affine { weight: Global::NULL, bias: Global::NULL, pitch: 0 };
+    let common = Params {
+        source: tiles.source(x),
+        y,
+        y_patch: tiles.contiguous_patch,
+        tiling: tiles.tiling,
+        affine,
+        options,
+    };
+    let summarize = LinesParams { common, phase: Phase::Summarize, summaries };
+    let common =
+        MergeParams { summaries, lines: count as u64, cut: tiles.tiling.along, teams, options };
+    let merge = GroupMergeParams { common, members: members as u32, merged };
+
+    let [weight, bias] =
+        tables.map(|table| table.map_or(Ok(Global::NULL), |table| launch.read(table)));
+    let divisor = |size: usize| Divisor::new(size as u32);
+    let apply = GroupParams {
+        x,
+        y,
+        summaries: merged,
+        tables: [weight?, bias?],
+        table_strides: tables.map(|table| table.map_or(0, |table| table.strides()[0] as u64)),
+        group_len: (size * positions) as f32,
+        group_channels: divisor(size),
+        channels: divisor(channels),
+        interleaved: divisor(slabs.interleaved),
+        slab_len: slabs.len as u32,
+        width: divisor(slabs.width),
+        threads: slabs.threads as u32,
+        activation,
+        options,
+    };
+    let mut instances = normalize::apply_groups_instances().to_vec();
+    instances.retain(|instance| instance.number("N") == Some(slabs.vector as u32));
+    let apply_kernel = super::instance_for(&instances, "T", T::DTYPE)?.kernel();
+
+    let merge_grid = Grid::new(count.div_ceil(teams.count() as usize)).shared(EXCHANGE_BYTES);
+    // SAFETY: the tiles cover `x` once and fit their shared memory, each piece and each group has room
+    // for its summary, the tables have a value for each channel, and each vector of `y` has one thread.
+    unsafe {
+        launch.run_shipped(normalize::lines::<T, Norm>(), tiles.grid, &summarize)?;
+        launch.run_shipped(normalize::merge_groups(), merge_grid, &merge)?;
+        launch.run_shipped(
+            apply_kernel,
+            Grid::new(slabs.threads.div_ceil(THREADS as usize)),
+            &apply,
+        )?;
+    }
+    Ok(true)
+}

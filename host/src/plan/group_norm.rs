@@ -1,0 +1,47 @@
+//! How the threads of a group norm's last pass share its elements.
+
+use warpsmith_kernels::index::Divisor;
+use warpsmith_kernels::normalize::GROUP_BATCH;
+
+use crate::limits::GpuLimits;
+use crate::problem::normalize::Groups;
+
+/// The tensor as slabs: planes, or with the channels last images.
+pub(crate) struct Slabs {
+    /// The elements of an access.
+    pub vector: usize,
+    pub interleaved: usize,
+    /// The vectors of a slab.
+    pub len: usize,
+    /// Its threads.
+    pub width: usize,
+    pub threads: usize,
+}
+
+impl Slabs {
+    /// `widest` elements make the widest aligned access. `None` if the kernel cannot count so far.
+    pub fn new(groups: &Groups, widest: usize, gpu: &GpuLimits) -> Option<Self> {
+        /// Over so many vectors, finding the channels hardly counts.
+        const MOST_ROUNDS: usize = 4 * GROUP_BATCH;
+        /// Enough for a multiprocessor to have several waves.
+        const THREADS_EACH: usize = 2048;
+        let &Groups { images, channels, positions, .. } = groups;
+        let (count, interleaved) =
+            if groups.channels_last { (images, channels) } else { (images * channels, 1) };
+        let vector = if (interleaved * positions).is_multiple_of(widest) { widest } else { 1 };
+        let len = interleaved * positions / vector;
+        let rounds = count * len / (gpu.multiprocessors as usize * THREADS_EACH);
+        let rounds = rounds.next_multiple_of(GROUP_BATCH).clamp(GROUP_BATCH, MOST_ROUNDS);
+        // The fewest vectors that are whole turns of the channels.
+        let period = interleaved >> interleaved.trailing_zeros().min(vector.ilog2());
+        let width = len.div_ceil(rounds).next_multiple_of(period);
+        let largest = (count * width).max(2 * len * vector).max(images * channels);
+        (largest < Divisor::LIMIT as usize).then_some(Self {
+            vector,
+            interleaved,
+            len,
+            width,
+            threads: count * width,
+        })
+    }
+}
