@@ -9,6 +9,7 @@ on_every_backend!(
     split_precision_keeps_infinities_and_range,
     non_finite_inputs_reach_only_their_outputs,
     a_non_finite_weight_stays_in_its_channel,
+    depthwise_planes_keep_infinities_out_of_the_padding,
 );
 
 fn split_precision_keeps_infinities_and_range(device: &Device) -> Result<()> {
@@ -104,4 +105,19 @@ fn a_non_finite_weight_stays_in_its_channel(device: &Device) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The filters are shorter and longer than the piece of one that a thread takes at a time.
+fn depthwise_planes_keep_infinities_out_of_the_padding(device: &Device) {
+    for (taps, stride) in [(2, 1), (3, 1), (5, 1), (9, 1), (3, 2), (7, 2)] {
+        let (x, weight) = ([1, 2, 21, 6], [2, 1, taps, 3]);
+        let case = layer("conv2d", F16, &x, 2, &[taps, 3], 2)
+            .arg("padding", [taps / 2, 1])
+            .arg("stride", stride);
+        let with_infinity = |len: usize, at: usize| {
+            Vec::from_iter((0..len).map(|i| if i == at { f64::INFINITY } else { 0.5 }))
+        };
+        case.clone().values("weight", F16, weight, &with_infinity(6 * taps, 0)).assert_on(device);
+        case.values("x", F16, x, &with_infinity(252, 100)).assert_on(device);
+    }
 }

@@ -136,6 +136,7 @@ fn matches_the_definition(device: &Device, channels: Range<usize>, length: usize
 fn matches_the_definition_with_few_channels(device: &Device) {
     matches_the_definition(device, 1..6, 150, 100);
     matches_the_definition(device, 1..3, 3000, 80);
+    matches_the_definition(device, 1..2, 20, 150);
 }
 
 fn matches_the_definition_with_many_channels(device: &Device) {

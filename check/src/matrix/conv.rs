@@ -78,12 +78,18 @@ fn direct(dtype: DType) -> Vec<Case> {
     };
     let filtered =
         |stride: usize| layer("conv1d", dtype, &[1, 2, 4300], 2, &[5], 2).arg("stride", stride);
+    let planes = |[height, width]: [usize; 2], taps: usize| {
+        layer("conv2d", dtype, &[2, 3, height, width], 3, &[taps, taps], 3)
+    };
     vec![
         transposed(&[2, 3, 2101], 3, &[12], 3).arg("stride", 2).label("depthwise"),
         transposed(&[1, 2, 700], 2, &[6], 2).arg("stride", 3).label("depthwise by 3"),
         filtered(1).label("depthwise"),
         filtered(2).label("depthwise by 2"),
         transposed(&[1, 2, 2, 601], 2, &[2, 4], 2).arg("stride", 2).label("depthwise 2-D"),
+        planes([19, 5], 3).arg("padding", 1).label("planes"),
+        planes([9, 10], 7).arg("padding", 3).arg("channels_last", true).label("planes, 7 taps"),
+        planes([20, 7], 5).arg("stride", 2).arg("padding", 2).label("planes by 2"),
         layer("conv1d", dtype, &[1, 10, 700], 2, &[7], 2).arg("padding", 3).label("one output"),
         layer("conv2d", dtype, &[2, 3, 13, 12], 2, &[5, 4], 1)
             .arg("stride", [2, 3])

@@ -58,7 +58,14 @@ impl<T: Float> Output<T> {
         while first.x + u64::from(count - 1) * spacing >= width {
             count -= 1;
         }
-        let route = ImageRoute { first, channel_step: 0, x_step: spacing };
+        let route = ImageRoute { first, channel_step: 0, y_step: 0, x_step: spacing };
+        self.epilogue().write::<T, N>(first.channel, route, count, sums);
+    }
+
+    /// Finishes and writes `count` sums that lie one below the other, from `first` on.
+    #[inline(always)]
+    pub(super) fn write_in_column<const N: usize>(&self, first: Point, count: u32, sums: [f32; N]) {
+        let route = ImageRoute { first, channel_step: 0, y_step: 1, x_step: 0 };
         self.epilogue().write::<T, N>(first.channel, route, count, sums);
     }
 }
@@ -68,6 +75,7 @@ impl<T: Float> Output<T> {
 pub struct ImageRoute {
     first: Point,
     channel_step: u32,
+    y_step: u64,
     x_step: u64,
 }
 
@@ -75,7 +83,12 @@ impl ImageRoute {
     /// Every `step`th channel at a position, from `channel` on.
     #[inline(always)]
     pub(super) fn across_channels(position: Point, channel: u32, step: u32) -> Self {
-        ImageRoute { first: Point { channel, ..position }, channel_step: step, x_step: 0 }
+        ImageRoute {
+            first: Point { channel, ..position },
+            channel_step: step,
+            y_step: 0,
+            x_step: 0,
+        }
     }
 }
 
@@ -91,8 +104,9 @@ impl<E: Copy> View for Images<E> {
 
     #[inline(always)]
     fn along<T: Float>(&self, route: ImageRoute) -> Spaced<T> {
-        let [_, by_channel, _, by_x] = self.strides;
+        let [_, by_channel, by_y, by_x] = self.strides;
         let step = by_channel.wrapping_mul(route.channel_step.into());
+        let step = step.wrapping_add(by_y.wrapping_mul(route.y_step));
         let step = step.wrapping_add(by_x.wrapping_mul(route.x_step));
         Spaced::new(self.at(route.first).cast(), step)
     }

@@ -18,6 +18,7 @@ mod input;
 mod loader;
 pub mod pack;
 mod placement;
+pub mod planes;
 mod slab;
 mod snake;
 pub mod tiled;

@@ -2,12 +2,14 @@
 
 use warpsmith_device::Global;
 use warpsmith_kernels::conv::{
-    Chunk, Floats, Images, Output, Snake, Weight, depthwise, direct, pack,
+    Chunk, Floats, Images, Output, Snake, Weight, depthwise, direct, pack, planes,
 };
 
 use crate::backend::{Access, input_snake};
 use crate::limits::GpuLimits;
-use crate::plan::conv::{Depthwise, Direct, Gemm, Layouts, Operands, Packing, Plan, Request};
+use crate::plan::conv::{
+    Depthwise, Direct, Gemm, Layouts, Operands, Packing, Plan, Planes, Request,
+};
 use crate::plan::costs::Candidate;
 use crate::problem::conv::{Call, Filter, Problem};
 use crate::tensor::Layout;
@@ -97,6 +99,7 @@ fn run_within<T: Float>(
     let after_snake = || input_snake::applied(call, filter);
     match &*request(call, problem, image.is_some(), gpu, room, out).plan() {
         Plan::Depthwise(plan) => run_depthwise(&*after_snake()?, problem, plan, out),
+        Plan::Planes(plan) => run_planes(&*after_snake()?, filter, plan, out),
         Plan::Direct(plan) => run_direct(&*after_snake()?, problem, plan, out),
         Plan::Gemm(plan) if plan.snakes_apart => {
             run_gemm(&*after_snake()?, filter, plan, image, gpu, out)
@@ -157,6 +160,26 @@ fn run_depthwise<T: Float>(
     // SAFETY: the window holds every input that a block's taps reach, loads and stores are tested
     // against the validated sizes, and each output belongs to one thread.
     unsafe { launch.run_shipped(depthwise::conv_depthwise::<T>(), grid, &params) }
+}
+
+fn run_planes<T: Float>(
+    call: &Call<T>,
+    filter: &Filter,
+    plan: &Planes,
+    out: &mut TensorMut<'_, T>,
+) -> Result<()> {
+    let mut launch = call.x.device().launch();
+    let params = planes::Params {
+        x: images(&mut launch, filter, &call.x)?,
+        input_slope: call.input_slope,
+        weight: weight(&mut launch, filter, &call.weight),
+        output: output(&mut launch, call, filter, out)?,
+        shape: plan.shape,
+    };
+    let grid = Grid::new(plan.shape.threads.div_ceil(planes::THREADS));
+    // SAFETY: the kernel tests every index against the validated sizes, and the plan's digits give
+    // each output to one thread.
+    unsafe { launch.run_shipped(plan.instance.kernel(), grid, &params) }
 }
 
 fn run_direct<T: Float>(

@@ -8,6 +8,7 @@ mod footprint;
 mod gemm;
 mod packing;
 mod parts;
+mod planes;
 mod tiling;
 mod variants;
 
@@ -29,6 +30,7 @@ use footprint::Footprint;
 pub(crate) use gemm::{Gemm, Operands};
 pub(crate) use packing::Packing;
 pub(crate) use parts::halves;
+pub(crate) use planes::Planes;
 use tiling::Tiling;
 
 /// The GEMM kernels count in 32 bits, below this bound.
@@ -38,6 +40,7 @@ const MIN_PART_BYTES: usize = 64 << 10;
 
 pub(crate) enum Plan {
     Depthwise(Depthwise),
+    Planes(Planes),
     Direct(Box<Direct>),
     Gemm(Box<Gemm>),
     /// The packed weights do not fit in the scratch, so the output channels before this one and
@@ -78,8 +81,11 @@ thread_local!(static PLANS: Memo<Request, Plan> = Memo::new());
 impl Request {
     pub fn plan(self) -> Rc<Plan> {
         Memo::recall(&PLANS, self, |request| {
-            let Self { problem, float, gpu, .. } = request;
-            let plan = request.gemm().or_else(|| Depthwise::new(problem).map(Plan::Depthwise));
+            let Self { problem, float, gpu, layouts, .. } = request;
+            let plan =
+                request.gemm().or_else(|| Depthwise::new(problem).map(Plan::Depthwise)).or_else(
+                    || Planes::new(problem, float.dtype(), layouts.channels_last).map(Plan::Planes),
+                );
             plan.unwrap_or_else(|| Plan::Direct(Box::new(Direct::new(problem, float.dtype(), gpu))))
         })
     }
