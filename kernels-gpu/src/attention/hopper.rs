@@ -228,7 +228,7 @@ impl<'a, T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
                     wgmma::wait::<0>();
                     stages.release();
                 }
-                work.finish::<T, 16, HEAD>(out.settled(), &softmax, [first_row, 0]);
+                work.finish::<T, 16, HEAD>(out.settled(), &softmax.totals(), [first_row, 0]);
             },
         );
         turns.leave();

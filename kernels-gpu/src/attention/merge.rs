@@ -1,13 +1,13 @@
 //! Joins the results of blocks that have split the keys, always in the same order.
 
 use warpsmith_device::math::{exp2_approx, fma};
-use warpsmith_device::{Float, bf16, f16, kernel, rolled, thread};
+use warpsmith_device::{Float, bf16, f16, grid, kernel, rolled, thread};
 
 use super::softmax::{FLOOR, share, weighed};
 use super::{Params, THREADS};
 
 /// A block takes one row, and a thread every so many pairs of its columns.
-#[kernel(threads = THREADS, tiers = [Sm75], for T in [f32, f16, bf16])]
+#[kernel(threads = THREADS, tiers = [Sm75, Sm90a], for T in [f32, f16, bf16])]
 pub fn merge_splits<T: Float>(p: &Params) {
     /// The splits whose loads are in flight together.
     const BATCH: usize = 8;
@@ -20,6 +20,8 @@ pub fn merge_splits<T: Float>(p: &Params) {
     );
     let out = p.out.row::<T>(p.locate(number / p.rows(), number % p.rows()));
 
+    grid::wait_for_previous();
+    grid::release_next();
     let mut pair = thread::thread_idx();
     while pair < pairs {
         let (mut peak, mut totals) = (FLOOR, [0.0; 3]);
@@ -28,10 +30,8 @@ pub fn merge_splits<T: Float>(p: &Params) {
             for i in 0..BATCH {
                 let split = batch * BATCH as u32 + i as u32;
                 if split < splits {
-                    held[i] = (
-                        statistics.add(split).load_readonly(),
-                        partials.add(split * pairs + pair).load_readonly(),
-                    );
+                    held[i] =
+                        (statistics.add(split).load(), partials.add(split * pairs + pair).load());
                 }
             }
             for &([own_peak, sum], [left, right]) in &held {

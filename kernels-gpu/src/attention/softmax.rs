@@ -7,9 +7,9 @@ use warpsmith_tile::{PerRow, RegisterTile};
 /// A finite floor for a peak, so that scores of -∞ weigh 0, and not NaN.
 pub(super) const FLOOR: f32 = f32::MIN;
 
-/// For each row, the largest score so far, and the sum of the weights relative to it.
+/// The [`Totals`] of the keys so far.
 pub(super) struct Softmax<const ROWS: usize> {
-    pub peaks: PerRow<ROWS>,
+    peaks: PerRow<ROWS>,
     /// Each lane has its own part, which spares a step their exchange.
     sums: PerRow<ROWS>,
     /// From a score to a power of two.
@@ -43,16 +43,24 @@ impl<const ROWS: usize> Softmax<ROWS> {
         shrink
     }
 
-    /// The sum of each row's weights.
+    /// Ends it, after the last keys.
     #[inline(always)]
-    pub fn sums(&self) -> PerRow<ROWS> {
-        self.sums.totals()
+    pub fn totals(self) -> Totals<ROWS> {
+        Totals { peaks: self.peaks, sums: self.sums.totals() }
     }
+}
 
+/// For each row, the largest score, and the sum of the weights relative to it.
+pub(super) struct Totals<const ROWS: usize> {
+    pub peaks: PerRow<ROWS>,
+    pub sums: PerRow<ROWS>,
+}
+
+impl<const ROWS: usize> Totals<ROWS> {
     /// Divides weighted sums by the sums of the weights.
     #[inline(always)]
     pub fn normalize<const COLUMNS: usize>(&self, sums: &mut RegisterTile<ROWS, COLUMNS>) {
-        sums.map_rows(&self.sums().zip(&self.sums, |sum, _| share(sum)), weighed);
+        sums.map_rows(&self.sums.zip(&self.sums, |sum, _| share(sum)), weighed);
     }
 }
 

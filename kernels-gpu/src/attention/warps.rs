@@ -3,7 +3,7 @@
 //! Each warp takes `ROWS` rows, whose queries wait in shared memory, and `CHUNKS` chunks of the
 //! output's columns. `EXACT` kernels multiply on the FMA units.
 
-use warpsmith_device::{Float, Shared, bf16, f16, kernel, rolled, thread, warp};
+use warpsmith_device::{Float, Shared, bf16, f16, grid, kernel, rolled, thread, warp};
 use warpsmith_tile::{RegisterTile, SharedLayout, SharedTile};
 
 use super::softmax::Softmax;
@@ -16,7 +16,7 @@ pub const THREADS: u32 = 4 * warp::SIZE;
 const KEYS: usize = STEP_KEYS as usize;
 
 /// From Ampere on.
-#[kernel(threads = THREADS, min_blocks = if ROWS == 16 && WIDTH == 64 && CHUNKS <= 2 { 3 } else { 2 }, tiers = [Sm80], for (T, EXACT, ROWS, WIDTH, CHUNKS) in [
+#[kernel(threads = THREADS, min_blocks = if ROWS == 16 && WIDTH == 64 && CHUNKS <= 2 { 3 } else { 2 }, tiers = [Sm80, Sm90a], for (T, EXACT, ROWS, WIDTH, CHUNKS) in [
     (f16, false, 16, 64, 1), (f16, false, 16, 64, 2), (f16, false, 16, 64, 4), (f16, false, 32, 64, 1),
     (bf16, false, 16, 64, 1), (bf16, false, 16, 64, 2), (bf16, false, 16, 64, 4), (bf16, false, 32, 64, 1),
     (f32, false, 16, 32, 4), (f32, true, 16, 32, 4), (f32, true, 32, 32, 2),
@@ -65,6 +65,8 @@ fn attend<
 >(
     p: &Params,
 ) {
+    grid::wait_for_previous();
+    grid::release_next();
     let (work, warp) = (Work::new(p, thread::block_idx_x(), STEP_KEYS), warp::uniform_index());
     let (first_row, first_column) =
         (work.rows.start + warp * ROWS as u32, work.column_part * (CHUNKS * WIDTH) as u32);
@@ -138,6 +140,7 @@ fn attend<
         );
     }
     stream.close();
+    let totals = softmax.totals();
     for_each_chunk(
         &mut sums,
         value_chunks,
@@ -145,7 +148,7 @@ fn attend<
         |chunk, sums| {
             work.finish::<T, ROWS, WIDTH>(
                 sums,
-                &softmax,
+                &totals,
                 [first_row, first_column + chunk * WIDTH as u32],
             );
         },

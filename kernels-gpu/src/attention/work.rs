@@ -2,11 +2,11 @@
 
 use core::ops::Range;
 
-use warpsmith_device::{Float, Global};
+use warpsmith_device::{Float, Global, opaque};
 use warpsmith_tile::{RegisterTile, RowForm};
 
 use super::schedule::Item;
-use super::softmax::Softmax;
+use super::softmax::Totals;
 use super::{Mask, Paging, Schedule, Scoring};
 use crate::index::{Divisor, Indices};
 
@@ -118,7 +118,7 @@ pub(super) struct Work<'a> {
     pub key_head: u32,
     pub rows: Range<u32>,
     pub column_part: u32,
-    split: u32,
+    number: u32,
     length: i32,
     /// The keys that some row sees.
     pub keys: Range<i32>,
@@ -154,7 +154,7 @@ impl<'a> Work<'a> {
             key_head,
             rows,
             column_part,
-            split,
+            number,
             length,
             keys,
             common_keys,
@@ -202,21 +202,23 @@ impl<'a> Work<'a> {
     pub fn finish<T: Float, const ROWS: usize, const COLUMNS: usize>(
         &self,
         sums: &mut RegisterTile<ROWS, COLUMNS>,
-        softmax: &Softmax<ROWS>,
+        totals: &Totals<ROWS>,
         [first_row, column]: [u32; 2],
     ) {
         let (p, width, splits) = (self.p, self.p.out.form.len, self.p.schedule.splits.get());
         let unless_null = |row: Global<T>| if row.is_null() { row } else { row.add(column) };
         if splits == 1 {
-            softmax.normalize(sums);
+            totals.normalize(sums);
             return sums.store_rows(width.saturating_sub(column), |row| {
                 unless_null(self.row_of(&p.out, first_row + row))
             });
         }
+        // Worked out again, for no register is left to keep it.
+        let split = p.schedule.item(opaque(self.number)).split;
         let entry = |table: Global<f32>, len: u32, row: u32| {
             let row_number =
                 u64::from(self.problem) * u64::from(p.rows()) + u64::from(first_row + row);
-            let number = row_number * u64::from(splits) + u64::from(self.split);
+            let number = row_number * u64::from(splits) + u64::from(split);
             if first_row + row < self.rows.end {
                 table.add(number * u64::from(len))
             } else {
@@ -227,8 +229,8 @@ impl<'a> Work<'a> {
             entry(p.partials.add(column), width, row)
         });
         if column == 0 {
-            softmax.peaks.store(|row| entry(p.statistics, 2, row));
-            softmax.sums().store(|row| entry(p.statistics.add(1), 2, row));
+            totals.peaks.store(|row| entry(p.statistics, 2, row));
+            totals.sums.store(|row| entry(p.statistics.add(1), 2, row));
         }
     }
 }

@@ -21,18 +21,14 @@ pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()
     let plan = plan(&outline, gpu);
     let schedule = schedule(&outline, &plan, gpu)?;
     let (common, variant) = (params(&mut launch, call, &plan, schedule, out)?, plan.variant);
-    let grid = Grid::new(plan.blocks(&outline, gpu)).shared(plan.shared_bytes);
+    let grid = Grid::new(plan.blocks(&outline, gpu)).shared(plan.shared_bytes).overlap_previous();
     // SAFETY: a length or a block number is checked before it is used. Each result, or each split's
     // part of one, belongs to one block, and no two elements of a mutable view share an address.
     unsafe {
         if variant.tier == Arch::Sm90a {
             let maps =
                 [tensor_map(&launch, &call.k, variant)?, tensor_map(&launch, &call.v, variant)?];
-            launch.run_shipped(
-                variant.instance.kernel(),
-                grid.overlap_previous(),
-                &HopperParams { maps, common },
-            )?;
+            launch.run_shipped(variant.instance.kernel(), grid, &HopperParams { maps, common })?;
         } else {
             launch.run_shipped(variant.instance.kernel(), grid, &common)?;
         }
@@ -40,7 +36,7 @@ pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()
             let merge = super::instance_for(&attention::merge_splits_instances(), "T", out.dtype)?;
             launch.run_shipped(
                 merge.kernel(),
-                Grid::new(call.problems() * call.rows()),
+                Grid::new(call.problems() * call.rows()).overlap_previous(),
                 &common,
             )?;
         }
