@@ -61,7 +61,7 @@ pub fn wgmma_attention<T: Float, const HEAD: usize, const KEYS: usize, const GRO
 
     if warp < GROUP_WARPS {
         match GROUPS {
-            2 if HEAD > 96 => wgmma::shrink_registers::<24>(),
+            2 if HEAD > 128 => wgmma::shrink_registers::<24>(),
             2 => wgmma::shrink_registers::<40>(),
             _ => wgmma::shrink_registers::<32>(),
         }
@@ -72,7 +72,7 @@ pub fn wgmma_attention<T: Float, const HEAD: usize, const KEYS: usize, const GRO
         }
     } else {
         match GROUPS {
-            2 if HEAD > 96 => wgmma::grow_registers::<240>(),
+            2 if HEAD > 128 => wgmma::grow_registers::<240>(),
             2 => wgmma::grow_registers::<232>(),
             _ => wgmma::grow_registers::<160>(),
         }
@@ -85,8 +85,8 @@ struct Block<'a, T, const HEAD: usize, const KEYS: usize, const GROUPS: u32>(
     PhantomData<T>,
 );
 
-impl<'a, T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
-    Block<'a, T, HEAD, KEYS, GROUPS>
+impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
+    Block<'_, T, HEAD, KEYS, GROUPS>
 {
     const QUERIES: SharedLayout<T> = SharedLayout::new(GROUPS * GROUP_ROWS, HEAD as u32);
     const STEP: SharedLayout<T> = step_layout(KEYS as u32, HEAD as u32);
@@ -116,13 +116,11 @@ impl<'a, T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
         [queries, steps]
     }
 
-    /// Waits for the previous kernel, and visits this block's tiles.
+    /// Waits for the previous kernel, and gives the numbers of this block's tiles.
     #[inline(always)]
-    fn for_each_tile(&self, mut visit: impl FnMut(&Work<'a>)) {
+    fn tiles(&self) -> impl Iterator<Item = u32> {
         grid::wait_for_previous();
-        for number in self.0.schedule.own_numbers() {
-            visit(&Work::new(self.0, number, KEYS as u32));
-        }
+        self.0.schedule.own_numbers()
     }
 
     /// Loads in the order of use: each step's values come after the next step's keys.
@@ -131,106 +129,98 @@ impl<'a, T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
         let [keys, values] = [maps.at(0), maps.at(1)];
         tma::prefetch_map(keys);
         tma::prefetch_map(values);
-        self.for_each_tile(
-            #[inline(always)]
-            |work| {
-                let mut load = |map, step| {
-                    let (stage, full) = stages.wait_empty();
-                    let at = [0, work.first_key(step), work.key_head as i32, work.batch as i32];
-                    full.arrive_expecting(Self::STEP.bytes());
-                    Self::STEP.at(stage).start_load(map, at, full);
-                };
-                for step in rolled(work.steps.start..work.steps.end + 1) {
-                    if step < work.steps.end {
-                        load(keys, step);
-                    }
-                    if step > work.steps.start {
-                        load(values, step - 1);
-                    }
+        for tile in self.tiles() {
+            let work = Work::new(self.0, tile, KEYS as u32);
+            let mut load = |map, step| {
+                let (stage, full) = stages.wait_empty();
+                let at = [0, work.first_key(step), work.key_head as i32, work.batch as i32];
+                full.arrive_expecting(Self::STEP.bytes());
+                Self::STEP.at(stage).start_load(map, at, full);
+            };
+            for step in rolled(work.steps.start..work.steps.end + 1) {
+                if step < work.steps.end {
+                    load(keys, step);
                 }
-            },
-        );
+                if step > work.steps.start {
+                    load(values, step - 1);
+                }
+            }
+        }
     }
 
     /// A tile's rows may be of several heads, so they are gathered.
     #[inline(always)]
     fn load_queries(&self, warp: u32, mut stages: RingWriter) {
-        self.for_each_tile(
-            #[inline(always)]
-            |work| {
-                let ((stage, full), q) = (stages.wait_empty(), &work.p.q);
-                for group in rolled(0..GROUPS) {
-                    let first = group * GROUP_ROWS + warp * warp::SIZE;
-                    let row = |row| work.row_of(q, work.rows.start + first + row);
-                    Self::QUERIES
-                        .at(stage)
-                        .rows(first, warp::SIZE)
-                        .start_warp_gather(q.form.len, row);
-                }
-                cp_async::commit();
-                cp_async::wait::<0>();
-                tma::fence_shared();
-                full.arrive();
-                warp::sync();
-            },
-        );
+        for tile in self.tiles() {
+            let work = Work::new(self.0, tile, KEYS as u32);
+            let ((stage, full), q) = (stages.wait_empty(), &work.p.q);
+            for group in rolled(0..GROUPS) {
+                let first = group * GROUP_ROWS + warp * warp::SIZE;
+                let rows = Self::QUERIES.at(stage).rows(first, warp::SIZE);
+                rows.start_warp_gather(q.form.len, |row| {
+                    work.row_of(q, work.rows.start + first + row)
+                });
+            }
+            cp_async::commit();
+            cp_async::wait::<0>();
+            tma::fence_shared();
+            full.arrive();
+            warp::sync();
+        }
     }
 
     #[inline(always)]
     fn consume(&self, warp: u32, mut query_stages: RingReader, mut stages: RingReader) {
         let group = warp / GROUP_WARPS;
         let turns = Turns::join_among(group, GROUPS);
-        self.for_each_tile(
-            #[inline(always)]
-            |work| {
-                let (first_row, first_step) = (work.rows.start + 16 * warp, work.steps.start);
-                let queries =
-                    Self::QUERIES.at(query_stages.wait_full()).rows(GROUP_ROWS * group, GROUP_ROWS);
-                let mut softmax = Softmax::<16>::new(work.p.scoring.gain());
-                let (mut scores, mut out) =
-                    (WarpgroupTile::<KEYS>::ZERO, WarpgroupTile::<HEAD>::ZERO);
+        for tile in self.tiles() {
+            let work = Work::new(self.0, tile, KEYS as u32);
+            let (first_row, first_step) = (work.rows.start + 16 * warp, work.steps.start);
+            let queries =
+                Self::QUERIES.at(query_stages.wait_full()).rows(GROUP_ROWS * group, GROUP_ROWS);
+            let mut softmax = Softmax::<16>::new(work.p.scoring.gain());
+            let (mut scores, mut out) = (WarpgroupTile::<KEYS>::ZERO, WarpgroupTile::<HEAD>::ZERO);
 
-                if work.steps.is_empty() {
-                    query_stages.release();
-                } else {
-                    let keys = Self::STEP.at(stages.wait_full());
-                    scores.start_product(&queries, &keys.transposed(), false);
-                    let first_scores = scores.wait();
-                    stages.release();
-                    work.hide_unseen(first_scores, first_row, first_step);
-                    softmax.absorb::<T, KEYS>(first_scores);
-                    let mut weights = first_scores.narrow::<T>();
+            if work.steps.is_empty() {
+                query_stages.release();
+            } else {
+                let keys = Self::STEP.at(stages.wait_full());
+                scores.start_product(&queries, &keys.transposed(), false);
+                let first_scores = scores.wait();
+                stages.release();
+                work.hide_unseen(first_scores, first_row, first_step);
+                softmax.absorb::<T, KEYS>(first_scores);
+                let mut weights = first_scores.narrow::<T>();
 
-                    let mut next = Self::STEP.at(stages.wait_full());
-                    for step in rolled(first_step + 1..work.steps.end) {
-                        let (keys, values) = (next, Self::STEP.at(stages.wait_full()));
-                        turns.take(
-                            #[inline(always)]
-                            || {
-                                scores.start_product(&queries, &keys.transposed(), false);
-                                out.start_product(&weights, &values, true);
-                            },
-                        );
-                        wgmma::wait::<1>();
-                        stages.release();
-                        let scores = scores.settled();
-                        work.hide_unseen(scores, first_row, step);
-                        let shrink = softmax.absorb::<T, KEYS>(scores);
-                        // This wait is a loop. Without one here, ptxas moves the next above the softmax.
-                        next = Self::STEP.at(stages.wait_full());
-                        let out = out.wait();
-                        stages.release();
-                        out.map_rows(&shrink, |sum, shrink| sum * shrink);
-                        weights = scores.narrow();
-                    }
-                    query_stages.release();
-                    out.start_product(&weights, &next, true);
-                    wgmma::wait::<0>();
+                let mut next = Self::STEP.at(stages.wait_full());
+                for step in rolled(first_step + 1..work.steps.end) {
+                    let (keys, values) = (next, Self::STEP.at(stages.wait_full()));
+                    turns.take(
+                        #[inline(always)]
+                        || {
+                            scores.start_product(&queries, &keys.transposed(), false);
+                            out.start_product(&weights, &values, true);
+                        },
+                    );
+                    wgmma::wait::<1>();
                     stages.release();
+                    let scores = scores.settled();
+                    work.hide_unseen(scores, first_row, step);
+                    let shrink = softmax.absorb::<T, KEYS>(scores);
+                    // This wait is a loop, which keeps ptxas from moving `out`'s above the softmax.
+                    next = Self::STEP.at(stages.wait_full());
+                    let out = out.wait();
+                    stages.release();
+                    out.map_rows(&shrink, |sum, shrink| sum * shrink);
+                    weights = scores.narrow();
                 }
-                work.finish::<T, 16, HEAD>(out.settled(), &softmax.totals(), [first_row, 0]);
-            },
-        );
+                query_stages.release();
+                out.start_product(&weights, &next, true);
+                wgmma::wait::<0>();
+                stages.release();
+            }
+            work.finish::<T, 16, HEAD>(out.settled(), &softmax.totals(), [first_row, 0]);
+        }
         turns.leave();
     }
 }

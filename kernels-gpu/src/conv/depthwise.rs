@@ -7,9 +7,8 @@
 use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Shared, bf16, f16, kernel, rolled, thread};
 
-use super::Output;
 use super::direct::Axis;
-use super::view::{Images, Point, Weight};
+use super::view::{Layer, Point};
 use crate::gemm::ALL;
 use crate::index::Divisor;
 use crate::math::{each, leaky_relu};
@@ -27,14 +26,8 @@ const BATCH: usize = 17;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Params<T> {
-    /// The input, which is not empty.
-    pub x: Images<T>,
-    /// The slope of a leaky ReLU on the input.
-    pub input_slope: Option<f32>,
-    /// The weight.
-    pub weight: Weight,
-    /// The destination.
-    pub output: Output<T>,
+    /// The tensors. The input is not empty.
+    pub layer: Layer<T>,
     /// The spatial axis.
     pub axis: Axis,
     /// Outputs in a row.
@@ -66,7 +59,7 @@ pub fn conv_depthwise<T: Float>(p: &Params<T>) {
     let first_tap = p.axis.first_tap(x);
     let window = Shared::<f32>::base();
     let mut inputs = window.add((first_tap.input - first_input) as u32);
-    let weights = p.weight.offset(group, output, 0, [0, 0]);
+    let weights = p.layer.weight.offset(group, output, 0, [0, 0]);
     for _ in rolled(0..THREAD_OUTPUTS / RUN as u32) {
         if thread::thread_idx() >= p.team || x >= p.width {
             return;
@@ -91,7 +84,7 @@ pub fn conv_depthwise<T: Float>(p: &Params<T>) {
                 sums = core::array::from_fn(|i| if i + 1 < RUN { sums[i + 1] } else { sum });
             }
         }
-        p.output.write_in_row(
+        p.layer.output.write_in_row(
             Point { image: image.into(), channel, y: 0, x },
             p.team.into(),
             p.width,
@@ -164,14 +157,18 @@ fn sum_inside<T: Float>(
 
 #[inline(always)]
 fn weight<T: Float>(p: &Params<T>, weights: u64, tap: u32) -> f32 {
-    p.weight.values.weights::<T, 1>(weights + u64::from(tap) * p.weight.strides[4], 0, ALL)[0]
+    p.layer.weight.values.weights::<T, 1>(
+        weights + u64::from(tap) * p.layer.weight.strides[4],
+        0,
+        ALL,
+    )[0]
 }
 
 /// Fills the window with the inputs of `row` from `first` on; zeros outside it.
 #[inline(always)]
 fn stage<T: Float>(p: &Params<T>, row: Point, first: i64) {
     let inside = Inside::of(p, first);
-    let (row, step) = (p.x.at(row), p.x.strides[3]);
+    let (row, step) = (p.layer.x.at(row), p.layer.x.strides[3]);
     let mut index = thread::thread_idx();
     let mut from = row.add(((first + i64::from(index)) as u64).wrapping_mul(step));
     while index < p.window {
@@ -182,7 +179,7 @@ fn stage<T: Float>(p: &Params<T>, row: Point, first: i64) {
             values[i] = source.load_readonly().to_f32();
             from = from.add(step.wrapping_mul(THREADS.into()));
         }
-        if let Some(slope) = p.input_slope {
+        if let Some(slope) = p.layer.input_slope {
             each(&mut values, |value| T::from_f32(leaky_relu(value, slope)).to_f32());
         }
         for i in 0..BATCH {

@@ -7,8 +7,7 @@
 use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread, unhoisted};
 
-use super::Output;
-use super::view::{Images, Point, Weight};
+use super::view::{Layer, Point};
 use crate::gemm::{ALL, Spaced};
 use crate::index::WideDivisor;
 use crate::math::{each, leaky_relu};
@@ -90,14 +89,8 @@ impl Axis {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Params<T> {
-    /// The input.
-    pub x: Images<T>,
-    /// The slope of a leaky ReLU on the input.
-    pub input_slope: Option<f32>,
-    /// The weight.
-    pub weight: Weight,
-    /// The destination.
-    pub output: Output<T>,
+    /// The tensors.
+    pub layer: Layer<T>,
     /// Height and width.
     pub axes: [Axis; 2],
     /// Input channels of a group; 0 if the input is empty.
@@ -137,8 +130,8 @@ pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN
     let (phases, team) = (p.axes[1].phases.get(), p.digits[1].get());
     let mut x = (stretch * u64::from(p.rounds) * RUN as u64 * team + member) * phases + phase;
     let mut task = Task {
-        plane: p.x.at(Point { image, channel: group * p.inputs, y: 0, x: 0 }),
-        weights: p.weight.offset(group, first_output, 0, [0, 0]),
+        plane: p.layer.x.at(Point { image, channel: group * p.inputs, y: 0, x: 0 }),
+        weights: p.layer.weight.offset(group, first_output, 0, [0, 0]),
         outputs: p.outputs - first_output,
         taps: [p.axes[0].first_tap(y), p.axes[1].first_tap(x)],
         spacing: team * u64::from(p.axes[1].stride),
@@ -155,7 +148,12 @@ pub fn conv_direct<T: Float, const OUTPUTS: usize, const DEPTH: usize, const RUN
         // Registers cannot be indexed, so the channels rotate past one copy of the epilogue.
         for output in rolled(0..task.outputs.min(OUTPUTS as u32)) {
             let channel = group * p.outputs + first_output + output;
-            p.output.write_in_row(Point { image, channel, y, x }, team * phases, p.width, sums[0]);
+            p.layer.output.write_in_row(
+                Point { image, channel, y, x },
+                team * phases,
+                p.width,
+                sums[0],
+            );
             for i in 1..OUTPUTS {
                 sums[i - 1] = sums[i];
             }
@@ -186,7 +184,7 @@ impl<T: Float> Task<T> {
     fn is_interior<const DEPTH: usize, const RUN: usize>(&self, p: &Params<T>) -> bool {
         let (axis, first) = (&p.axes[1], self.taps[1].input);
         let last = first + (RUN as i64 - 1) * self.spacing as i64;
-        let contiguous = self.spacing.wrapping_mul(p.x.strides[3]) == u64::from(MAX_TEAM);
+        let contiguous = self.spacing.wrapping_mul(p.layer.x.strides[3]) == u64::from(MAX_TEAM);
         let inside = first + axis.reach[0] >= 0 && last + axis.reach[1] < axis.inputs as i64;
         contiguous && inside && p.inputs.is_multiple_of(DEPTH as u32)
     }
@@ -196,8 +194,8 @@ impl<T: Float> Task<T> {
         &self,
         p: &Params<T>,
     ) -> [[f32; RUN]; OUTPUTS] {
-        let [_, by_channel, by_y, by_x] = p.x.strides;
-        let [_, _, weight_by_input, weight_by_y, weight_by_x] = p.weight.strides;
+        let [_, by_channel, by_y, by_x] = p.layer.x.strides;
+        let [_, _, weight_by_input, weight_by_y, weight_by_x] = p.layer.weight.strides;
         let ([vertical, horizontal], mut sums) = (&p.axes, [[0.0; RUN]; OUTPUTS]);
         for block in rolled(0..p.inputs.div_ceil(DEPTH as u32)) {
             let channel = block * DEPTH as u32;
@@ -246,13 +244,16 @@ impl<T: Float> Task<T> {
         offset: u64,
         depth: u32,
     ) -> [[f32; DEPTH]; OUTPUTS] {
-        let [_, by_output, by_input, ..] = p.weight.strides;
+        let [_, by_output, by_input, ..] = p.layer.weight.strides;
         let mut weights = [[0.0; DEPTH]; OUTPUTS];
         for o in 0..OUTPUTS {
             // Channels past the last repeat it, and are not stored.
             let output = u64::from((o as u32).min(self.outputs - 1));
-            weights[o] =
-                p.weight.values.weights::<T, DEPTH>(offset + output * by_output, by_input, depth);
+            weights[o] = p.layer.weight.values.weights::<T, DEPTH>(
+                offset + output * by_output,
+                by_input,
+                depth,
+            );
         }
         weights
     }
@@ -267,7 +268,7 @@ impl<T: Float> Task<T> {
         x: i64,
         depth: u32,
     ) -> ([[f32; RUN]; DEPTH], [bool; RUN]) {
-        let [_, by_channel, _, by_x] = p.x.strides;
+        let [_, by_channel, _, by_x] = p.layer.x.strides;
         let (mut values, mut inside) = ([[0.0; RUN]; DEPTH], [true; RUN]);
         if INTERIOR {
             let mut channels = Spaced::new(first, by_channel);
@@ -296,7 +297,7 @@ impl<T: Float> Task<T> {
                 x = x.wrapping_add(spacing);
             }
         }
-        if let Some(slope) = p.input_slope {
+        if let Some(slope) = p.layer.input_slope {
             for values in &mut values {
                 each(values, |value| T::from_f32(leaky_relu(value, slope)).to_f32());
             }

@@ -30,7 +30,7 @@ pub use destination::Output;
 pub use implicit_gemm::{Band, ImplicitGemm, MAX_BANDS};
 pub use input::{Input, Lattice};
 pub use snake::Snake;
-pub use view::{Floats, Images, Weight};
+pub use view::{Floats, Images, Layer, Weight};
 
 /// Sixteen bytes of neighbouring input channels. Two make a *slab*: the depth of one tensor-core
 /// instruction.

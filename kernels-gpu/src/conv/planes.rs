@@ -8,8 +8,7 @@ use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread};
 use warpsmith_tile::from_word;
 
-use super::Output;
-use super::view::{Images, Point, Weight};
+use super::view::{Layer, Point, Weight};
 use crate::gemm::Spaced;
 use crate::index::Divisor;
 use crate::math::{each, leaky_relu};
@@ -21,14 +20,8 @@ pub const THREADS: u32 = 128;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Params<T> {
-    /// The input.
-    pub x: Images<T>,
-    /// The slope of a leaky ReLU on the input.
-    pub input_slope: Option<f32>,
-    /// The weight.
-    pub weight: Weight,
-    /// The destination.
-    pub output: Output<T>,
+    /// The tensors.
+    pub layer: Layer<T>,
     /// The shape of the work.
     pub shape: Shape,
 }
@@ -85,8 +78,8 @@ pub fn conv_planes<
     let (group, output) = p.shape.outputs.div_rem(channel);
     let task = Task {
         p,
-        plane: p.x.at(Point { image: image.into(), channel: group, y: 0, x: 0 }),
-        weights: p.weight.offset(group, output, 0, [0, 0]),
+        plane: p.layer.x.at(Point { image: image.into(), channel: group, y: 0, x: 0 }),
+        weights: p.layer.weight.offset(group, output, 0, [0, 0]),
         corner: [
             (y * STRIDE as u32).wrapping_sub(p.shape.padding[0]),
             (x * p.shape.stride).wrapping_sub(p.shape.padding[1]),
@@ -105,7 +98,7 @@ pub fn conv_planes<
         }
     }
     let first = Point { image: image.into(), channel, y: y.into(), x: x.into() };
-    p.output.write_in_column(first, (p.shape.height - y).min(RUN as u32), sums);
+    p.layer.output.write_in_column(first, (p.shape.height - y).min(RUN as u32), sums);
 }
 
 /// One thread's run of outputs.
@@ -181,7 +174,7 @@ impl<T: Float> Task<'_, T> {
     /// `count` weights of a column from a tap down, and then zeros.
     #[inline(always)]
     fn weights<const N: usize>(&self, [row, column]: [u32; 2], count: u32) -> [f32; N] {
-        let Weight { values, strides: [.., by_y, by_x] } = self.p.weight;
+        let Weight { values, strides: [.., by_y, by_x] } = self.p.layer.weight;
         values.weights::<T, N>(
             self.weights + u64::from(row) * by_y + u64::from(column) * by_x,
             by_y,
@@ -192,7 +185,7 @@ impl<T: Float> Task<'_, T> {
     /// A column's inputs from so many rows below the corner on, with zeros in the padding.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn inputs<const N: usize>(&self, [down, column]: [u32; 2]) -> [f32; N] {
-        let ([.., by_y, by_x], top) = (self.p.x.strides, self.corner[0].wrapping_add(down));
+        let ([.., by_y, by_x], top) = (self.p.layer.x.strides, self.corner[0].wrapping_add(down));
         let first =
             self.plane.add(u64::from(column) * by_x).add((top as i32 as u64).wrapping_mul(by_y));
         let (mut rows, mut values) = (Spaced::new(first, by_y), [0.0; N]);
@@ -200,7 +193,7 @@ impl<T: Float> Task<'_, T> {
             let is_inside = top.wrapping_add(i as u32) < self.p.shape.inputs[0];
             values[i] = from_word::<T>(rows.advance().load_word_if(is_inside)).to_f32();
         }
-        if let Some(slope) = self.p.input_slope {
+        if let Some(slope) = self.p.layer.input_slope {
             each(&mut values, |value| T::from_f32(leaky_relu(value, slope)).to_f32());
         }
         values

@@ -2,7 +2,22 @@
 
 use warpsmith_device::{DType, Float, Global, bf16, f16};
 
+use super::Output;
 use crate::gemm::Spaced;
+
+/// The tensors of a kernel that reads them in place.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Layer<T> {
+    /// The input.
+    pub x: Images<T>,
+    /// The slope of a leaky ReLU on the input.
+    pub input_slope: Option<f32>,
+    /// The weight.
+    pub weight: Weight,
+    /// The destination.
+    pub output: Output<T>,
+}
 
 /// A position and a channel of one image in a batch.
 #[derive(Clone, Copy)]

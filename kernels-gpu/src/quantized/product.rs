@@ -75,51 +75,87 @@ pub(super) fn multiply<F: Format, S: Sums, const STRIPS: usize, const TOKENS: u3
     p: &ProductParams,
 ) {
     const { assert!(S::SHAPE[0] == STRIPS as u32 && S::SHAPE[1] == TOKENS) };
-    let (lines, pitch) = (8 * STRIPS as u32, 8 * STRIPS as u32 + 4);
-    let (width, tiles) = (lines >> u32::from(p.is_gated), WARPS >> p.splits.trailing_zeros());
-    let (group, pass) = p.passes.div_rem(thread::block_idx_x());
-    let (first_row, first_column) = (pass * TOKENS, group * tiles * width);
-    let (warp, rows) = (warp::uniform_index(), (p.rows - first_row).min(TOKENS));
+    let (part, warp) = (Part::of_block(p, [TOKENS, 8 * STRIPS as u32]), warp::uniform_index());
+    let (split, tile) = split_bits(warp, part.tiles);
     let memory = |warp: u32| Shared::base().add(warp * Stream::<F, STRIPS>::SHARED_BYTES);
-    let sums_of = |warp: u32| PaddedTile::new(memory(warp), pitch);
+    let sums_of = |warp: u32| PaddedTile::new(memory(warp), part.lines + 4);
 
     let blocks_of_line = p.depth / F::GEOMETRY.weights as u32;
     let line = |strip: usize, row: u32| {
-        let column =
-            first_column + (warp & (tiles - 1)) * width + ((8 * strip as u32 + row) & (width - 1));
+        let column = part.column(tile, 8 * strip as u32 + row);
         // Lines past the end repeat the last, which spares the loop a test.
         let before = u64::from(column.min(p.columns - 1)) * u64::from(blocks_of_line);
         p.weights[2 * strip / STRIPS].skip::<F>(before)
     };
     let stream = Stream::<F, STRIPS>::new(line, blocks_of_line, memory(warp));
-    let tokens = Tokens {
-        all: p.x,
-        first: u64::from(first_row) * u64::from(p.depth),
-        pitch: p.depth,
-        count: rows,
-        is_inside: true,
-    };
-    let sums: S = add_steps(&stream, &tokens, warp >> tiles.trailing_zeros(), p.splits);
-    warp::sync();
-    sums.store(&sums_of(warp), rows);
-    thread::sync_threads();
+    let first = u64::from(part.first_row) * u64::from(p.depth);
+    let tokens = Tokens { all: p.x, first, pitch: p.depth, count: part.rows, is_inside: true };
+    let sums: S = add_steps(&stream, &tokens, split, p.splits);
 
-    let results = rows * tiles * width;
-    for round in rolled(0..results.div_ceil(WARPS * warp::SIZE)) {
-        let index = round * WARPS * warp::SIZE + thread::thread_idx();
-        let (row, column) =
-            (index >> (tiles * width).trailing_zeros(), index & (tiles * width - 1));
-        if index < results && first_column + column < p.columns {
-            let (tile, line, mut totals) =
-                (column >> width.trailing_zeros(), column & (width - 1), [0.0; 2]);
-            for split in rolled(0..p.splits) {
-                let sums = sums_of(split * tiles + tile);
-                totals[0] += sums.at([row, line]).load();
-                totals[1] += sums.at([row, line + lines - width]).load();
-            }
-            p.finish([first_row + row, first_column + column], totals[0], totals[1]);
+    warp::sync();
+    sums.store(&sums_of(warp), part.rows);
+    thread::sync_threads();
+    part.write(p, sums_of);
+}
+
+/// A block's part of the result: some rows of a few tiles that lie side by side.
+struct Part {
+    first_row: u32,
+    rows: u32,
+    first_column: u32,
+    /// Warp `w` has tile `w % tiles`.
+    tiles: u32,
+    /// The lines of a tile.
+    lines: u32,
+    /// Its columns: as many, or with a gate half.
+    width: u32,
+}
+
+impl Part {
+    #[inline(always)]
+    fn of_block(p: &ProductParams, [most_rows, lines]: [u32; 2]) -> Self {
+        let (width, tiles) = (lines >> u32::from(p.is_gated), split_bits(WARPS, p.splits).0);
+        let (group, pass) = p.passes.div_rem(thread::block_idx_x());
+        let (first_row, first_column) = (pass * most_rows, group * tiles * width);
+        Part {
+            first_row,
+            rows: most_rows.min(p.rows - first_row),
+            first_column,
+            tiles,
+            lines,
+            width,
         }
     }
+
+    #[inline(always)]
+    fn column(&self, tile: u32, line: u32) -> u32 {
+        self.first_column + tile * self.width + split_bits(line, self.width).1
+    }
+
+    /// Each thread totals one result at a time over the warps of its tile, in their order.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn write(&self, p: &ProductParams, sums_of: impl Fn(u32) -> PaddedTile) {
+        const THREADS: u32 = WARPS * warp::SIZE;
+        for round in rolled(0..(self.rows * self.tiles * self.width).div_ceil(THREADS)) {
+            let (rest, line) = split_bits(round * THREADS + thread::thread_idx(), self.width);
+            let (row, tile) = split_bits(rest, self.tiles);
+            if row < self.rows && self.column(tile, line) < p.columns {
+                let (mut sum, mut gate) = (0.0, 0.0);
+                for split in rolled(0..p.splits) {
+                    let sums = sums_of(split * self.tiles + tile);
+                    sum += sums.at([row, line]).load();
+                    gate += sums.at([row, line + self.lines - self.width]).load();
+                }
+                p.finish([self.first_row + row, self.column(tile, line)], sum, gate);
+            }
+        }
+    }
+}
+
+/// The quotient and the remainder by a power of two.
+#[inline(always)]
+fn split_bits(number: u32, power: u32) -> (u32, u32) {
+    (number >> power.trailing_zeros(), number & (power - 1))
 }
 
 /// The sums of every `stride`th step. While one is multiplied, the next two are on their way to L2.

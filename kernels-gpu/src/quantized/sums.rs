@@ -72,7 +72,6 @@ impl Sums for Exact {
         let pairs = [pair_in(0), pair_in(1)];
         for run in 0..2 {
             let weights = [pairs[0][run].weights(), pairs[1][run].weights()];
-
             for token in 0..self.0.len() {
                 if tokens.is_inside && (token as u32) < tokens.count {
                     let x =

@@ -2,7 +2,7 @@
 
 use warpsmith_device::Global;
 use warpsmith_kernels::conv::{
-    Chunk, Floats, Images, Output, Snake, Weight, depthwise, direct, pack, planes,
+    Chunk, Floats, Images, Layer, Output, Snake, Weight, depthwise, direct, pack, planes,
 };
 
 use crate::backend::{Access, input_snake};
@@ -141,21 +141,8 @@ fn run_depthwise<T: Float>(
     let (&Depthwise { axis, team, spacing, window, digits, blocks }, filter) =
         (plan, &problem.filter);
     let mut launch = call.x.device().launch();
-    let (x, weight) =
-        (images(&mut launch, filter, &call.x)?, weight(&mut launch, filter, &call.weight));
-    let (output, width) = (output(&mut launch, call, filter, out)?, problem.output[1] as u64);
-    let params = depthwise::Params {
-        x,
-        input_slope: call.input_slope,
-        weight,
-        output,
-        axis,
-        width,
-        team,
-        spacing,
-        window,
-        digits,
-    };
+    let (layer, width) = (layer(&mut launch, call, filter, out)?, problem.output[1] as u64);
+    let params = depthwise::Params { layer, axis, width, team, spacing, window, digits };
     let grid = Grid::new(blocks).shared(window as usize * size_of::<f32>());
     // SAFETY: the window holds every input that a block's taps reach, loads and stores are tested
     // against the validated sizes, and each output belongs to one thread.
@@ -169,13 +156,8 @@ fn run_planes<T: Float>(
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
     let mut launch = call.x.device().launch();
-    let params = planes::Params {
-        x: images(&mut launch, filter, &call.x)?,
-        input_slope: call.input_slope,
-        weight: weight(&mut launch, filter, &call.weight),
-        output: output(&mut launch, call, filter, out)?,
-        shape: plan.shape,
-    };
+    let params =
+        planes::Params { layer: layer(&mut launch, call, filter, out)?, shape: plan.shape };
     let grid = Grid::new(plan.shape.threads.div_ceil(planes::THREADS));
     // SAFETY: the kernel tests every index against the validated sizes, and the plan's digits give
     // each output to one thread.
@@ -191,10 +173,7 @@ fn run_direct<T: Float>(
     let filter = &problem.filter;
     let mut launch = call.x.device().launch();
     let params = direct::Params {
-        x: images(&mut launch, filter, &call.x)?,
-        input_slope: call.input_slope,
-        weight: weight(&mut launch, filter, &call.weight),
-        output: output(&mut launch, call, filter, out)?,
+        layer: layer(&mut launch, call, filter, out)?,
         axes: plan.axes,
         inputs: if call.x.is_empty() { 0 } else { filter.inputs as u32 },
         outputs: filter.outputs as u32,
@@ -275,6 +254,20 @@ fn run_packs<T: Float>(
         }?;
     }
     Ok(())
+}
+
+fn layer<T: Float>(
+    launch: &mut Launch<'_>,
+    call: &Call<T>,
+    filter: &Filter,
+    out: &mut TensorMut<'_, T>,
+) -> Result<Layer<T>> {
+    Ok(Layer {
+        x: images(launch, filter, &call.x)?,
+        input_slope: call.input_slope,
+        weight: weight(launch, filter, &call.weight),
+        output: output(launch, call, filter, out)?,
+    })
 }
 
 fn images<T: Float>(
