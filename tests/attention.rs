@@ -7,6 +7,7 @@ use warpsmith_check::{Case, Draw, FLOATS, on_every_backend};
 
 on_every_backend!(
     random_attentions_match_the_reference,
+    blocks_that_stay_for_many_tiles_match_the_reference,
     random_rotations_match_the_reference,
     extreme_scores_give_finite_results,
     empty_calls_work,
@@ -55,6 +56,20 @@ fn random_attentions_match_the_reference(device: &Device) {
             .arg("softcap", draw.one_in(8).then_some(3.0))
             .arg("scale", draw.one_in(6).then(|| draw.pick(&[0.0, -0.2, 1.0])))
             .arg("precision", draw.pick(&["full", "tf32", "split"]))
+    });
+}
+
+/// Aligned halves with plain scores, in more tiles than the GPU has blocks. Some tiles see no key.
+fn blocks_that_stay_for_many_tiles_match_the_reference(device: &Device) {
+    Draw::assert_cases(device, 60, |draw| {
+        let (dtype, key_heads, size) =
+            (draw.pick(&[F16, BF16]), 2 + draw.size(7), draw.pick(&[8, 16, 72, 104, 136]));
+        let (heads, sizes) = (key_heads * draw.size(3), [47 + draw.size(250), draw.size(400)]);
+        let mut case = attention(dtype, [1, heads, key_heads], sizes, size).sampled(400);
+        if draw.one_in(3) {
+            case = draw.indices(case, "key_lengths", &[1], sizes[1] + 1);
+        }
+        case.arg("causal", !draw.one_in(3)).arg("window", draw.one_in(4).then(|| draw.size(300)))
     });
 }
 

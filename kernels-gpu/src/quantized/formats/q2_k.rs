@@ -9,11 +9,17 @@ impl Format for super::Q2_K {
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {
         let (scale_unit, offset_unit) = (block.half(80), block.half(82));
-        both(|run| {
-            let nibbles = block.bits(2 * pair + run, 0, 8);
-            let (scale, offset) =
-                (scale_unit * (nibbles & 15) as f32, offset_unit * (nibbles >> 4) as f32);
-            block.codes(16 + pair / 4 * 32 + run * 16).bits(pair % 4 * 2, 2).above(-offset, scale)
-        })
+        both(
+            #[inline(always)]
+            |run| {
+                let nibbles = block.bits(2 * pair + run, 0, 8);
+                let (scale, offset) =
+                    (scale_unit * (nibbles & 15) as f32, offset_unit * (nibbles >> 4) as f32);
+                block
+                    .codes(16 + pair / 4 * 32 + run * 16)
+                    .bits(pair % 4 * 2, 2)
+                    .above(-offset, scale)
+            },
+        )
     }
 }

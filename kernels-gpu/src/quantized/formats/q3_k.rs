@@ -9,12 +9,15 @@ impl Format for super::Q3_K {
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {
         let unit = block.half(108);
-        both(|run| {
-            let low = block.codes(32 + pair / 4 * 32 + run * 16).bits(pair % 4 * 2, 2);
-            let third = block.codes(run * 16).bits(pair, 1);
-            let scale = block.bits(96 + pair % 4 * 2 + run, pair / 4 * 4, 4)
-                | block.bits(104 + pair % 2 * 2 + run, pair / 2 * 2, 2) << 4;
-            (low | third.raised(2)).around(4, unit * (scale as i32 - 32) as f32)
-        })
+        both(
+            #[inline(always)]
+            |run| {
+                let low = block.codes(32 + pair / 4 * 32 + run * 16).bits(pair % 4 * 2, 2);
+                let third = block.codes(run * 16).bits(pair, 1);
+                let scale = block.bits(96 + pair % 4 * 2 + run, pair / 4 * 4, 4)
+                    | block.bits(104 + pair % 2 * 2 + run, pair / 2 * 2, 2) << 4;
+                (low | third.raised(2)).around(4, unit * (scale as i32 - 32) as f32)
+            },
+        )
     }
 }

@@ -10,10 +10,13 @@ impl Format for super::Q5_K {
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {
         let (offset, scale) = offset_and_scale(&block, pair);
-        both(|run| {
-            let low = block.codes(48 + pair / 2 * 32 + run * 16).bits(pair % 2 * 4, 4);
-            let fifth = block.codes(16 + run * 16).bits(pair, 1);
-            (low | fifth.raised(4)).above(offset, scale)
-        })
+        both(
+            #[inline(always)]
+            |run| {
+                let low = block.codes(48 + pair / 2 * 32 + run * 16).bits(pair % 2 * 4, 4);
+                let fifth = block.codes(16 + run * 16).bits(pair, 1);
+                (low | fifth.raised(4)).above(offset, scale)
+            },
+        )
     }
 }

@@ -9,12 +9,15 @@ impl Format for super::Q6_K {
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {
         let unit = block.half(208);
-        both(|run| {
-            let low =
-                block.codes(pair / 4 * 64 + pair % 2 * 32 + run * 16).bits(pair / 2 % 2 * 4, 4);
-            let high = block.codes(128 + pair / 4 * 32 + run * 16).bits(pair % 4 * 2, 2);
-            let scale = block.bits(192 + 2 * pair + run, 0, 8) as i8;
-            (low | high.raised(4)).around(32, unit * f32::from(scale))
-        })
+        both(
+            #[inline(always)]
+            |run| {
+                let low =
+                    block.codes(pair / 4 * 64 + pair % 2 * 32 + run * 16).bits(pair / 2 % 2 * 4, 4);
+                let high = block.codes(128 + pair / 4 * 32 + run * 16).bits(pair % 4 * 2, 2);
+                let scale = block.bits(192 + 2 * pair + run, 0, 8) as i8;
+                (low | high.raised(4)).around(32, unit * f32::from(scale))
+            },
+        )
     }
 }
