@@ -35,7 +35,8 @@ impl Slabs {
         // The fewest vectors that are whole turns of the channels.
         let period = interleaved >> interleaved.trailing_zeros().min(vector.ilog2());
         let width = len.div_ceil(rounds).next_multiple_of(period);
-        let largest = (count * width).max(2 * len * vector).max(images * channels);
+        let largest =
+            (count * width).max(len * vector + GROUP_BATCH * width).max(images * channels);
         (largest < Divisor::LIMIT as usize).then_some(Self {
             vector,
             interleaved,
