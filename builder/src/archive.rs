@@ -13,7 +13,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-/// Build scripts are not optimised. This preset takes seconds, and leaves a thirtieth.
+/// Build scripts are not optimised. This preset takes seconds, and leaves a twentieth.
 const PRESET: u32 = 1;
 
 /// The text of some modules, and their entries in the table.

@@ -58,7 +58,7 @@ fn redeclared(line: &str, counts: &HashMap<char, usize>) -> Option<String> {
 
 /// Writes each register of a [`shorten`]ed module as `#`, its class, and how many of that class have
 /// been introduced since it: 0 for a new one. Code that repeats then repeats letter for letter, and
-/// compresses to a third. The library's `modules.rs` undoes this.
+/// compresses to half. The library's `modules.rs` undoes this.
 pub(crate) fn relative(text: &str) -> String {
     const BEFORE_OPERAND: [char; 6] = [' ', ',', '[', '{', '@', '!'];
     let (mut coded, mut counts) = (String::new(), [0; 128]);
