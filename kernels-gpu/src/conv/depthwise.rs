@@ -11,7 +11,6 @@ use super::direct::Axis;
 use super::view::{Layer, Point};
 use crate::gemm::ALL;
 use crate::index::Divisor;
-use crate::math::{each, leaky_relu};
 
 /// Threads in a block.
 pub const THREADS: u32 = 128;
@@ -179,9 +178,7 @@ fn stage<T: Float>(p: &Params<T>, row: Point, first: i64) {
             values[i] = source.load_readonly().to_f32();
             from = from.add(step.wrapping_mul(THREADS.into()));
         }
-        if let Some(slope) = p.layer.input_slope {
-            each(&mut values, |value| T::from_f32(leaky_relu(value, slope)).to_f32());
-        }
+        p.layer.activate(&mut values);
         for i in 0..BATCH {
             if index < p.window {
                 Shared::base().add(index).store(if inside.has(index) { values[i] } else { 0.0 });

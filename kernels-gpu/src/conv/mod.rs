@@ -26,6 +26,8 @@ mod view;
 
 use warpsmith_device::Float;
 
+use crate::index::Divisor;
+
 pub use destination::Output;
 pub use implicit_gemm::{Band, ImplicitGemm, MAX_BANDS};
 pub use input::{Input, Lattice};
@@ -40,6 +42,16 @@ pub type Chunk = [u32; 4];
 #[inline(always)]
 pub const fn chunk_channels<T>() -> u32 {
     (size_of::<Chunk>() / size_of::<T>()) as u32
+}
+
+/// The digits of an index in mixed `bases`, the lowest first, and what is left.
+#[inline(always)]
+fn digits<const N: usize>(bases: &[Divisor; N], mut rest: u32) -> ([u32; N], u32) {
+    let mut digits = [0; N];
+    for i in 0..N {
+        (rest, digits[i]) = bases[i].div_rem(rest);
+    }
+    (digits, rest)
 }
 
 /// Replaces each value of a chunk by a function of its place and itself, and rounds it.

@@ -7,7 +7,7 @@ use warpsmith_device::{
     Float, Global, Param, bf16, f16, grid, kernel, rolled, thread, warm_parameters,
 };
 
-use super::{Chunk, Input, Lattice, MAX_BANDS, Weight, chunk_channels};
+use super::{Chunk, Input, Lattice, MAX_BANDS, Weight, chunk_channels, digits};
 use crate::index::Divisor;
 use crate::math::each;
 
@@ -123,15 +123,6 @@ pub fn conv_pack<T: Float>(p: &Params<T>) {
     } else if let Some(inputs) = &p.inputs {
         inputs.pack(block - p.weights.blocks);
     }
-}
-
-#[inline(always)]
-fn digits<const N: usize>(bases: &[Divisor; N], mut rest: u32) -> ([u32; N], u32) {
-    let mut digits = [0; N];
-    for i in 0..N {
-        (rest, digits[i]) = bases[i].div_rem(rest);
-    }
-    (digits, rest)
 }
 
 impl Weights {

@@ -8,10 +8,10 @@ use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread};
 use warpsmith_tile::from_word;
 
+use super::digits;
 use super::view::{Layer, Point, Weight};
 use crate::gemm::Spaced;
 use crate::index::Divisor;
-use crate::math::{each, leaky_relu};
 
 /// Threads in a block.
 pub const THREADS: u32 = 128;
@@ -70,11 +70,9 @@ pub fn conv_planes<
     if thread::index_1d() >= p.shape.threads.into() {
         return;
     }
-    let (mut image, mut digits) = (thread::index_1d() as u32, [0; 4]);
-    for i in 0..4 {
-        (image, digits[i]) = p.shape.digits[i].div_rem(image);
-    }
-    let (channel, x, y) = (digits[0] + digits[3], digits[1], digits[2] * RUN as u32);
+    let ([channel_if_last, x, run, channel_if_first], image) =
+        digits(&p.shape.digits, thread::index_1d() as u32);
+    let (channel, y) = (channel_if_last + channel_if_first, run * RUN as u32);
     let (group, output) = p.shape.outputs.div_rem(channel);
     let task = Task {
         p,
@@ -193,9 +191,7 @@ impl<T: Float> Task<'_, T> {
             let is_inside = top.wrapping_add(i as u32) < self.p.shape.inputs[0];
             values[i] = from_word::<T>(rows.advance().load_word_if(is_inside)).to_f32();
         }
-        if let Some(slope) = self.p.layer.input_slope {
-            each(&mut values, |value| T::from_f32(leaky_relu(value, slope)).to_f32());
-        }
+        self.p.layer.activate(&mut values);
         values
     }
 }

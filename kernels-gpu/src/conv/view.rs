@@ -4,6 +4,7 @@ use warpsmith_device::{DType, Float, Global, bf16, f16};
 
 use super::Output;
 use crate::gemm::Spaced;
+use crate::math::{each, leaky_relu};
 
 /// The tensors of a kernel that reads them in place.
 #[repr(C)]
@@ -17,6 +18,16 @@ pub struct Layer<T> {
     pub weight: Weight,
     /// The destination.
     pub output: Output<T>,
+}
+
+impl<T: Float> Layer<T> {
+    /// Applies the input's activation, and rounds to `T` as a separate pass would.
+    #[inline(always)]
+    pub(super) fn activate<const N: usize>(&self, values: &mut [f32; N]) {
+        if let Some(slope) = self.input_slope {
+            each(values, |value| T::from_f32(leaky_relu(value, slope)).to_f32());
+        }
+    }
 }
 
 /// A position and a channel of one image in a batch.
