@@ -123,9 +123,14 @@ impl Plan {
         [outline.problems, self.row_tiles, self.splits, self.column_parts]
     }
 
+    /// The pieces of work that the blocks share.
+    pub fn items(&self, outline: &Outline) -> usize {
+        self.sizes(outline).iter().product()
+    }
+
     /// Hopper's blocks stay for many items, unless only the GPU can know how to share them evenly.
     pub fn blocks(&self, outline: &Outline, gpu: &GpuLimits) -> usize {
-        let items = self.sizes(outline).iter().product();
+        let items = self.items(outline);
         let stays = self.variant.tier == Arch::Sm90a && !outline.is_ragged;
         if stays { usize::min(items, gpu.multiprocessors as usize) } else { items }
     }
@@ -177,8 +182,7 @@ fn hopper_time(outline: &Outline, plan: &Plan, gpu: &GpuLimits) -> f64 {
     let (step_keys, splits) = (f64::from(variant.step_keys), plan.splits as f64);
     let tile_time = |steps: f64| pace * (steps * (step_keys + for_step) + for_tile);
     let longest = tile_time((outline.keys as f64 / step_keys / splits).ceil());
-    let rounds =
-        plan.sizes(outline).iter().product::<usize>() as f64 / f64::from(gpu.multiprocessors);
+    let rounds = plan.items(outline) as f64 / f64::from(gpu.multiprocessors);
 
     let merge = if plan.splits > 1 { for_merge } else { 0.0 };
     if outline.causal_queries <= 1 {

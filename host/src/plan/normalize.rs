@@ -43,6 +43,9 @@ const CHOICES: [(Residence, Budget); 10] = [
     (Residence::Block, Budget::sharing(2, 64)),
 ];
 
+/// For lines that stay in memory.
+const READ_TWICE: Budget = Budget::sharing(6, 256);
+
 pub(crate) fn plan(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> Rc<(Residence, Tiles)> {
     thread_local!(static PLANS: Memo<(Lines, Placement, GpuLimits), (Residence, Tiles)> = Memo::new());
     let lines = Lines { outer: Axes::from_slice(&lines.outer), ..*lines };
@@ -61,12 +64,15 @@ fn choose(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> (Residence, T
             Residence::Cluster => tiles.pieces <= CLUSTER_BLOCKS,
             _ => tiles.pieces == 1,
         })
-        .unwrap_or_else(|| (Residence::Memory, summary_tiles(lines, placement, gpu)))
+        .unwrap_or_else(|| (Residence::Memory, tiles(READ_TWICE)))
 }
 
-/// The tiles of lines that are read twice.
-pub(crate) fn summary_tiles(lines: &Lines, placement: Placement, gpu: &GpuLimits) -> Tiles {
-    Tiles::new(lines, placement, Budget::sharing(6, 256), gpu)
+/// The tiles of lines that are read twice, however short.
+pub(crate) fn summary_tiles(lines: Lines, placement: Placement, gpu: &GpuLimits) -> Rc<Tiles> {
+    thread_local!(static TILES: Memo<(Lines, Placement, GpuLimits), Tiles> = Memo::new());
+    Memo::recall(&TILES, (lines, placement, *gpu), |(lines, placement, gpu)| {
+        Tiles::new(lines, *placement, READ_TWICE, gpu)
+    })
 }
 
 /// Lines at every alignment can read the weight and the bias in vectors only from a copy at each.

@@ -24,13 +24,17 @@ impl Pooling {
         let (leading, strides, planes) = if all.channels_last {
             let steps = by_image | all.axes[0].stride as usize | all.axes[1].stride as usize;
             let in_vectors = is_aligned && by_channel == 1 && steps.is_multiple_of(vector);
-            (in_vectors && channels.is_multiple_of(POOLED_PLANES)).then_some(())?;
+            if !in_vectors || !channels.is_multiple_of(POOLED_PLANES) {
+                return None;
+            }
             ([images, channels / POOLED_PLANES], [by_image, POOLED_PLANES], None)
         } else {
             let planes = Axis { len: images, stride: by_image }
                 .join(Axis { len: channels, stride: by_channel })?;
             let is_near = planes.stride < LIMIT / POOLED_PLANES;
-            (is_near && (POOLED_PLANES / 2..LIMIT).contains(&planes.len)).then_some(())?;
+            if !is_near || !(POOLED_PLANES / 2..LIMIT).contains(&planes.len) {
+                return None;
+            }
             (
                 [1, planes.len.div_ceil(POOLED_PLANES)],
                 [0, POOLED_PLANES * planes.stride],

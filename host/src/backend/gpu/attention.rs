@@ -33,7 +33,7 @@ pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()
             launch.run_shipped(variant.instance.kernel(), grid, &common)?;
         }
         if plan.splits > 1 {
-            let merge = super::instance_for(&attention::merge_splits_instances(), "T", out.dtype)?;
+            let merge = super::instance_for(attention::merge_splits_instances(), "T", out.dtype)?;
             launch.run_shipped(
                 merge.kernel(),
                 Grid::new(call.problems() * call.rows()).overlap_previous(),
@@ -45,8 +45,7 @@ pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()
 }
 
 fn schedule(outline: &Outline, plan: &Plan, gpu: &GpuLimits) -> Result<Schedule> {
-    let sizes = plan.sizes(outline);
-    let items: usize = sizes.iter().product();
+    let (sizes, items) = (plan.sizes(outline), plan.items(outline));
     if items >= Divisor::LIMIT as usize {
         return Err(Error::invalid(
             "attention",

@@ -84,10 +84,9 @@ pub(crate) fn scatter(scatter: &Scatter, target: &Writing) -> Result<()> {
     let axis_strides =
         [source.layout, target.layout].map(|layout| (layout.strides()[*axis] * size) as u64);
     let (bytes, kernel) = match scatter.adds {
-        true => (
-            size,
-            super::instance_for(&gather::accumulate_instances(), "T", target.dtype)?.kernel(),
-        ),
+        true => {
+            (size, super::instance_for(gather::accumulate_instances(), "T", target.dtype)?.kernel())
+        }
         false => {
             let bytes = walk.word_bytes(
                 size,

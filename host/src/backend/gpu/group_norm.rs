@@ -32,14 +32,14 @@ pub(crate) fn run<T: Float>(
         true => (Lines::contiguous(images, positions, channels), size),
         false => (Lines::contiguous(count, size * positions, 1), 1),
     };
-    let tiles = summary_tiles(&lines, Placement::at::<T>(x.address()), gpu);
+    let line_count = lines.count();
+    let tiles = summary_tiles(lines, Placement::at::<T>(x.address()), gpu);
     let (options, teams) =
         (Options { eps, centered: true, logarithm: false }, merge_teams(members * tiles.pieces));
 
     let mut launch = x.device().launch();
     let (x, y) = (launch.read(x)?, launch.write(y)?);
-    let (summaries, merged) =
-        (launch.scratch(lines.count() * tiles.pieces)?, launch.scratch(count)?);
+    let (summaries, merged) = (launch.scratch(line_count * tiles.pieces)?, launch.scratch(count)?);
     let affine = Affine { weight: Global::NULL, bias: Global::NULL, pitch: 0 };
     let common = Params {
         source: tiles.source(x),
@@ -73,9 +73,10 @@ pub(crate) fn run<T: Float>(
         activation,
         options,
     };
-    let mut instances = normalize::apply_groups_instances().to_vec();
-    instances.retain(|instance| instance.number("N") == Some(slabs.vector as u32));
-    let apply_kernel = super::instance_for(&instances, "T", T::DTYPE)?.kernel();
+    let instances = normalize::apply_groups_instances()
+        .into_iter()
+        .filter(|instance| instance.number("N") == Some(slabs.vector as u32));
+    let apply_kernel = super::instance_for(instances, "T", T::DTYPE)?.kernel();
 
     let merge_grid = Grid::new(count.div_ceil(teams.count() as usize)).shared(EXCHANGE_BYTES);
     // SAFETY: the tiles cover `x` once and fit their shared memory, each piece and each group has room

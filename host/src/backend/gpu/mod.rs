@@ -24,8 +24,13 @@ use warpsmith_device::instance::Instance;
 use crate::{DType, Error, Result};
 
 /// The one of a kernel's `instances` whose type parameter `name` is `dtype`, or else its word.
-fn instance_for(instances: &[Instance], name: &str, dtype: DType) -> Result<Instance> {
-    let exact = instances.iter().find(|instance| instance.dtype(name) == Some(dtype));
-    let found = exact.or_else(|| instances.iter().find(|instance| instance.takes(name, dtype)));
-    found.copied().ok_or_else(|| Error::invalid("launch", format!("no kernel takes {dtype}")))
+fn instance_for(
+    instances: impl IntoIterator<Item = Instance, IntoIter: Clone>,
+    name: &str,
+    dtype: DType,
+) -> Result<Instance> {
+    let mut instances = instances.into_iter();
+    let exact = instances.clone().find(|instance| instance.dtype(name) == Some(dtype));
+    let found = exact.or_else(|| instances.find(|instance| instance.takes(name, dtype)));
+    found.ok_or_else(|| Error::invalid("launch", format!("no kernel takes {dtype}")))
 }

@@ -9,7 +9,7 @@ use crate::{Grid, Result};
 /// `y` is new and contiguous, and `remapping` stays inside `x`.
 pub(crate) fn run(x: &Reading, remapping: &Remapping, y: &Writing) -> Result<()> {
     let (instances, (remap, origin)) = (gather::remap_instances(), remapping.rules());
-    let instance = super::instance_for(&instances, "W", x.dtype)?;
+    let instance = super::instance_for(instances, "W", x.dtype)?;
     let (len, mut launch) = (y.layout.len(), x.device.launch());
     let params = RemapParams {
         remap,

@@ -33,8 +33,8 @@ pub(crate) fn run(x: &Reading, planes: &Planes, gpu: &GpuLimits, y: &Writing) ->
 
     if interpolates && let Some(plan) = Resizing::new(planes, vector, gpu) {
         let instance = match planes.method {
-            Method::Nearest => instance_for(&resample::nearest_instances(), "W", dtype)?,
-            _ => instance_for(&resample::bilinear_instances(), "T", dtype)?,
+            Method::Nearest => instance_for(resample::nearest_instances(), "W", dtype)?,
+            _ => instance_for(resample::bilinear_instances(), "T", dtype)?,
         };
         let params = ResizeParams {
             x,
@@ -52,19 +52,20 @@ pub(crate) fn run(x: &Reading, planes: &Planes, gpu: &GpuLimits, y: &Writing) ->
     }
     if !interpolates && let Some(plan) = Pooling::new(planes, vector, is_aligned) {
         let is_interleaved = Some(u32::from(plan.planes.is_none()));
-        let mut instances = resample::pool_instances().to_vec();
-        instances.retain(|instance| instance.number("INTERLEAVED") == is_interleaved);
+        let instances = resample::pool_instances()
+            .into_iter()
+            .filter(|instance| instance.number("INTERLEAVED") == is_interleaved);
         let params = PoolParams {
             firsts: one_each(&plan.firsts),
             planes: plan.planes.map_or(0, |planes| planes.len as u32),
             plane_stride: plan.planes.map_or(1, |planes| planes.stride as u32),
             plane_len: divisor(planes.shape[2] * planes.shape[3]),
         };
-        let kernel = instance_for(&instances, "T", dtype)?.kernel();
+        let kernel = instance_for(instances, "T", dtype)?.kernel();
         // SAFETY: every window is cut to its plane, and each element of `y` belongs to one thread.
         return unsafe { launch.run_shipped(kernel, grid(plan.firsts.len()), &params) };
     }
-    let kernel = instance_for(&resample::resample_instances(), "T", dtype)?.kernel();
+    let kernel = instance_for(resample::resample_instances(), "T", dtype)?.kernel();
     // SAFETY: the same.
     unsafe { launch.run_shipped(kernel, grid(planes.len()), &one_each(planes)) }
 }

@@ -19,9 +19,7 @@ pub(crate) fn run(rotation: &Rotation, y: &Writing) -> Result<()> {
     let pack = if is_packed { widest } else { 1 };
     let instances =
         attention::rope_instances().into_iter().filter(|it| it.number("PACK") == Some(pack as u32));
-    let kernel =
-        super::instance_for(&instances.collect::<smallvec::SmallVec<[_; 3]>>(), "T", x.dtype)?
-            .kernel();
+    let kernel = super::instance_for(instances, "T", x.dtype)?.kernel();
 
     let (across, mut launch) = (columns.div_ceil(2 * pack), x.device.launch());
     let threads = x.layout.len() / columns * across;

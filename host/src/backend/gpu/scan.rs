@@ -26,7 +26,7 @@ fn level(
 ) -> Result<()> {
     let pieces = pieces(&scan, gpu);
     let instances = if pieces.by_warp { scan::rows_instances() } else { scan::columns_instances() };
-    let kernel = super::instance_for(&instances, "T", dtype)?.kernel();
+    let kernel = super::instance_for(instances, "T", dtype)?.kernel();
     let packed_axis = if pieces.by_warp { scan.len } else { scan.inner };
     let walk = |launch: &mut Launch<'_>, y, totals| {
         let params = Params {

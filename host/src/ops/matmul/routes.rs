@@ -18,13 +18,7 @@ const BAND: usize = 1 << 26;
 impl<T: Float, U: Float> Matmul<T, U> {
     /// `out` has the shape of the result, and is not empty.
     pub(super) fn execute(&self, checked: Checked, out: TensorMut<'_, U>) -> Result<()> {
-        let (_, [_, k]) = split_matrix(&checked.layouts[0]);
-        let most_rows = self
-            .lhs
-            .device()
-            .gpu()
-            .map_or(MOST_EXACT_ROWS, |gpu| plan::quantized::most_rows(T::DTYPE, gpu));
-        let is_thin = k > 0 && self.lhs.len() / k <= most_rows;
+        let is_thin = self.rhs.quantized().is_some() && self.has_few_rows(&checked);
         let up = self.up.as_ref().and_then(Factor::quantized).filter(|up| {
             let is_alike = self.rhs.quantized().is_some_and(|rhs| rhs.format() == up.format());
             is_thin && is_alike && self.lhs.device().gpu().is_some()
@@ -38,6 +32,13 @@ impl<T: Float, U: Float> Matmul<T, U> {
             Factor::Quantized(weights) if is_thin => self.thin(weights, up, &checked.epilogue, out),
             Factor::Quantized(weights) => self.in_bands(weights, &checked, out),
         }
+    }
+
+    /// Whether quantised weights are better decoded on their way than converted first.
+    fn has_few_rows(&self, checked: &Checked) -> bool {
+        let ((_, [_, k]), gpu) = (split_matrix(&checked.layouts[0]), self.lhs.device().gpu());
+        let most = gpu.map_or(MOST_EXACT_ROWS, |gpu| plan::quantized::most_rows(T::DTYPE, gpu));
+        k > 0 && self.lhs.len() / k <= most
     }
 
     pub(super) fn call<'a>(&'a self, rhs: &'a AnyTensor, checked: &'a Checked) -> Call<'a> {
