@@ -117,9 +117,11 @@ fn long_and_extreme_groups_are_normalised(device: &Device) {
 
 fn extremes_are_kept(device: &Device) {
     let edges = [1.0, f64::NAN, f64::NEG_INFINITY, f64::NEG_INFINITY, f64::INFINITY, 2.0, -0.0];
-    for op in ["max_pool2d", "avg_pool2d"] {
+    // One plane and several take different kernels.
+    for (op, planes) in [("max_pool2d", 1), ("avg_pool2d", 1), ("max_pool2d", 5), ("avg_pool2d", 5)]
+    {
         Case::new(op)
-            .values("x", F16, [5, 1, 7], &edges)
+            .values("x", F16, [planes, 1, 7], &edges)
             .arg("kernel", [1, 2])
             .arg("stride", 1)
             .assert_on(device);

@@ -13,17 +13,14 @@ pub fn cases() -> Vec<Case> {
         FLOATS.map(layouts).concat()
     };
     let mut cases = Vec::new();
-    for (input, width) in [([6, 9, 11], 7), ([8, 5, 8], 24)] {
+    for (input, size, groups) in [([6, 9, 11], [20, 7], 3), ([8, 5, 8], [11, 24], 2)] {
         let calls = [
             Case::new("max_pool2d").arg("kernel", 3).arg("stride", 2).arg("padding", 1),
             Case::new("avg_pool2d").arg("kernel", [2, 3]).arg("padding", 1).arg("ceil_mode", true),
             Case::new("adaptive_avg_pool2d").arg("size", [4, 5]),
-            Case::new("interpolate").label("nearest").arg("size", [11, width]),
-            Case::new("interpolate")
-                .label("bilinear")
-                .arg("size", [11, width])
-                .arg("mode", "bilinear"),
-            Case::new("group_norm").arg("groups", 2).arg("activation", "silu"),
+            Case::new("interpolate").label("nearest").arg("size", size),
+            Case::new("interpolate").label("bilinear").arg("size", size).arg("mode", "bilinear"),
+            Case::new("group_norm").arg("groups", groups).arg("activation", "silu"),
         ];
         cases.extend(calls.into_iter().flat_map(|call| with_inputs(call, input)));
     }

@@ -40,7 +40,9 @@ pub fn product(format: BlockFormat, dtype: DType, x: &[usize], n: usize) -> Case
 pub fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
     for (index, format) in BLOCK_FORMATS.into_iter().enumerate() {
-        cases.push(dequantize(format, [5, 512], FLOATS[index % 3]));
+        let [one, other] = [index, index + 1].map(|index| FLOATS[index % 3]);
+        cases.push(dequantize(format, [5, 512], one));
+        cases.push(product(format, other, &[1 + index % 8, 2304], 6));
         let depth = if format.weights == 32 { 608 } else { 768 };
         cases.push(product(format, F32, &[1 + index % 8, depth], 6));
         cases.push(product(format, [F16, BF16][index % 2], &[1 + index % 8, depth], 19));
