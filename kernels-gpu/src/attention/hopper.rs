@@ -178,7 +178,7 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
             let (first_row, first_step) = (work.rows.start + 16 * warp, work.steps.start);
             let queries =
                 Self::QUERIES.at(query_stages.wait_full()).rows(GROUP_ROWS * group, GROUP_ROWS);
-            let mut softmax = Softmax::<16>::new(work.p.scoring.gain());
+            let mut softmax = Softmax::<T, 16>::new(work.p.scoring.gain());
             let (mut scores, mut out) = (WarpgroupTile::<KEYS>::ZERO, WarpgroupTile::<HEAD>::ZERO);
 
             if work.steps.is_empty() {
@@ -189,7 +189,7 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
                 let first_scores = scores.wait();
                 stages.release();
                 work.hide_unseen(first_scores, first_row, first_step);
-                softmax.absorb::<T, KEYS>(first_scores);
+                softmax.absorb_first(first_scores);
                 let mut weights = first_scores.narrow::<T>();
 
                 let mut next = Self::STEP.at(stages.wait_full());
@@ -206,12 +206,14 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
                     stages.release();
                     let scores = scores.settled();
                     work.hide_unseen(scores, first_row, step);
-                    let shrink = softmax.absorb::<T, KEYS>(scores);
+                    let shrink = softmax.absorb(scores);
                     // This wait is a loop, which keeps ptxas from moving `out`'s above the softmax.
                     next = Self::STEP.at(stages.wait_full());
                     let out = out.wait();
                     stages.release();
-                    out.map_rows(&shrink, |sum, shrink| sum * shrink);
+                    if let Some(shrink) = shrink {
+                        out.map_rows(&shrink, |sum, shrink| sum * shrink);
+                    }
                     weights = scores.narrow();
                 }
                 query_stages.release();

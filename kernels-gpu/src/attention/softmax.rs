@@ -1,4 +1,10 @@
 //! Softmax over keys that arrive a tile at a time.
+//!
+//! Any number near a row's largest score serves as its *peak*, and after the first keys few scores pass
+//! that by much. So most steps keep the peaks, and then a weight is one FMA and one power of two, no
+//! lanes exchange anything, and no earlier sum shrinks.
+
+use core::marker::PhantomData;
 
 use warpsmith_device::math::{exp2_approx, fma, recip_approx};
 use warpsmith_device::{DType, Float};
@@ -7,40 +13,81 @@ use warpsmith_tile::{PerRow, RegisterTile};
 /// A finite floor for a peak, so that scores of -∞ weigh 0, and not NaN.
 pub(super) const FLOOR: f32 = f32::MIN;
 
-/// The [`Totals`] of the keys so far.
-pub(super) struct Softmax<const ROWS: usize> {
+/// The [`Totals`] of the keys so far, for weights that are rounded to `T`.
+pub(super) struct Softmax<T, const ROWS: usize> {
     peaks: PerRow<ROWS>,
     /// Each lane has its own part, which spares a step their exchange.
     sums: PerRow<ROWS>,
     /// From a score to a power of two.
     gain: f32,
+    weight: PhantomData<T>,
 }
 
-impl<const ROWS: usize> Softmax<ROWS> {
+impl<T: Float, const ROWS: usize> Softmax<T, ROWS> {
+    /// The power of two of a peak's weight, and the highest of any. f16 has little room below 1. The
+    /// other types' weights stay under 1, so that their products with the values cannot overflow.
+    const POWERS: [f32; 2] = match (T::DTYPE, size_of::<T>()) {
+        (DType::F16, _) => [14.0, 15.99],
+        (_, size) => [if size == 2 { -8.0 } else { -0.0 }, 0.0],
+    };
+
     #[inline(always)]
     pub fn new(gain: f32) -> Self {
-        Softmax { peaks: PerRow::splat(FLOOR), sums: PerRow::splat(0.0), gain }
+        Softmax { peaks: PerRow::splat(FLOOR), sums: PerRow::splat(0.0), gain, weight: PhantomData }
     }
 
-    /// Turns `scores` into weights, ready to be rounded to `T`. Gives the factor by which each row's
-    /// earlier weights shrink.
-    ///
-    /// `f32::max` drops a NaN, which reaches the row's results through its sum instead. The peak is
-    /// subtracted before the gain is applied: the other way, huge scores would round to a weight of ∞.
+    /// Turns `scores` into weights. If the peaks rise, gives the factor by which each row's earlier
+    /// weights shrink.
     #[inline(always)]
-    pub fn absorb<T: Float, const KEYS: usize>(
+    pub fn absorb<const KEYS: usize>(
+        &mut self,
+        scores: &mut RegisterTile<ROWS, KEYS>,
+    ) -> Option<PerRow<ROWS>> {
+        /// Further out, the rounding of an offset would show in the weights.
+        const LEAST_OFFSET: f32 = -1024.0;
+        let (gain, [of_peak, highest]) = (self.gain, Self::POWERS);
+        let mut offsets = self.peaks.map(|peak| fma(-peak, gain, of_peak));
+        let peaks_serve = size_of::<T>() == 2
+            && scores.partial_row_bounds().all(&offsets, |bound, offset| {
+                (fma(bound, gain, offset) <= highest) & (offset >= LEAST_OFFSET)
+            });
+        let mut shrink = None;
+        if !peaks_serve {
+            (shrink, offsets) = (Some(self.subtract_peaks(scores)), PerRow::splat(of_peak));
+        }
+        self.weigh(scores, &offsets);
+        shrink
+    }
+
+    /// As [`absorb`](Self::absorb), for the first keys.
+    #[inline(always)]
+    pub fn absorb_first<const KEYS: usize>(&mut self, scores: &mut RegisterTile<ROWS, KEYS>) {
+        self.subtract_peaks(scores);
+        self.weigh(scores, &PerRow::splat(Self::POWERS[0]));
+    }
+
+    /// Raises the peaks to the largest scores, and gives the factor by which earlier weights shrink.
+    /// `f32::max` drops a NaN, which reaches the row's results through its sum instead.
+    #[inline(always)]
+    fn subtract_peaks<const KEYS: usize>(
         &mut self,
         scores: &mut RegisterTile<ROWS, KEYS>,
     ) -> PerRow<ROWS> {
-        // f16 has little room below 1, so its weights reach up to 2^14.
-        let (gain, lift) = (self.gain, if T::DTYPE == DType::F16 { 14.0 } else { -0.0 });
         let peaks = scores.reduce_rows(f32::max).zip(&self.peaks, f32::max);
-        let shrink = self.peaks.zip(&peaks, |old, new| exp2_approx((old - new) * gain));
-        scores.map_rows(&peaks, |score, peak| exp2_approx(fma(score - peak, gain, lift)));
-        let earlier = self.sums.zip(&shrink, |sum, shrink| sum * shrink);
-        self.sums = earlier.zip(&scores.partial_row_sums(), |a, b| a + b);
-        self.peaks = peaks;
+        let shrink = self.peaks.zip(&peaks, |old, new| exp2_approx((old - new) * self.gain));
+        scores.map_rows(&peaks, |score, peak| score - peak);
+        (self.peaks, self.sums) = (peaks, self.sums.zip(&shrink, |sum, shrink| sum * shrink));
         shrink
+    }
+
+    #[inline(always)]
+    fn weigh<const KEYS: usize>(
+        &mut self,
+        scores: &mut RegisterTile<ROWS, KEYS>,
+        offsets: &PerRow<ROWS>,
+    ) {
+        scores.map_rows(offsets, |score, offset| exp2_approx(fma(score, self.gain, offset)));
+        self.sums = self.sums.zip(&scores.partial_row_sums(), |a, b| a + b);
     }
 
     /// Ends it, after the last keys.
@@ -50,7 +97,7 @@ impl<const ROWS: usize> Softmax<ROWS> {
     }
 }
 
-/// For each row, the largest score, and the sum of the weights relative to it.
+/// For each row, its peak, and the sum of the weights relative to that.
 pub(super) struct Totals<const ROWS: usize> {
     pub peaks: PerRow<ROWS>,
     pub sums: PerRow<ROWS>,
@@ -60,7 +107,7 @@ impl<const ROWS: usize> Totals<ROWS> {
     /// Divides weighted sums by the sums of the weights.
     #[inline(always)]
     pub fn normalize<const COLUMNS: usize>(&self, sums: &mut RegisterTile<ROWS, COLUMNS>) {
-        sums.map_rows(&self.sums.zip(&self.sums, |sum, _| share(sum)), weighed);
+        sums.map_rows(&self.sums.map(share), weighed);
     }
 }
 

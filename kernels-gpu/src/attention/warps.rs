@@ -90,7 +90,7 @@ fn attend<
         });
     }
     let mut stream = Stream::<T>::open(&work, [key_chunks, value_chunks], first_column);
-    let mut softmax = Softmax::<ROWS>::new(p.scoring.gain());
+    let mut softmax = Softmax::<T, ROWS>::new(p.scoring.gain());
     let mut sums = [const { RegisterTile::<ROWS, WIDTH>::ZERO }; CHUNKS];
 
     for step in rolled(work.steps.clone()) {
@@ -108,9 +108,10 @@ fn attend<
                 p.mask.apply::<T, ROWS, KEYS>(&mut scores, &work, (first_row, step), &scratch);
             }
             work.hide_unseen(&mut scores, first_row, step);
-            let shrink = softmax.absorb::<T, KEYS>(&mut scores);
-            for chunk in 0..CHUNKS {
-                sums[chunk].map_rows(&shrink, |sum, shrink| sum * shrink);
+            if let Some(shrink) = softmax.absorb(&mut scores) {
+                for chunk in 0..CHUNKS {
+                    sums[chunk].map_rows(&shrink, |sum, shrink| sum * shrink);
+                }
             }
             if stages_weights {
                 scores.store_shared(&scratch);

@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use warpsmith_device::{Float, Global, Shared, opaque};
+use warpsmith_device::{Float, Global, Shared, opaque, warp};
 
 use super::layout::{RegisterLayout, Spread, TensorCores};
 use crate::from_word;
@@ -48,6 +48,20 @@ impl<const LEN: usize, const OF_ROWS: bool, L: RegisterLayout> RegisterVector<LE
             vector.values[i] = f(self.values[i], other.values[i]);
         }
         vector
+    }
+
+    /// Entry `i` is `f` of this one's.
+    #[inline(always)]
+    pub fn map(&self, f: impl Fn(f32) -> f32) -> Self {
+        self.zip(self, |value, _| f(value))
+    }
+
+    /// Whether `test` holds for the entries `i` of both, for every `i` and in every lane.
+    #[inline(always)]
+    #[track_caller]
+    pub fn all(&self, other: &Self, test: impl Fn(f32, f32) -> bool) -> bool {
+        let own = (0..Self::HELD).fold(true, |all, i| all & test(self.values[i], other.values[i]));
+        warp::ballot(!own) == 0
     }
 
     /// Reads neighbouring values, which are aligned to four of them.
