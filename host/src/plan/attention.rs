@@ -11,7 +11,7 @@ use warpsmith_kernels::attention::{
 use crate::Precision;
 use crate::limits::GpuLimits;
 use crate::problem::attention::Attending;
-use crate::tensor::Reading;
+use crate::tensor::{Reading, Writing};
 
 /// What a plan depends on.
 #[derive(Clone, Copy, Debug)]
@@ -30,12 +30,12 @@ pub(crate) struct Outline {
     is_masked: bool,
     /// Whether f32 may be rounded to TF32.
     may_round: bool,
-    /// Whether the scores are plain, the queries aligned, and the copy engine can read the rest.
+    /// Whether the scores are plain, the queries and output aligned, and the copy engine can read the rest.
     suits_hopper: bool,
 }
 
 impl Outline {
-    pub fn of(call: &Attending) -> Self {
+    pub fn of(call: &Attending, out: &Writing) -> Self {
         let is_copyable = |tensor: &Reading| {
             let has_strides = tensor
                 .layout
@@ -61,6 +61,7 @@ impl Outline {
                 && call.mask.is_none()
                 && call.table.is_none()
                 && call.q.is_in_packs(8)
+                && out.is_in_packs(8)
                 && is_copyable(&call.k)
                 && is_copyable(&call.v),
         }

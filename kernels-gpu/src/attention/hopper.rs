@@ -7,14 +7,18 @@
 //! while it runs.
 
 use core::marker::PhantomData;
+use core::mem::replace;
 
 use warpsmith_device::tma::{self, TensorMap};
 use warpsmith_device::{
     Arch, Float, Param, Shared, bf16, cp_async, f16, grid, kernel, rolled, warm_parameters, warp,
     wgmma,
 };
-use warpsmith_tile::{Ring, RingReader, RingWriter, SharedLayout, Turns, WarpgroupTile};
+use warpsmith_tile::{
+    OperandTile, Ring, RingReader, RingWriter, SharedLayout, Turns, WarpgroupTile,
+};
 
+use super::results::Results;
 use super::softmax::Softmax;
 use super::work::{Params, Work};
 
@@ -123,43 +127,47 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
         self.0.schedule.own_numbers()
     }
 
-    /// Loads in the order of use: each step's values come after the next step's keys.
+    #[inline(always)]
+    fn work(&self, tile: u32) -> Work<'_> {
+        Work::new(self.0, tile, KEYS as u32).with_a_step()
+    }
+
+    /// Loads in the order of use: each step's values come after the next step's keys. Zeros, from
+    /// before the tensors, stand in for the values before the first step and the keys after the last.
     #[inline(always)]
     fn load_steps(&self, maps: Param<[TensorMap; 2]>, mut stages: RingWriter) {
         let [keys, values] = [maps.at(0), maps.at(1)];
         tma::prefetch_map(keys);
         tma::prefetch_map(values);
+        let mut load = |map, at| {
+            let (stage, full) = stages.wait_empty();
+            full.arrive_expecting(Self::STEP.bytes());
+            Self::STEP.at(stage).start_load(map, at, full);
+        };
+        let nowhere = [0, -(KEYS as i32), 0, 0];
+        let mut previous = nowhere;
         for tile in self.tiles() {
-            let work = Work::new(self.0, tile, KEYS as u32);
-            let mut load = |map, step| {
-                let (stage, full) = stages.wait_empty();
+            let work = self.work(tile);
+            for step in rolled(work.steps.clone()) {
                 let at = [0, work.first_key(step), work.key_head as i32, work.batch as i32];
-                full.arrive_expecting(Self::STEP.bytes());
-                Self::STEP.at(stage).start_load(map, at, full);
-            };
-            for step in rolled(work.steps.start..work.steps.end + 1) {
-                if step < work.steps.end {
-                    load(keys, step);
-                }
-                if step > work.steps.start {
-                    load(values, step - 1);
-                }
+                load(keys, at);
+                load(values, replace(&mut previous, at));
             }
         }
+        load(keys, nowhere);
+        load(values, previous);
     }
 
     /// A tile's rows may be of several heads, so they are gathered.
     #[inline(always)]
     fn load_queries(&self, warp: u32, mut stages: RingWriter) {
         for tile in self.tiles() {
-            let work = Work::new(self.0, tile, KEYS as u32);
-            let ((stage, full), q) = (stages.wait_empty(), &work.p.q);
+            let work = self.work(tile);
+            let (stage, full) = stages.wait_empty();
             for group in rolled(0..GROUPS) {
                 let first = group * GROUP_ROWS + warp * warp::SIZE;
                 let rows = Self::QUERIES.at(stage).rows(first, warp::SIZE);
-                rows.start_warp_gather(q.form.len, |row| {
-                    work.row_of(q, work.rows.start + first + row)
-                });
+                rows.start_warp_gather(work.p.q.form.len, |row| work.query(first + row));
             }
             cp_async::commit();
             cp_async::wait::<0>();
@@ -171,58 +179,49 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
 
     #[inline(always)]
     fn consume(&self, warp: u32, mut query_stages: RingReader, mut stages: RingReader) {
-        let group = warp / GROUP_WARPS;
+        let (p, group) = (self.0, warp / GROUP_WARPS);
         let turns = Turns::join_among(group, GROUPS);
+        let (mut scores, mut out) = (WarpgroupTile::<KEYS>::ZERO, WarpgroupTile::<HEAD>::ZERO);
+        let (mut weights, mut has_sums, mut previous) = (OperandTile::ZERO, false, Results::NONE);
+        let mut keys = Self::STEP.at(stages.wait_full());
+
         for tile in self.tiles() {
-            let work = Work::new(self.0, tile, KEYS as u32);
-            let (first_row, first_step) = (work.rows.start + 16 * warp, work.steps.start);
+            let work = self.work(tile);
             let queries =
                 Self::QUERIES.at(query_stages.wait_full()).rows(GROUP_ROWS * group, GROUP_ROWS);
-            let mut softmax = Softmax::<T, 16>::new(work.p.scoring.gain());
-            let (mut scores, mut out) = (WarpgroupTile::<KEYS>::ZERO, WarpgroupTile::<HEAD>::ZERO);
-
-            if work.steps.is_empty() {
-                query_stages.release();
-            } else {
-                let keys = Self::STEP.at(stages.wait_full());
-                scores.start_product(&queries, &keys.transposed(), false);
-                let first_scores = scores.wait();
+            let mut softmax = Softmax::<T, 16>::new(p.scoring.gain());
+            for step in rolled(work.steps.clone()) {
+                turns.take(
+                    #[inline(always)]
+                    || {
+                        scores.start_product(&queries, &keys.transposed(), false);
+                        out.start_product(&weights, &Self::STEP.at(stages.wait_full()), has_sums);
+                    },
+                );
+                wgmma::wait::<1>();
                 stages.release();
-                work.hide_unseen(first_scores, first_row, first_step);
-                softmax.absorb_first(first_scores);
-                let mut weights = first_scores.narrow::<T>();
-
-                let mut next = Self::STEP.at(stages.wait_full());
-                for step in rolled(first_step + 1..work.steps.end) {
-                    let (keys, values) = (next, Self::STEP.at(stages.wait_full()));
-                    turns.take(
-                        #[inline(always)]
-                        || {
-                            scores.start_product(&queries, &keys.transposed(), false);
-                            out.start_product(&weights, &values, true);
-                        },
-                    );
-                    wgmma::wait::<1>();
-                    stages.release();
-                    let scores = scores.settled();
-                    work.hide_unseen(scores, first_row, step);
-                    let shrink = softmax.absorb(scores);
-                    // This wait is a loop, which keeps ptxas from moving `out`'s above the softmax.
-                    next = Self::STEP.at(stages.wait_full());
-                    let out = out.wait();
-                    stages.release();
-                    if let Some(shrink) = shrink {
-                        out.map_rows(&shrink, |sum, shrink| sum * shrink);
-                    }
-                    weights = scores.narrow();
+                if step + 1 == work.steps.end {
+                    query_stages.release();
                 }
-                query_stages.release();
-                out.start_product(&weights, &next, true);
-                wgmma::wait::<0>();
+                let scores = scores.settled();
+                work.hide_unseen(scores, 16 * warp, step);
+                let shrink = softmax.absorb(scores);
+
+                // This wait is a loop, which keeps ptxas from moving `out`'s above the softmax.
+                keys = Self::STEP.at(stages.wait_full());
+                let out = out.wait();
                 stages.release();
+                (weights, has_sums) = (scores.narrow::<T>(), step > work.steps.start);
+                if !has_sums {
+                    previous.write::<T, HEAD, true>(p, out, 0);
+                } else if let Some(shrink) = shrink {
+                    out.map_rows(&shrink, |sum, shrink| sum * shrink);
+                }
             }
-            work.finish::<T, 16, HEAD>(out.settled(), &softmax.totals(), [first_row, 0]);
+            previous = Results::new(&work, 16 * warp, softmax);
         }
+        out.start_product(&weights, &Self::STEP.at(stages.wait_full()), has_sums);
         turns.leave();
+        previous.write::<T, HEAD, true>(p, out.wait(), 0);
     }
 }

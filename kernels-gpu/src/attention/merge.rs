@@ -14,10 +14,8 @@ pub fn merge_splits<T: Float>(p: &Params) {
     let (number, splits, pairs) =
         (thread::block_idx_x(), p.schedule.splits.get(), p.out.form.len / 2);
     let first = u64::from(number) * u64::from(splits);
-    let (statistics, partials) = (
-        p.statistics.cast::<[f32; 2]>().add(first),
-        p.partials.cast::<[f32; 2]>().add(first * u64::from(pairs)),
-    );
+    let (statistics, partials) =
+        (p.statistics.add(first), p.partials.cast::<[f32; 2]>().add(first * u64::from(pairs)));
     let out = p.out.row::<T>(p.locate(number / p.rows(), number % p.rows()));
 
     grid::wait_for_previous();

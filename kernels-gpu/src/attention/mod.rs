@@ -6,6 +6,7 @@
 
 mod hopper;
 mod merge;
+mod results;
 mod rope;
 mod schedule;
 mod scoring;

@@ -13,7 +13,7 @@ use warpsmith_tile::{PerRow, RegisterTile};
 /// A finite floor for a peak, so that scores of -∞ weigh 0, and not NaN.
 pub(super) const FLOOR: f32 = f32::MIN;
 
-/// The [`Totals`] of the keys so far, for weights that are rounded to `T`.
+/// What is kept of the keys so far, for weights that are rounded to `T`.
 pub(super) struct Softmax<T, const ROWS: usize> {
     peaks: PerRow<ROWS>,
     /// Each lane has its own part, which spares a step their exchange.
@@ -55,15 +55,9 @@ impl<T: Float, const ROWS: usize> Softmax<T, ROWS> {
         if !peaks_serve {
             (shrink, offsets) = (Some(self.subtract_peaks(scores)), PerRow::splat(of_peak));
         }
-        self.weigh(scores, &offsets);
+        scores.map_rows(&offsets, |score, offset| exp2_approx(fma(score, gain, offset)));
+        self.sums = self.sums.zip(&scores.partial_row_sums(), |a, b| a + b);
         shrink
-    }
-
-    /// As [`absorb`](Self::absorb), for the first keys.
-    #[inline(always)]
-    pub fn absorb_first<const KEYS: usize>(&mut self, scores: &mut RegisterTile<ROWS, KEYS>) {
-        self.subtract_peaks(scores);
-        self.weigh(scores, &PerRow::splat(Self::POWERS[0]));
     }
 
     /// Raises the peaks to the largest scores, and gives the factor by which earlier weights shrink.
@@ -80,34 +74,10 @@ impl<T: Float, const ROWS: usize> Softmax<T, ROWS> {
         shrink
     }
 
+    /// Each row's peak, and the sum of its weights.
     #[inline(always)]
-    fn weigh<const KEYS: usize>(
-        &mut self,
-        scores: &mut RegisterTile<ROWS, KEYS>,
-        offsets: &PerRow<ROWS>,
-    ) {
-        scores.map_rows(offsets, |score, offset| exp2_approx(fma(score, self.gain, offset)));
-        self.sums = self.sums.zip(&scores.partial_row_sums(), |a, b| a + b);
-    }
-
-    /// Ends it, after the last keys.
-    #[inline(always)]
-    pub fn totals(self) -> Totals<ROWS> {
-        Totals { peaks: self.peaks, sums: self.sums.totals() }
-    }
-}
-
-/// For each row, its peak, and the sum of the weights relative to that.
-pub(super) struct Totals<const ROWS: usize> {
-    pub peaks: PerRow<ROWS>,
-    pub sums: PerRow<ROWS>,
-}
-
-impl<const ROWS: usize> Totals<ROWS> {
-    /// Divides weighted sums by the sums of the weights.
-    #[inline(always)]
-    pub fn normalize<const COLUMNS: usize>(&self, sums: &mut RegisterTile<ROWS, COLUMNS>) {
-        sums.map_rows(&self.sums.map(share), weighed);
+    pub fn peaks_and_totals(self) -> [PerRow<ROWS>; 2] {
+        [self.peaks, self.sums.totals()]
     }
 }
 

@@ -6,6 +6,7 @@
 use warpsmith_device::{Float, Shared, bf16, f16, grid, kernel, rolled, thread, warp};
 use warpsmith_tile::{RegisterTile, SharedLayout, SharedTile};
 
+use super::results::Results;
 use super::softmax::Softmax;
 use super::stream::{CHUNK_BYTES, STEP_KEYS, Stream, stages};
 use super::work::{Params, Work};
@@ -86,7 +87,7 @@ fn attend<
 
     for chunk in rolled(0..if has_rows { key_chunks } else { 0 }) {
         queries(chunk).start_gather(warp::SIZE, &p.q.form, chunk * WIDTH as u32, |row| {
-            work.row_of(&p.q, first_row + row)
+            work.query(warp * ROWS as u32 + row)
         });
     }
     let mut stream = Stream::<T>::open(&work, [key_chunks, value_chunks], first_column);
@@ -107,7 +108,7 @@ fn attend<
             if !p.mask.first.is_null() {
                 p.mask.apply::<T, ROWS, KEYS>(&mut scores, &work, (first_row, step), &scratch);
             }
-            work.hide_unseen(&mut scores, first_row, step);
+            work.hide_unseen(&mut scores, warp * ROWS as u32, step);
             if let Some(shrink) = softmax.absorb(&mut scores) {
                 for chunk in 0..CHUNKS {
                     sums[chunk].map_rows(&shrink, |sum, shrink| sum * shrink);
@@ -141,17 +142,16 @@ fn attend<
         );
     }
     stream.close();
-    let totals = softmax.totals();
+    if !has_rows {
+        return;
+    }
+    let results = Results::new(&work, warp * ROWS as u32, softmax);
     for_each_chunk(
         &mut sums,
         value_chunks,
         #[inline(always)]
         |chunk, sums| {
-            work.finish::<T, ROWS, WIDTH>(
-                sums,
-                &totals,
-                [first_row, first_column + chunk * WIDTH as u32],
-            );
+            results.write::<T, WIDTH, false>(p, sums, first_column + chunk * WIDTH as u32);
         },
     );
 }

@@ -1,12 +1,11 @@
-//! Which rows and keys a block takes, and where its results go.
+//! Which rows and keys a block takes.
 
 use core::ops::Range;
 
-use warpsmith_device::{Float, Global, opaque};
+use warpsmith_device::Global;
 use warpsmith_tile::{RegisterTile, RowForm};
 
 use super::schedule::Item;
-use super::softmax::Totals;
 use super::{Mask, Paging, Schedule, Scoring};
 use crate::index::{Divisor, Indices};
 
@@ -90,8 +89,8 @@ pub struct Params {
     pub schedule: Schedule,
     /// With several splits, the unscaled results of each: `[problems, rows, splits, columns]`.
     pub partials: Global<f32>,
-    /// Their peak and their sum: `[problems, rows, splits, 2]`.
-    pub statistics: Global<f32>,
+    /// Their peak and their sum: `[problems, rows, splits]`.
+    pub statistics: Global<[f32; 2]>,
 }
 
 impl Params {
@@ -108,6 +107,12 @@ impl Params {
             (self.key_heads.div_rem(problem), self.group.div_rem(row));
         [batch, key_head * self.group.get() + member, query]
     }
+
+    /// The first element of a problem's row in the queries or the output; null past its rows.
+    #[inline(always)]
+    pub(super) fn row_of<T>(&self, tensor: &Heads, problem: u32, row: u32) -> Global<T> {
+        if row < self.rows() { tensor.row(self.locate(problem, row)) } else { Global::NULL }
+    }
 }
 
 /// The rows and the keys of an [`Item`].
@@ -118,7 +123,7 @@ pub(super) struct Work<'a> {
     pub key_head: u32,
     pub rows: Range<u32>,
     pub column_part: u32,
-    number: u32,
+    pub split: u32,
     length: i32,
     /// The keys that some row sees.
     pub keys: Range<i32>,
@@ -154,7 +159,7 @@ impl<'a> Work<'a> {
             key_head,
             rows,
             column_part,
-            number,
+            split,
             length,
             keys,
             common_keys,
@@ -163,23 +168,28 @@ impl<'a> Work<'a> {
         }
     }
 
+    /// The same, but with one step, before the first key, in place of none.
+    #[inline(always)]
+    pub fn with_a_step(mut self) -> Self {
+        if self.steps.is_empty() {
+            (self.keys.end, self.steps) = (0, 0..1);
+        }
+        self
+    }
+
     /// The first key of a step. That of the last step may be negative.
     #[inline(always)]
     pub fn first_key(&self, step: u32) -> i32 {
         self.keys.end - ((step + 1) * self.step_keys) as i32
     }
 
-    /// The first element of `row` in the queries or the output; null past the block's rows.
+    /// The first element of the query in the tile's row `row`; null past its rows.
     #[inline(always)]
-    pub fn row_of<T>(&self, tensor: &Heads, row: u32) -> Global<T> {
-        if row < self.rows.end {
-            tensor.row(self.p.locate(self.problem, row))
-        } else {
-            Global::NULL
-        }
+    pub fn query<T>(&self, row: u32) -> Global<T> {
+        self.p.row_of(&self.p.q, self.problem, self.rows.start + row)
     }
 
-    /// Sets to -∞ the scores of the keys that their rows, from `first_row` on, do not see.
+    /// Sets to -∞ the scores of the keys that the tile's rows from `first_row` on do not see.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn hide_unseen<const ROWS: usize, const KEYS: usize>(
         &self,
@@ -188,49 +198,12 @@ impl<'a> Work<'a> {
         step: u32,
     ) {
         let first_key = self.first_key(step);
-        let keys = |row: u32| seen(self.p, first_row + row, self.length);
+        let keys = |row: u32| seen(self.p, self.rows.start + first_row + row, self.length);
         if first_key < self.common_keys.start {
             scores.fill_beside(true, |row| keys(row).start - first_key, f32::NEG_INFINITY);
         }
         if first_key + KEYS as i32 > self.common_keys.end {
             scores.fill_beside(false, |row| keys(row).end - first_key, f32::NEG_INFINITY);
-        }
-    }
-
-    /// Writes a warp's `sums`, whose corner is at a row and a column: as results, or for the merge.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn finish<T: Float, const ROWS: usize, const COLUMNS: usize>(
-        &self,
-        sums: &mut RegisterTile<ROWS, COLUMNS>,
-        totals: &Totals<ROWS>,
-        [first_row, column]: [u32; 2],
-    ) {
-        let (p, width, splits) = (self.p, self.p.out.form.len, self.p.schedule.splits.get());
-        let unless_null = |row: Global<T>| if row.is_null() { row } else { row.add(column) };
-        if splits == 1 {
-            totals.normalize(sums);
-            return sums.store_rows(width.saturating_sub(column), |row| {
-                unless_null(self.row_of(&p.out, first_row + row))
-            });
-        }
-        // Worked out again, for no register is left to keep it.
-        let split = p.schedule.item(opaque(self.number)).split;
-        let entry = |table: Global<f32>, len: u32, row: u32| {
-            let row_number =
-                u64::from(self.problem) * u64::from(p.rows()) + u64::from(first_row + row);
-            let number = row_number * u64::from(splits) + u64::from(split);
-            if first_row + row < self.rows.end {
-                table.add(number * u64::from(len))
-            } else {
-                Global::NULL
-            }
-        };
-        sums.store_rows(width.saturating_sub(column), |row| {
-            entry(p.partials.add(column), width, row)
-        });
-        if column == 0 {
-            totals.peaks.store(|row| entry(p.statistics, 2, row));
-            totals.sums.store(|row| entry(p.statistics.add(1), 2, row));
         }
     }
 }

@@ -122,18 +122,46 @@ impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
             }
         }
     }
+
+    /// As [`store_rows`](Self::store_rows), for rows that are whole, aligned vectors of halves.
+    /// `COLUMNS` is a multiple of 32. The lanes of a row trade pairs until each has a vector.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[track_caller]
+    pub fn store_vector_rows<T: Float>(&self, len: u32, row: impl Fn(u32) -> Global<T>) {
+        assert!(size_of::<T>() == 2 && COLUMNS.is_multiple_of(32), "the rows are not in vectors");
+        let (rows, columns) = (TensorCores::ROWS, TensorCores::COLUMNS);
+        let (top, turn) = (rows.first_afresh(), columns.first_afresh() / 2);
+        let left = turn * vector_len::<T>();
+        for i in 0..Self::HELD_ROWS {
+            let to = row(top + rows.past_first(i));
+            let inside = opaque(if to.is_null() { 0 } else { len.saturating_sub(left) });
+            for part in 0..COLUMNS / 32 {
+                let word = |pair| bytemuck::cast(self.rounded_pair::<T>(i, 4 * part + pair));
+                let mut words: [u32; 4] = [word(0), word(1), word(2), word(3)];
+                for (low, bit) in [(0, 1), (2, 1), (0, 2), (1, 2)].iter().copied() {
+                    let ([a, b], is_low) = ([words[low], words[low + bit]], turn & bit as u32 == 0);
+                    let traded = warp::shuffle_xor(if is_low { b } else { a }, bit as u32);
+                    words[low] = if is_low { a } else { traded };
+                    words[low + bit] = if is_low { traded } else { b };
+                }
+                if 32 * (part as u32) < inside {
+                    to.add(left).add(32 * part as u32).cast().store(words);
+                }
+            }
+        }
+    }
 }
 
 impl<const ROWS: usize> PerRow<ROWS> {
-    /// Writes entry `r` at `place(r)`, unless that is null.
+    /// Writes entry `r`, and after it `other`'s, at `place(r)` unless that is null.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
-    pub fn store(&self, place: impl Fn(u32) -> Global<f32>) {
+    pub fn store_beside(&self, other: &Self, place: impl Fn(u32) -> Global<[f32; 2]>) {
         let (rows, writes) = (TensorCores::ROWS, TensorCores::COLUMNS.first_afresh() == 0);
         for i in 0..rows.held(ROWS) {
             let to = place(rows.first_afresh() + rows.past_first(i));
             if writes && !to.is_null() {
-                to.store(self.values[i]);
+                to.store([self.values[i], other.values[i]]);
             }
         }
     }

@@ -17,7 +17,7 @@ use crate::{Error, Grid, Launch, Result};
 
 /// The rows of `out` are whole, aligned pairs, and may end in a column beyond those of the values.
 pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()> {
-    let (outline, mut launch) = (Outline::of(call), call.q.device.launch());
+    let (outline, mut launch) = (Outline::of(call, out), call.q.device.launch());
     let plan = plan(&outline, gpu);
     let schedule = schedule(&outline, &plan, gpu)?;
     let (common, variant) = (params(&mut launch, call, &plan, schedule, out)?, plan.variant);
@@ -66,7 +66,7 @@ fn params(
     let entries = if plan.splits > 1 { call.problems() * call.rows() * plan.splits } else { 0 };
     let mut scratch =
         |len| if entries == 0 { Ok(Global::NULL) } else { launch.scratch(entries * len) };
-    let (partials, statistics) = (scratch(out.shape()[3])?, scratch(2)?);
+    let (partials, statistics) = (scratch(out.shape()[3])?, scratch(2)?.cast());
     Ok(Params {
         q: heads(launch, &call.q),
         k: heads(launch, &call.k),
