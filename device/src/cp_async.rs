@@ -31,6 +31,20 @@ pub fn copy_vector<T>(to: Shared<T>, from: Global<T>) {
     )
 }
 
+/// As [`copy_vector`] if `wanted`. If not, it writes zeros, and `from` may point anywhere.
+#[inline(always)]
+#[track_caller]
+pub fn copy_vector_or_zeros<T>(to: Shared<T>, from: Global<T>, wanted: bool) {
+    let (to, from) = (to.address(), from.address());
+    primitive!(
+        ptx = ptx!(
+            "{{ .reg .pred p; setp.eq.b32 p, {2}, 0; cp.async.cg.shared.global.L2::128B [{0}], [{1}], 16, p; }}",
+            in(reg32) to, in(reg64) from, in(reg32) u32::from(wanted)
+        ),
+        sim = crate::sim::cp_async::copy(to, from, 16, if wanted { 16 } else { 0 }),
+    )
+}
+
 /// Closes a group: the copies that this thread has started since the last one.
 #[inline(always)]
 #[track_caller]

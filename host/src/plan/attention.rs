@@ -5,13 +5,16 @@ use std::sync::LazyLock;
 use warpsmith_device::instance::Instance;
 use warpsmith_device::{Arch, DType, warp};
 use warpsmith_kernels::attention::{
-    self as kernels, CHUNK_BYTES, GROUP_ROWS, STEP_KEYS, THREADS, row_bytes, stages,
+    self as kernels, CHUNK_BYTES, DECODE_ROWS, GROUP_ROWS, STEP_KEYS, THREADS, row_bytes,
+    stream_bytes,
 };
 
 use crate::Precision;
 use crate::limits::GpuLimits;
 use crate::problem::attention::Attending;
 use crate::tensor::{Reading, Writing};
+
+const WARPS: u32 = THREADS / warp::SIZE;
 
 /// What a plan depends on.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +33,9 @@ pub(crate) struct Outline {
     is_masked: bool,
     /// Whether f32 may be rounded to TF32.
     may_round: bool,
-    /// Whether the scores are plain, the queries and output aligned, and the copy engine can read the rest.
+    /// Whether the rows of the queries, keys and values are whole, aligned vectors of halves.
+    is_aligned: bool,
+    /// Whether the output's are too, the scores are plain, and a cache is paged or fit for the copy engine.
     suits_hopper: bool,
 }
 
@@ -41,8 +46,10 @@ impl Outline {
                 .layout
                 .axes()
                 .all(|(size, stride)| size == 1 || (1..1 << 38).contains(&stride));
-            tensor.is_in_packs(8) && has_strides && !tensor.layout.is_empty()
+            has_strides && !tensor.layout.is_empty()
         };
+        let is_aligned = call.q.dtype.size() == 2
+            && [&call.q, &call.k, &call.v].iter().all(|tensor| tensor.is_in_packs(8));
         Self {
             dtype: call.q.dtype,
             problems: call.problems(),
@@ -57,22 +64,29 @@ impl Outline {
             head_sizes: [&call.k, &call.v].map(|tensor| tensor.shape()[3] as u32),
             is_masked: call.mask.is_some(),
             may_round: call.precision == Precision::Tf32,
-            suits_hopper: call.scoring.is_plain
-                && call.mask.is_none()
-                && call.table.is_none()
-                && call.q.is_in_packs(8)
+            is_aligned,
+            suits_hopper: is_aligned
                 && out.is_in_packs(8)
-                && is_copyable(&call.k)
-                && is_copyable(&call.v),
+                && call.scoring.is_plain
+                && call.mask.is_none()
+                && (call.table.is_some() || is_copyable(&call.k) && is_copyable(&call.v)),
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kernel {
+    Warps,
+    Decode,
+    Hopper,
 }
 
 /// One instance of a kernel.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Variant {
     pub instance: Instance,
-    pub tier: Arch,
+    pub kernel: Kernel,
+    tier: Arch,
     dtype: DType,
     is_exact: bool,
     warp_rows: u32,
@@ -85,25 +99,31 @@ pub(crate) struct Variant {
 
 /// Those with the fewest columns first.
 static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
-    let variant = |&instance: &Instance| {
+    let variant = |kernel, instance: Instance| {
         let number = |name| instance.number(name);
         Some(Variant {
             instance,
+            kernel,
             tier: instance.info.tiers[0],
             dtype: instance.dtype("T")?,
             is_exact: number("EXACT") == Some(1),
             warp_rows: number("ROWS").unwrap_or(16),
             groups: number("GROUPS").unwrap_or(1),
             columns: number("HEAD").or_else(|| Some(number("WIDTH")? * number("CHUNKS")?))?,
-            step_keys: number("KEYS").unwrap_or(STEP_KEYS),
+            step_keys: number("KEYS").unwrap_or(STEP_KEYS)
+                * if kernel == Kernel::Decode { WARPS } else { 1 },
         })
     };
     let lists = [
-        &kernels::turing_instances()[..],
-        &kernels::warps_instances(),
-        &kernels::wgmma_attention_instances(),
+        (Kernel::Warps, &kernels::turing_instances()[..]),
+        (Kernel::Warps, &kernels::warps_instances()),
+        (Kernel::Decode, &kernels::decode_instances()),
+        (Kernel::Hopper, &kernels::wgmma_attention_instances()),
     ];
-    let mut variants: Vec<_> = lists.into_iter().flatten().filter_map(variant).collect();
+    let mut variants = Vec::new();
+    for (kernel, instances) in lists {
+        variants.extend(instances.iter().filter_map(|&instance| variant(kernel, instance)));
+    }
     variants.sort_by_key(|variant| (variant.columns, std::cmp::Reverse(variant.warp_rows)));
     variants
 });
@@ -132,7 +152,7 @@ impl Plan {
     /// Hopper's blocks stay for many items, unless only the GPU can know how to share them evenly.
     pub fn blocks(&self, outline: &Outline, gpu: &GpuLimits) -> usize {
         let items = self.items(outline);
-        let stays = self.variant.tier == Arch::Sm90a && !outline.is_ragged;
+        let stays = self.variant.kernel == Kernel::Hopper && !outline.is_ragged;
         if stays { usize::min(items, gpu.multiprocessors as usize) } else { items }
     }
 
@@ -147,17 +167,45 @@ impl Plan {
 }
 
 pub(crate) fn plan(outline: &Outline, gpu: &GpuLimits) -> Plan {
-    on_hopper(outline, gpu).unwrap_or_else(|| with_splits(outline, on_warps(outline, gpu), gpu))
+    for_decoding(outline, gpu)
+        .or_else(|| on_hopper(outline, gpu))
+        .unwrap_or_else(|| with_splits(outline, on_warps(outline, gpu), gpu))
+}
+
+fn for_decoding(outline: &Outline, gpu: &GpuLimits) -> Option<Plan> {
+    if gpu.arch < Arch::Sm80
+        || !outline.is_aligned
+        || outline.is_masked
+        || outline.rows > DECODE_ROWS as usize
+    {
+        return None;
+    }
+    let variant = VARIANTS.iter().find(|it| {
+        (it.kernel, it.dtype) == (Kernel::Decode, outline.dtype)
+            && outline.head_sizes.iter().all(|&size| size <= it.columns)
+    })?;
+    let shared_bytes = variant.instance.info.bounds.shared;
+    let steps = outline.keys.div_ceil(variant.step_keys as usize).max(1);
+    let most = (2 * gpu.multiprocessors as usize / outline.problems).clamp(1, steps);
+    let splits = steps.div_ceil(steps.div_ceil(most));
+    Some(Plan {
+        variant,
+        tile_rows: DECODE_ROWS,
+        row_tiles: 1,
+        splits,
+        column_parts: 1,
+        shared_bytes,
+    })
 }
 
 fn on_hopper(outline: &Outline, gpu: &GpuLimits) -> Option<Plan> {
     /// With fewer, most of a block's products would be of padding, and memory sets the speed anyway.
-    const FEWEST_ROWS: usize = 48;
+    const FEWEST_ROWS: usize = 17;
     if gpu.arch != Arch::Sm90a || !outline.suits_hopper || outline.rows < FEWEST_ROWS {
         return None;
     }
     let wide_enough = VARIANTS.iter().filter(|it| {
-        (it.tier, it.dtype) == (Arch::Sm90a, outline.dtype)
+        (it.kernel, it.dtype) == (Kernel::Hopper, outline.dtype)
             && outline.head_sizes.iter().all(|&size| size <= it.columns)
     });
     let columns = wide_enough.clone().next()?.columns;
@@ -197,7 +245,6 @@ fn hopper_time(outline: &Outline, plan: &Plan, gpu: &GpuLimits) -> f64 {
 }
 
 fn on_warps(outline: &Outline, gpu: &GpuLimits) -> Plan {
-    const WARPS: u32 = THREADS / warp::SIZE;
     let (tier, [key_size, value_size]) = (gpu.arch.min(Arch::Sm80), outline.head_sizes);
     let is_exact = match tier {
         Arch::Sm75 => outline.dtype != DType::F16,
@@ -206,7 +253,7 @@ fn on_warps(outline: &Outline, gpu: &GpuLimits) -> Plan {
     let needs_scratch = is_exact || outline.dtype == DType::F32 || outline.is_masked;
     let row_bytes =
         row_bytes((key_size * outline.dtype.size() as u32).div_ceil(CHUNK_BYTES), needs_scratch);
-    let ring_bytes = stages(tier) * STEP_KEYS * CHUNK_BYTES;
+    let ring_bytes = stream_bytes(tier);
     let room_in_rows = (gpu.shared_bytes - ring_bytes) / row_bytes;
 
     // A taller tile reads each key for more rows, but must not leave the GPU idle.
@@ -217,7 +264,8 @@ fn on_warps(outline: &Outline, gpu: &GpuLimits) -> Plan {
                 && outline.problems * (outline.rows / tile) >= gpu.multiprocessors as usize
     };
     let mut variants = VARIANTS.iter().filter(|it| {
-        (it.tier, it.dtype, it.is_exact) == (tier, outline.dtype, is_exact)
+        (it.kernel, it.tier, it.dtype, it.is_exact)
+            == (Kernel::Warps, tier, outline.dtype, is_exact)
             && is_worth(it.warp_rows)
     });
     let widest = variants.clone().next_back();
@@ -269,6 +317,7 @@ mod tests {
             head_sizes,
             is_masked: false,
             may_round: false,
+            is_aligned: true,
             suits_hopper: true,
         }
     }

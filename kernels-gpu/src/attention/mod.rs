@@ -4,23 +4,28 @@
 //! their positions. A block takes a tile of rows, and walks back through the keys that they see,
 //! keeping a running softmax. So scores stay in registers, and nothing past the live length is read.
 
+mod decode;
 mod hopper;
 mod merge;
+mod params;
 mod results;
 mod rope;
 mod schedule;
 mod scoring;
 mod softmax;
 mod stream;
+mod supply;
 mod warps;
 mod work;
 
+pub use decode::*;
 pub use hopper::*;
 pub use merge::*;
+pub use params::{Heads, Paging, Params, Sight};
 pub use rope::*;
 pub use schedule::Schedule;
 pub use scoring::{Mask, Scoring};
-pub use stream::{CHUNK_BYTES, Paging, STEP_KEYS, stages};
+pub use stream::{CHUNK_BYTES, STEP_KEYS, stream_bytes};
+pub use supply::{GROUP_ROWS, step_layout};
 pub use warps::*;
 pub use warpsmith_tile::RowForm;
-pub use work::{Heads, Params, Sight};

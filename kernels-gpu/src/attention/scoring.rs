@@ -91,11 +91,11 @@ impl Mask {
         &self,
         scores: &mut RegisterTile<ROWS, KEYS>,
         work: &Work,
-        (first_row, step): (u32, u32),
+        (top, first_key): (u32, i32),
         scratch: &SharedTile<f32>,
     ) {
         warp::sync();
-        let at = (work, first_row, work.first_key(step));
+        let at = (work, work.walk.first_row + top, first_key);
         match self.dtype.word_type() {
             WordType::U8 => self.stage(at, scratch, Self::term),
             WordType::U16 => self.stage(at, scratch, T::to_f32),
@@ -127,7 +127,7 @@ impl Mask {
             for i in 0..BATCH {
                 let [row, key] = place(i);
                 let [a, b, c] =
-                    work.p.locate(work.problem, (first_row + row).min(work.rows.end - 1));
+                    work.p.locate(work.problem, (first_row + row).min(work.p.rows() - 1));
                 let index = [a, b, c, (first_key + key as i32).max(0) as u32];
                 let offset: u64 =
                     (0..4).map(|axis| u64::from(index[axis]) * self.strides[axis]).sum();

@@ -13,7 +13,7 @@ use warpsmith_tile::{PerRow, RegisterTile};
 /// A finite floor for a peak, so that scores of -∞ weigh 0, and not NaN.
 pub(super) const FLOOR: f32 = f32::MIN;
 
-/// What is kept of the keys so far, for weights that are rounded to `T`.
+/// The [`Totals`] of the keys so far, for weights that are rounded to `T`.
 pub(super) struct Softmax<T, const ROWS: usize> {
     peaks: PerRow<ROWS>,
     /// Each lane has its own part, which spares a step their exchange.
@@ -68,17 +68,29 @@ impl<T: Float, const ROWS: usize> Softmax<T, ROWS> {
         scores: &mut RegisterTile<ROWS, KEYS>,
     ) -> PerRow<ROWS> {
         let peaks = scores.reduce_rows(f32::max).zip(&self.peaks, f32::max);
-        let shrink = self.peaks.zip(&peaks, |old, new| exp2_approx((old - new) * self.gain));
+        let shrink = self.peaks.zip(&peaks, |old, new| shrinkage(old, new, self.gain));
         scores.map_rows(&peaks, |score, peak| score - peak);
         (self.peaks, self.sums) = (peaks, self.sums.zip(&shrink, |sum, shrink| sum * shrink));
         shrink
     }
 
-    /// Each row's peak, and the sum of its weights.
+    /// Ends it, after the last keys.
     #[inline(always)]
-    pub fn peaks_and_totals(self) -> [PerRow<ROWS>; 2] {
-        [self.peaks, self.sums.totals()]
+    pub fn totals(self) -> Totals<ROWS> {
+        Totals { peaks: self.peaks, sums: self.sums.totals() }
     }
+}
+
+/// For each row its peak, and the sum of the weights relative to that.
+pub(super) struct Totals<const ROWS: usize> {
+    pub peaks: PerRow<ROWS>,
+    pub sums: PerRow<ROWS>,
+}
+
+/// The factor by which weights shrink when their peak rises from `old` to `new`.
+#[inline(always)]
+pub(super) fn shrinkage(old: f32, new: f32, gain: f32) -> f32 {
+    exp2_approx((old - new) * gain)
 }
 
 /// `1 / sum`; 0 for a row that has seen no key.

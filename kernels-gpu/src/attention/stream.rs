@@ -1,33 +1,36 @@
 //! The keys and values of a block, as one stream of equal chunks through shared memory.
 //!
 //! A chunk is 128 bytes of each key of a step. A step has the chunks of its keys, and then those of
-//! its values. So one loop serves every head size, and its stages need little memory.
+//! its values. So one loop serves every head size, and its stages need little memory. Each thread
+//! finds one row of a step and lists it, so that copying a chunk takes few instructions, paged or not.
 
 use core::marker::PhantomData;
 
 use warpsmith_device::{Arch, Float, Global, Shared, cp_async, rolled, thread};
 use warpsmith_tile::{SharedLayout, SharedTile};
 
+use super::THREADS;
 use super::work::Work;
-use super::{Heads, THREADS};
-use crate::index::{Divisor, Indices};
 
 /// The keys of a step.
-pub const STEP_KEYS: u32 = 64;
+pub const STEP_KEYS: u32 = THREADS / 2;
 
 /// The width of a chunk.
 pub const CHUNK_BYTES: u32 = 128;
 
-/// A cache whose first axis is blocks of keys, and not the batch.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Paging {
-    /// `[batch, blocks of a row]`; absent if the cache is not paged.
-    pub table: Indices,
-    /// Its strides.
-    pub strides: [u64; 2],
-    /// The keys of a block.
-    pub block_len: Divisor,
+/// The lists of addresses. Chunks are fetched up to two steps ahead, and the queries start in the last.
+const LISTS: u32 = 4;
+
+/// The chunks in shared memory. Turing cannot copy in the background, so more would not help it.
+#[inline(always)]
+const fn stages(tier: Arch) -> u32 {
+    if matches!(tier, Arch::Sm75) { 2 } else { 4 }
+}
+
+/// The shared memory of a [`Stream`], which comes first.
+#[inline(always)]
+pub const fn stream_bytes(tier: Arch) -> u32 {
+    stages(tier) * STEP_KEYS * CHUNK_BYTES + LISTS * THREADS * size_of::<u64>() as u32
 }
 
 /// The chunks of one block. All its threads make each call together.
@@ -43,36 +46,47 @@ pub(super) struct Stream<'a, T> {
     element: PhantomData<T>,
 }
 
-/// The chunks in shared memory. Turing cannot copy in the background, so more would not help it.
-#[inline(always)]
-pub const fn stages(tier: Arch) -> u32 {
-    if matches!(tier, Arch::Sm75) { 2 } else { 4 }
-}
-
 impl<'a, T: Float> Stream<'a, T> {
     const COLUMNS: u32 = CHUNK_BYTES / size_of::<T>() as u32;
     const CHUNK: SharedLayout<T> = SharedLayout::new(STEP_KEYS, Self::COLUMNS);
 
-    /// Starts to fill the stages, at the start of shared memory. The values begin at `first_column`.
+    /// Lets `load_queries` start its copies, given where each row of the tile is, and starts to fill the
+    /// stages. The values begin at `first_column`.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn open(work: &'a Work<'a>, counts: [u32; 2], first_column: u32) -> Self {
+    pub fn open(
+        work: &'a Work<'a>,
+        counts: [u32; 2],
+        first_column: u32,
+        load_queries: impl FnOnce(List),
+    ) -> Self {
         let mut stream = Stream {
             work,
             counts,
             first_column,
-            step: work.steps.start,
+            step: 0,
             chunk: 0,
             fetched: 0,
             element: PhantomData,
         };
+        List::of(LISTS - 1).enter(work.query::<T>(thread::thread_idx()));
+        for step in rolled(0..2) {
+            stream.list(step);
+        }
+        thread::sync_threads();
+        load_queries(List::of(LISTS - 1));
         for _ in rolled(1..stages(thread::tier())) {
             stream.fetch();
         }
         stream
     }
 
-    /// The next chunk, which stays until the next call. Any copy that was started before
-    /// [`open`](Self::open) has arrived too.
+    /// Comes before the chunks of `step`.
+    #[inline(always)]
+    pub fn begin(&self, step: u32) {
+        self.list(step + 2);
+    }
+
+    /// The next chunk, which stays until the next call. The queries have arrived too.
     #[inline(always)]
     pub fn next(&mut self) -> SharedTile<T> {
         if thread::tier() != Arch::Sm75 {
@@ -96,18 +110,27 @@ impl<'a, T: Float> Stream<'a, T> {
         Self::CHUNK.at(Shared::base().add(number % stages(thread::tier()) * Self::CHUNK.bytes()))
     }
 
+    /// Lists the keys of a step, and then its values.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn list(&self, step: u32) {
+        let (Work { p, cache, walk, .. }, own) = (self.work, thread::thread_idx());
+        if step < walk.steps {
+            let key = walk.first_key(step, STEP_KEYS) + (own % STEP_KEYS) as i32;
+            List::of(step).enter(cache.row::<T>(p, own >= STEP_KEYS, key));
+        }
+    }
+
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn fetch(&mut self) {
-        let (work, [key_chunks, value_chunks]) = (self.work, self.counts);
-        if self.step < work.steps.end {
-            let (tensor, column) = match self.chunk.checked_sub(key_chunks) {
-                None => (work.p.k, self.chunk * Self::COLUMNS),
-                Some(chunk) => (work.p.v, self.first_column + chunk * Self::COLUMNS),
+        let (Work { p, walk, .. }, [key_chunks, value_chunks]) = (self.work, self.counts);
+        if self.step < walk.steps {
+            let (form, first, column) = match self.chunk.checked_sub(key_chunks) {
+                None => (p.k.form, 0, self.chunk * Self::COLUMNS),
+                Some(chunk) => (p.v.form, STEP_KEYS, self.first_column + chunk * Self::COLUMNS),
             };
-            let first_key = work.first_key(self.step);
-            Self::stage(self.fetched).start_gather(THREADS, &tensor.form, column, |row| {
-                self.row(&tensor, first_key + row as i32)
-            });
+            let list = List::of(self.step);
+            Self::stage(self.fetched)
+                .start_gather(THREADS, &form, column, |row| list.row(first + row));
         }
         if thread::tier() != Arch::Sm75 {
             cp_async::commit();
@@ -117,20 +140,27 @@ impl<'a, T: Float> Stream<'a, T> {
         self.step += u32::from(is_last);
         self.fetched += 1;
     }
+}
 
-    /// Null for a key that no row sees, and for one in a block that does not exist.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn row(&self, tensor: &Heads, key: i32) -> Global<T> {
-        let Work { p, batch, key_head, .. } = *self.work;
-        let Paging { table, strides, block_len } = &p.paging;
-        if key < self.work.keys.start {
-            return Global::NULL;
-        }
-        if table.first.is_null() {
-            return tensor.row([batch, key_head, key as u32]);
-        }
-        let (entry, slot) = block_len.div_rem(key as u32);
-        let block = table.get(u64::from(batch) * strides[0] + u64::from(entry) * strides[1]);
-        block.map_or(Global::NULL, |block| tensor.row([block as u32, key_head, slot]))
+/// The addresses of as many rows as a block has threads.
+#[derive(Clone, Copy)]
+pub(super) struct List(Shared<u64>);
+
+impl List {
+    #[inline(always)]
+    fn of(step: u32) -> Self {
+        let first = Shared::<u8>::base().add(stages(thread::tier()) * STEP_KEYS * CHUNK_BYTES);
+        List(first.cast().add(step % LISTS * THREADS))
+    }
+
+    /// Gives the calling thread's row.
+    #[inline(always)]
+    fn enter<T>(self, row: Global<T>) {
+        self.0.add(thread::thread_idx()).store(row.address());
+    }
+
+    #[inline(always)]
+    pub fn row<T>(self, row: u32) -> Global<T> {
+        Global::from_address(self.0.add(row).load())
     }
 }

@@ -4,12 +4,13 @@
 //! output's columns. `EXACT` kernels multiply on the FMA units.
 
 use warpsmith_device::{Float, Shared, bf16, f16, grid, kernel, rolled, thread, warp};
-use warpsmith_tile::{RegisterTile, SharedLayout, SharedTile};
+use warpsmith_tile::{RegisterTile, RowAddresses, SharedLayout, SharedTile};
 
+use super::Params;
 use super::results::Results;
 use super::softmax::Softmax;
-use super::stream::{CHUNK_BYTES, STEP_KEYS, Stream, stages};
-use super::work::{Params, Work};
+use super::stream::{CHUNK_BYTES, STEP_KEYS, Stream, stream_bytes};
+use super::work::Work;
 
 /// The threads of a block. All of them load, even where few have rows.
 pub const THREADS: u32 = 4 * warp::SIZE;
@@ -18,8 +19,8 @@ const KEYS: usize = STEP_KEYS as usize;
 
 /// From Ampere on.
 #[kernel(threads = THREADS, min_blocks = if ROWS == 16 && WIDTH == 64 && CHUNKS <= 2 { 3 } else { 2 }, tiers = [Sm80, Sm90a], for (T, EXACT, ROWS, WIDTH, CHUNKS) in [
-    (f16, false, 16, 64, 1), (f16, false, 16, 64, 2), (f16, false, 16, 64, 4), (f16, false, 32, 64, 1),
-    (bf16, false, 16, 64, 1), (bf16, false, 16, 64, 2), (bf16, false, 16, 64, 4), (bf16, false, 32, 64, 1),
+    (f16, false, 16, 64, 2), (f16, false, 16, 64, 4), (f16, false, 32, 64, 1), (f16, false, 32, 64, 2),
+    (bf16, false, 16, 64, 2), (bf16, false, 16, 64, 4), (bf16, false, 32, 64, 1), (bf16, false, 32, 64, 2),
     (f32, false, 16, 32, 4), (f32, true, 16, 32, 4), (f32, true, 32, 32, 2),
 ])]
 pub fn warps<
@@ -69,32 +70,39 @@ fn attend<
     grid::wait_for_previous();
     grid::release_next();
     let (work, warp) = (Work::new(p, thread::block_idx_x(), STEP_KEYS), warp::uniform_index());
-    let (first_row, first_column) =
-        (work.rows.start + warp * ROWS as u32, work.column_part * (CHUNKS * WIDTH) as u32);
+    let (walk, top, first_column) =
+        (work.walk, warp * ROWS as u32, work.column_part * (CHUNKS * WIDTH) as u32);
     let key_chunks = p.k.form.len.div_ceil(WIDTH as u32);
     let value_chunks = (p.v.form.len - first_column).div_ceil(WIDTH as u32).min(CHUNKS as u32);
-    let has_rows = first_row < work.rows.end;
+    let has_rows = top < p.tile_rows.min(p.rows() - walk.first_row);
 
     // Only halves on the tensor cores can be multiplied straight from a tile of scores.
     let stages_weights = EXACT || size_of::<T>() == 4;
     let own_bytes = ROWS as u32 * row_bytes(key_chunks, stages_weights || !p.mask.first.is_null());
-    let own =
-        Shared::base().add(stages(thread::tier()) * STEP_KEYS * CHUNK_BYTES + warp * own_bytes);
+    let own = Shared::base().add(stream_bytes(thread::tier()) + warp * own_bytes);
     let own_chunk = |chunk: u32| own.add(chunk * ROWS as u32 * CHUNK_BYTES);
     let queries =
         |chunk: u32| SharedLayout::<T>::new(ROWS as u32, WIDTH as u32).at(own_chunk(chunk));
     let scratch = SharedLayout::<f32>::new(ROWS as u32, STEP_KEYS).at(own_chunk(key_chunks));
 
-    for chunk in rolled(0..if has_rows { key_chunks } else { 0 }) {
-        queries(chunk).start_gather(warp::SIZE, &p.q.form, chunk * WIDTH as u32, |row| {
-            work.query(warp * ROWS as u32 + row)
-        });
-    }
-    let mut stream = Stream::<T>::open(&work, [key_chunks, value_chunks], first_column);
+    let mut stream = Stream::<T>::open(
+        &work,
+        [key_chunks, value_chunks],
+        first_column,
+        #[inline(always)]
+        |list| {
+            for chunk in rolled(0..if has_rows { key_chunks } else { 0 }) {
+                queries(chunk).start_gather(warp::SIZE, &p.q.form, chunk * WIDTH as u32, |row| {
+                    list.row(top + row)
+                });
+            }
+        },
+    );
     let mut softmax = Softmax::<T, ROWS>::new(p.scoring.gain());
     let mut sums = [const { RegisterTile::<ROWS, WIDTH>::ZERO }; CHUNKS];
 
-    for step in rolled(work.steps.clone()) {
+    for step in rolled(0..walk.steps) {
+        stream.begin(step);
         let mut scores = RegisterTile::<ROWS, KEYS>::ZERO;
         for chunk in rolled(0..key_chunks) {
             let keys = stream.next().transposed();
@@ -104,11 +112,12 @@ fn attend<
             warp::sync();
         }
         if has_rows {
+            let corner = (top, walk.first_key(step, STEP_KEYS));
             p.scoring.apply(&mut scores);
             if !p.mask.first.is_null() {
-                p.mask.apply::<T, ROWS, KEYS>(&mut scores, &work, (first_row, step), &scratch);
+                p.mask.apply::<T, ROWS, KEYS>(&mut scores, &work, corner, &scratch);
             }
-            work.hide_unseen(&mut scores, warp * ROWS as u32, step);
+            walk.hide_unseen(p, &mut scores, corner);
             if let Some(shrink) = softmax.absorb(&mut scores) {
                 for chunk in 0..CHUNKS {
                     sums[chunk].map_rows(&shrink, |sum, shrink| sum * shrink);
@@ -145,7 +154,12 @@ fn attend<
     if !has_rows {
         return;
     }
-    let results = Results::new(&work, warp * ROWS as u32, softmax);
+    let totals = softmax.totals();
+    let results =
+        Results::new(RowAddresses::from_fn(|row| work.destination::<T>(top + row)), &totals);
+    if first_column == 0 {
+        results.write_totals(p, &totals);
+    }
     for_each_chunk(
         &mut sums,
         value_chunks,

@@ -8,6 +8,6 @@ mod scatter;
 mod vectors;
 
 pub use elements::{ElementCopy, Fetched, from_word};
-pub use rows::RowForm;
+pub use rows::{RowAddresses, RowForm};
 pub use scatter::Scatter;
 pub use vectors::VectorCopy;

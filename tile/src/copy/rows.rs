@@ -1,5 +1,7 @@
 //! Between tiles and rows that lie anywhere in global memory.
 
+use core::ops::Range;
+
 use warpsmith_device::{Arch, Float, Global, Shared, cp_async, opaque, rolled, thread, warp};
 
 use crate::{PerColumn, PerRow, RegisterLayout, RegisterTile, SharedTile, TensorCores, vector_len};
@@ -31,121 +33,153 @@ impl<T: Float> SharedTile<T> {
         first: u32,
         row: impl Fn(u32) -> Global<T>,
     ) {
-        /// Finding a row may take a load, so several are found before the first is copied.
-        const BATCH: usize = 4;
-        let ([rows, columns], own) = (self.shape(), thread::thread_idx() % threads);
-        if !form.in_vectors {
-            for turn in rolled(0..rows * columns / threads) {
-                let [r, c] = [(turn * threads + own) / columns, (turn * threads + own) % columns];
-                let (from, column) = (row(r), first + c);
-                let is_inside = !from.is_null() && column < form.len;
-                self.at([r, c]).store(if is_inside {
-                    from.add(u64::from(column) * form.step).load()
-                } else {
-                    T::zeroed()
-                });
-            }
-            return;
+        if form.in_vectors {
+            return self.gather_vectors(threads, first..form.len, |_, r| row(r));
         }
-
-        let vectors = columns / vector_len::<T>();
-        let turns = rows * vectors / threads;
-        assert!(turns * threads == rows * vectors, "the threads cannot share the tile evenly");
-        let place = |turn: u32| match threads.is_multiple_of(vectors) {
-            true => [turn * (threads / vectors) + own / vectors, own % vectors * vector_len::<T>()],
-            false => [
-                (turn * threads + own) / vectors,
-                (turn * threads + own) % vectors * vector_len::<T>(),
-            ],
-        };
-        for batch in 0..turns.div_ceil(BATCH as u32) {
-            let (start, mut sources) = (batch * BATCH as u32, [Global::NULL; BATCH]);
-            let count = BATCH.min((turns - start) as usize);
-            for i in 0..count {
-                let [r, c] = place(start + i as u32);
-                let from = row(r);
-                sources[i] = if from.is_null() || first + c >= form.len {
-                    Global::NULL
-                } else {
-                    from.add(first + c)
-                };
-            }
-            let mut held = [[0u32; 4]; BATCH];
-            for i in 0..count {
-                let (to, from) = (self.at(place(start + i as u32)), sources[i]);
-                if thread::tier() != Arch::Sm75 {
-                    cp_async::copy::<T, 16>(to, from, if from.is_null() { 0 } else { 16 });
-                } else if !from.is_null() {
-                    held[i] = from.cast().load();
-                }
-            }
-            for i in 0..if thread::tier() == Arch::Sm75 { count } else { 0 } {
-                self.at(place(start + i as u32)).cast().store(held[i]);
-            }
+        let ([rows, columns], own) = (self.shape(), thread::thread_idx() % threads);
+        for turn in rolled(0..rows * columns / threads) {
+            let [r, c] = [(turn * threads + own) / columns, (turn * threads + own) % columns];
+            let (from, column) = (row(r), first + c);
+            let is_inside = !from.is_null() && column < form.len;
+            self.at([r, c]).store(if is_inside {
+                from.add(u64::from(column) * form.step).load()
+            } else {
+                T::zeroed()
+            });
         }
     }
 
-    /// As [`start_gather`](Self::start_gather), for one warp and 32 rows that are costly to find: each
-    /// lane finds one. Their `len` elements are whole, aligned vectors.
+    /// As [`start_gather`](Self::start_gather), for at most `threads` rows that are costly to find: each
+    /// is found by one thread. Their `len` elements are whole, aligned vectors.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
-    pub fn start_warp_gather(&self, len: u32, row: impl Fn(u32) -> Global<T>) {
-        const STRIP: u32 = 8;
-        assert!(self.shape()[0] == warp::SIZE, "the tile has not a row for each lane");
-        let [low, high]: [u32; 2] = bytemuck::must_cast(row(warp::lane()).address());
-        let form = RowForm { step: 1, len, in_vectors: true };
-        for strip in rolled(0..warp::SIZE / STRIP) {
-            self.rows(strip * STRIP, STRIP).start_gather(warp::SIZE, &form, 0, |row| {
-                let from_lane = |word| warp::shuffle(word, strip * STRIP + row);
-                Global::from_address(bytemuck::must_cast([from_lane(low), from_lane(high)]))
-            });
+    pub fn start_joint_gather(&self, threads: u32, len: u32, row: impl FnOnce(u32) -> Global<T>) {
+        assert!(self.shape()[0] <= threads, "the rows are more than the threads");
+        let (own, lanes) = (opaque(thread::thread_idx()) % threads, self.lanes_of_a_row());
+        let (pace, of_warp, lane) = (threads / lanes, warp::SIZE / lanes, own % warp::SIZE);
+        let own_row = lane / of_warp * pace + own / warp::SIZE * of_warp + lane % of_warp;
+        let found = if own_row < self.shape()[0] { row(own_row) } else { Global::NULL };
+        let [low, high]: [u32; 2] = bytemuck::must_cast(found.address());
+        self.gather_vectors(threads, 0..len, |turn, _| {
+            let from_finder = |word| warp::shuffle(word, turn * of_warp + lane / lanes);
+            Global::from_address(bytemuck::must_cast([from_finder(low), from_finder(high)]))
+        });
+    }
+
+    /// The threads that share a row, a panel at a time.
+    #[inline(always)]
+    fn lanes_of_a_row(&self) -> u32 {
+        self.layout.panel()[0] / vector_len::<T>()
+    }
+
+    /// `row` gets the calling thread's turn, and the row that it takes in that.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[track_caller]
+    fn gather_vectors(
+        &self,
+        threads: u32,
+        wanted: Range<u32>,
+        row: impl Fn(u32, u32) -> Global<T>,
+    ) {
+        /// So many rows are found before the first is copied.
+        const BATCH: usize = 4;
+        let ([rows, columns], [width, _]) = (self.shape(), self.layout.panel());
+        let (own, lanes) = (opaque(thread::thread_idx()) % threads, self.lanes_of_a_row());
+        let (pace, [top, left]) = (threads / lanes, [own / lanes, own % lanes * vector_len::<T>()]);
+        assert!(rows.is_multiple_of(pace), "the threads cannot share the tile evenly");
+        let (spot, first) = (self.spot([top, left]), wanted.start + left);
+        for batch in 0..rows.div_ceil(pace * BATCH as u32) {
+            let (start, mut sources) = (batch * BATCH as u32, [Global::NULL; BATCH]);
+            let count = BATCH.min((rows / pace - start) as usize);
+            for i in 0..count {
+                sources[i] = row(start + i as u32, top + (start + i as u32) * pace);
+            }
+            for panel in 0..columns / width {
+                let to = |i: usize| spot.moved([(start + i as u32) * pace, panel * width]);
+                let mut held = [[0u32; 4]; BATCH];
+                for i in 0..count {
+                    let from = sources[i].add(first).add(panel * width);
+                    let exists = !sources[i].is_null() & (first + panel * width < wanted.end);
+                    if thread::tier() != Arch::Sm75 {
+                        cp_async::copy_vector_or_zeros(to(i), from, exists);
+                    } else if exists {
+                        held[i] = from.cast().load();
+                    }
+                }
+                for i in 0..if thread::tier() == Arch::Sm75 { count } else { 0 } {
+                    to(i).cast().store(held[i]);
+                }
+            }
         }
     }
 }
 
+/// Where in global memory each row of a [`RegisterTile`] goes. Null stands for nowhere.
+#[derive(Clone, Copy)]
+pub struct RowAddresses<const ROWS: usize>([Global<u8>; ROWS]);
+
+impl<const ROWS: usize> RowAddresses<ROWS> {
+    /// No row goes anywhere.
+    pub const NOWHERE: Self = RowAddresses([Global::NULL; ROWS]);
+
+    /// Row `r` starts at `row(r)`.
+    #[inline(always)]
+    pub fn from_fn(row: impl Fn(u32) -> Global<u8>) -> Self {
+        let (mut addresses, rows) = (Self::NOWHERE, TensorCores::ROWS);
+        let top = rows.first_afresh();
+        for i in 0..rows.held(ROWS) {
+            addresses.0[i] = row(top + rows.past_first(i));
+        }
+        addresses
+    }
+
+    /// This lane's `i`th row from column `first` on, and how many of its elements lie before `end`.
+    #[inline(always)]
+    fn own<T>(&self, i: usize, first: u32, end: u32) -> (Global<T>, u32) {
+        let inside = if self.0[i].is_null() { 0 } else { end.saturating_sub(first) };
+        (self.0[i].cast().add(first), opaque(inside))
+    }
+}
+
 impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
-    /// Rounds the first `len` columns to `T`, and writes row `r` at `row(r)` unless that is null. The
-    /// rows are whole, aligned pairs of neighbours.
+    /// Rounds the tile to `T`, and writes its first columns to the `columns` of the rows. Those are
+    /// whole, aligned pairs of neighbours.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
-    pub fn store_rows<T: Float>(&self, len: u32, row: impl Fn(u32) -> Global<T>) {
-        let (rows, columns) = (TensorCores::ROWS, TensorCores::COLUMNS);
-        let (top, left) = (rows.first_afresh(), columns.first_afresh());
+    pub fn store_rows<T: Float>(&self, rows: &RowAddresses<ROWS>, columns: Range<u32>) {
+        let left = columns.start + TensorCores::COLUMNS.first_afresh();
         for i in 0..Self::HELD_ROWS {
-            let to = row(top + rows.past_first(i));
-            let inside = opaque(if to.is_null() { 0 } else { len.saturating_sub(left) });
+            let (to, inside) = rows.own::<T>(i, left, columns.end);
             for pair in 0..Self::HELD_COLUMNS / 2 {
-                let past = columns.past_first(2 * pair);
+                let past = TensorCores::COLUMNS.past_first(2 * pair);
                 if past < inside {
-                    to.add(left).add(past).store_array(self.rounded_pair(i, pair));
+                    to.add(past).store_array(self.rounded_pair(i, pair));
                 }
             }
         }
     }
 
-    /// As [`store_rows`](Self::store_rows), for rows that are whole, aligned vectors of halves.
+    /// As [`store_rows`](Self::store_rows), for columns that are whole, aligned vectors of halves.
     /// `COLUMNS` is a multiple of 32. The lanes of a row trade pairs until each has a vector.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
-    pub fn store_vector_rows<T: Float>(&self, len: u32, row: impl Fn(u32) -> Global<T>) {
+    pub fn store_vector_rows<T: Float>(&self, rows: &RowAddresses<ROWS>, columns: Range<u32>) {
         assert!(size_of::<T>() == 2 && COLUMNS.is_multiple_of(32), "the rows are not in vectors");
-        let (rows, columns) = (TensorCores::ROWS, TensorCores::COLUMNS);
-        let (top, turn) = (rows.first_afresh(), columns.first_afresh() / 2);
-        let left = turn * vector_len::<T>();
+        let turn = TensorCores::COLUMNS.first_afresh() / 2;
         for i in 0..Self::HELD_ROWS {
-            let to = row(top + rows.past_first(i));
-            let inside = opaque(if to.is_null() { 0 } else { len.saturating_sub(left) });
+            let (to, inside) =
+                rows.own::<T>(i, columns.start + turn * vector_len::<T>(), columns.end);
             for part in 0..COLUMNS / 32 {
                 let word = |pair| bytemuck::cast(self.rounded_pair::<T>(i, 4 * part + pair));
                 let mut words: [u32; 4] = [word(0), word(1), word(2), word(3)];
-                for (low, bit) in [(0, 1), (2, 1), (0, 2), (1, 2)].iter().copied() {
+                for &(low, bit) in &[(0, 1), (2, 1), (0, 2), (1, 2)] {
                     let ([a, b], is_low) = ([words[low], words[low + bit]], turn & bit as u32 == 0);
                     let traded = warp::shuffle_xor(if is_low { b } else { a }, bit as u32);
                     words[low] = if is_low { a } else { traded };
                     words[low + bit] = if is_low { traded } else { b };
                 }
                 if 32 * (part as u32) < inside {
-                    to.add(left).add(32 * part as u32).cast().store(words);
+                    to.add(32 * part as u32).cast().store(words);
                 }
             }
         }
@@ -153,16 +187,25 @@ impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
 }
 
 impl<const ROWS: usize> PerRow<ROWS> {
-    /// Writes entry `r`, and after it `other`'s, at `place(r)` unless that is null.
+    /// Writes each entry, and after it `other`'s, at an even `column` of its row of f32.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
-    pub fn store_beside(&self, other: &Self, place: impl Fn(u32) -> Global<[f32; 2]>) {
-        let (rows, writes) = (TensorCores::ROWS, TensorCores::COLUMNS.first_afresh() == 0);
-        for i in 0..rows.held(ROWS) {
-            let to = place(rows.first_afresh() + rows.past_first(i));
-            if writes && !to.is_null() {
-                to.store([self.values[i], other.values[i]]);
+    pub fn store_beside(&self, other: &Self, rows: &RowAddresses<ROWS>, column: u32) {
+        let left = column + TensorCores::COLUMNS.first_afresh();
+        for i in 0..TensorCores::ROWS.held(ROWS) {
+            if let (to, 1..) = rows.own::<f32>(i, left, column + 2) {
+                to.store_array([self.values[i], other.values[i]]);
             }
+        }
+    }
+
+    /// Writes the entries as neighbours, where [`load`](Self::load) will find them.
+    #[inline(always)]
+    #[track_caller]
+    pub fn store(&self, to: Shared<f32>) {
+        let rows = TensorCores::ROWS;
+        for i in 0..if TensorCores::COLUMNS.first() == 0 { rows.held(ROWS) } else { 0 } {
+            to.add(rows.first() + rows.past_first(i)).store(self.values[i]);
         }
     }
 }

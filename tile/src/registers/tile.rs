@@ -134,14 +134,14 @@ impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<RO
         rows
     }
 
-    /// The largest value of this lane's part of each row, or 0 if that is larger. A NaN may be
+    /// The largest value of this lane's part of each row, or the least above 0. A NaN may be
     /// dropped. On Hopper it takes half the instructions of a maximum, as integers go three at a time.
     #[inline(always)]
     pub fn partial_row_bounds(&self) -> PerRow<ROWS, L> {
         let mut rows = PerRow::splat(0.0);
         for i in 0..Self::HELD_ROWS {
             let bits = (0..Self::HELD_COLUMNS).map(|j| self.get(i, j).to_bits() as i32);
-            rows.values[i] = f32::from_bits(bits.fold(0, i32::max) as u32);
+            rows.values[i] = f32::from_bits(bits.fold(1, i32::max) as u32);
         }
         rows
     }

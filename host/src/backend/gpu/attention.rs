@@ -1,15 +1,15 @@
 //! Launches attention.
 
 use warpsmith_device::tma::{TensorMap, TensorMapSpec, TmaElement};
-use warpsmith_device::{Arch, DType, Global, f16};
+use warpsmith_device::{DType, Global, f16};
 use warpsmith_kernels::attention::{
-    self, Heads, HopperParams, Mask, Paging, Params, RowForm, Schedule, step_layout,
+    self, Heads, HopperParams, Mask, MergeParams, Paging, Params, RowForm, Schedule, step_layout,
 };
 use warpsmith_kernels::index::Divisor;
 
 use super::gather::optional_indices;
 use crate::limits::GpuLimits;
-use crate::plan::attention::{Outline, Plan, Variant, plan};
+use crate::plan::attention::{Kernel, Outline, Plan, Variant, plan};
 use crate::problem::Flaw;
 use crate::problem::attention::Attending;
 use crate::tensor::{Erased, Reading, Writing};
@@ -25,19 +25,24 @@ pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()
     // SAFETY: a length or a block number is checked before it is used. Each result, or each split's
     // part of one, belongs to one block, and no two elements of a mutable view share an address.
     unsafe {
-        if variant.tier == Arch::Sm90a {
-            let maps =
-                [tensor_map(&launch, &call.k, variant)?, tensor_map(&launch, &call.v, variant)?];
+        if variant.kernel == Kernel::Hopper {
+            let maps = match call.table {
+                Some(_) => [TensorMap([0; 16]); 2],
+                None => {
+                    [tensor_map(&launch, &call.k, variant)?, tensor_map(&launch, &call.v, variant)?]
+                }
+            };
             launch.run_shipped(variant.instance.kernel(), grid, &HopperParams { maps, common })?;
         } else {
             launch.run_shipped(variant.instance.kernel(), grid, &common)?;
         }
         if plan.splits > 1 {
             let merge = super::instance_for(attention::merge_splits_instances(), "T", out.dtype)?;
+            let params = MergeParams::new(common, call.problems() as u32);
             launch.run_shipped(
                 merge.kernel(),
-                Grid::new(call.problems() * call.rows()).overlap_previous(),
-                &common,
+                Grid::new(params.blocks()).overlap_previous(),
+                &params,
             )?;
         }
     }
@@ -63,10 +68,10 @@ fn params(
     out: &Writing,
 ) -> Result<Params> {
     let divisor = |size: usize| Divisor::new(size.max(1) as u32);
-    let entries = if plan.splits > 1 { call.problems() * call.rows() * plan.splits } else { 0 };
-    let mut scratch =
-        |len| if entries == 0 { Ok(Global::NULL) } else { launch.scratch(entries * len) };
-    let (partials, statistics) = (scratch(out.shape()[3])?, scratch(2)?.cast());
+    let partials = match plan.splits {
+        1 => Global::NULL,
+        splits => launch.scratch(call.problems() * call.rows() * splits * (out.shape()[3] + 2))?,
+    };
     Ok(Params {
         q: heads(launch, &call.q),
         k: heads(launch, &call.k),
@@ -94,7 +99,6 @@ fn params(
         tile_rows: plan.tile_rows,
         schedule,
         partials,
-        statistics,
     })
 }
 
@@ -110,7 +114,8 @@ fn heads<Borrow>(launch: &mut Launch<'_>, tensor: &Erased<Borrow>) -> Heads {
         len: tensor.shape()[3] as u32,
         in_vectors: tensor.is_in_packs(16 / tensor.dtype.size()),
     };
-    Heads { first: tensor.on(launch), strides: [batch, head, row], form }
+    let strides = [batch, head, row].map(|stride| stride.wrapping_mul(tensor.dtype.size() as u64));
+    Heads { first: tensor.on(launch), strides, form }
 }
 
 fn tensor_map(launch: &Launch<'_>, tensor: &Reading, variant: &Variant) -> Result<TensorMap> {

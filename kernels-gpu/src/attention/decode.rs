@@ -1,0 +1,176 @@
+//! Attention for the few rows of a decoding step, whose speed is that of memory.
+//!
+//! The warps of a block have the same rows, and share out the keys. Each has room for its keys and its
+//! values, and refills either as soon as it has used it, so no warp waits for another until they join
+//! their sums.
+
+use core::marker::PhantomData;
+
+use warpsmith_device::{
+    Float, Shared, bf16, cp_async, f16, grid, kernel, rolled, thread, warm_parameters, warp,
+};
+use warpsmith_tile::{PerRow, RegisterTile, RowAddresses, SharedLayout, SharedTile};
+
+use super::results::Results;
+use super::softmax::{FLOOR, Softmax, Totals, shrinkage};
+use super::work::Work;
+use super::{Params, THREADS};
+
+/// The rows of a block.
+pub const DECODE_ROWS: u32 = 16;
+
+const ROWS: usize = DECODE_ROWS as usize;
+const WARPS: u32 = THREADS / warp::SIZE;
+
+/// For aligned halves with no mask, and head sizes up to `HEAD`. A warp takes `KEYS` at a time, and in
+/// the end writes `PART` of the columns.
+#[kernel(
+    threads = THREADS,
+    min_blocks = if HEAD > 128 { 2 } else { 3 },
+    shared = Share::<T, HEAD, KEYS>::BYTES,
+    tiers = [Sm80, Sm90a],
+    for T in [f16, bf16],
+    for (HEAD, KEYS, PART) in [(64, 32, 16), (128, 32, 32), (256, 16, 64)],
+)]
+pub fn decode<T: Float, const HEAD: usize, const KEYS: usize, const PART: usize>(p: &Params) {
+    const { assert!(PART * WARPS as usize == HEAD) };
+    grid::release_next();
+    let warp = warp::uniform_index();
+    let (queries, own) = (Share::<T, HEAD, KEYS>::queries(), Share::<T, HEAD, KEYS>::of(warp));
+    warm_parameters(p);
+    grid::wait_for_previous();
+
+    let work = Work::new(p, thread::block_idx_x(), WARPS * KEYS as u32);
+    queries.start_joint_gather(THREADS, p.q.form.len, |row| work.query(row));
+    own.fetch(&work, false, 0);
+    own.fetch(&work, true, 0);
+    let rows = RowAddresses::from_fn(|row| work.destination::<T>(row));
+    cp_async::wait::<1>();
+    thread::sync_threads();
+
+    let mut softmax = Softmax::<T, ROWS>::new(p.scoring.gain());
+    let mut sums = RegisterTile::<ROWS, HEAD>::ZERO;
+    for step in rolled(0..work.walk.steps) {
+        let mut scores = RegisterTile::<ROWS, KEYS>::ZERO;
+        scores.add_product(&queries, &own.step(false).transposed());
+        own.fetch(&work, false, step + 1);
+        p.scoring.apply(&mut scores);
+        work.walk.hide_unseen(p, &mut scores, (0, own.first_key(&work, step)));
+        if let Some(shrink) = softmax.absorb(&mut scores) {
+            sums.map_rows(&shrink, |sum, shrink| sum * shrink);
+        }
+        wait_for_older();
+        sums.add_product(&scores.narrow::<T>(), &own.step(true));
+        own.fetch(&work, true, step + 1);
+        wait_for_older();
+    }
+
+    own.leave(&sums, &softmax.totals());
+    thread::sync_threads();
+    let (mut sums, totals) = Share::<T, HEAD, KEYS>::join::<PART>(warp, p.scoring.gain());
+    let results = Results::new(rows, &totals);
+    if warp == 0 {
+        results.write_totals(p, &totals);
+    }
+    results.write::<T, PART, false>(p, &mut sums, warp * PART as u32);
+}
+
+/// Waits for the older of the warp's two fetches.
+#[inline(always)]
+fn wait_for_older() {
+    cp_async::wait::<1>();
+    warp::sync();
+}
+
+/// A warp's share of each step, and its part of shared memory: its keys and values, and after the last step its sums and totals.
+struct Share<T, const HEAD: usize, const KEYS: usize> {
+    warp: u32,
+    element: PhantomData<T>,
+}
+
+impl<T: Float, const HEAD: usize, const KEYS: usize> Share<T, HEAD, KEYS> {
+    const QUERIES: SharedLayout<T> = SharedLayout::new(DECODE_ROWS, HEAD as u32);
+    const STEP: SharedLayout<T> = SharedLayout::new(KEYS as u32, HEAD as u32);
+    const SUMS: SharedLayout<f32> = SharedLayout::new(DECODE_ROWS, HEAD as u32);
+    /// A tile starts on 1024 bytes, and the totals take less.
+    const WARP_BYTES: u32 = 2 * Self::STEP.bytes() + 1024;
+    const BYTES: u32 = Self::QUERIES.bytes() + WARPS * Self::WARP_BYTES;
+
+    #[inline(always)]
+    fn queries() -> SharedTile<T> {
+        Self::QUERIES.at(Shared::base())
+    }
+
+    #[inline(always)]
+    fn of(warp: u32) -> Self {
+        Share { warp, element: PhantomData }
+    }
+
+    #[inline(always)]
+    fn first(&self) -> Shared<u8> {
+        Shared::base().add(Self::QUERIES.bytes() + self.warp * Self::WARP_BYTES)
+    }
+
+    #[inline(always)]
+    fn first_key(&self, work: &Work, step: u32) -> i32 {
+        work.walk.first_key(step, WARPS * KEYS as u32) + (self.warp * KEYS as u32) as i32
+    }
+
+    /// Starts loading the keys of a step, or its values, as one group of copies.
+    #[inline(always)]
+    fn fetch(&self, work: &Work, is_value: bool, step: u32) {
+        warp::sync();
+        if step < work.walk.steps {
+            let len = if is_value { work.p.v.form.len } else { work.p.k.form.len };
+            self.step(is_value).start_joint_gather(
+                warp::SIZE,
+                len,
+                #[inline(always)]
+                |row| work.cache.row(work.p, is_value, self.first_key(work, step) + row as i32),
+            );
+        }
+        cp_async::commit();
+    }
+
+    #[inline(always)]
+    fn step(&self, is_value: bool) -> SharedTile<T> {
+        Self::STEP.at(self.first().add(u32::from(is_value) * Self::STEP.bytes()))
+    }
+
+    /// The peaks, and the sums of the weights.
+    #[inline(always)]
+    fn totals(&self) -> [Shared<f32>; 2] {
+        let peaks = self.first().add(2 * Self::STEP.bytes()).cast();
+        [peaks, peaks.add(DECODE_ROWS)]
+    }
+
+    #[inline(always)]
+    fn leave(&self, sums: &RegisterTile<ROWS, HEAD>, totals: &Totals<ROWS>) {
+        sums.store_shared(&Self::SUMS.at(self.first()));
+        totals.peaks.store(self.totals()[0]);
+        totals.sums.store(self.totals()[1]);
+    }
+
+    /// Adds up one part of the columns that all the warps have left.
+    #[inline(always)]
+    fn join<const PART: usize>(part: u32, gain: f32) -> (RegisterTile<ROWS, PART>, Totals<ROWS>) {
+        let (mut sums, mut totals) =
+            (RegisterTile::ZERO, Totals { peaks: PerRow::splat(FLOOR), sums: PerRow::splat(0.0) });
+        for warp in 0..WARPS {
+            totals.peaks = totals.peaks.zip(&PerRow::load(Self::of(warp).totals()[0]), f32::max);
+        }
+        for warp in 0..WARPS {
+            let (left, [peaks, weights]) =
+                (Self::SUMS.at(Self::of(warp).first()), Self::of(warp).totals());
+            let shrink =
+                PerRow::load(peaks).zip(&totals.peaks, |own, all| shrinkage(own, all, gain));
+            let mut terms =
+                RegisterTile::load_shared(&left.columns(part * PART as u32, PART as u32));
+            terms.map_rows(&shrink, |term, shrink| term * shrink);
+            sums.map_with(&terms, |sum, term| sum + term);
+            let weights = PerRow::load(weights).zip(&shrink, |weight, shrink| weight * shrink);
+            totals.sums = totals.sums.zip(&weights, |sum, weight| sum + weight);
+        }
+        (sums, totals)
+    }
+}

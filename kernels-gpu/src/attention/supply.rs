@@ -1,0 +1,245 @@
+//! What the loading warpgroup of Hopper's attention hands to the others, through two rings.
+//!
+//! One has the *tiles*: their queries, and the index arithmetic that would hold up a warpgroup that
+//! multiplies. The other has the keys and values of the *steps*, in the order of use: each step's values
+//! come after the next step's keys. Zeros stand in for the values before the first step, and for the keys
+//! after the last.
+
+use core::marker::PhantomData;
+use core::mem::replace;
+
+use warpsmith_device::tma::{self, TensorMap};
+use warpsmith_device::{Arch, Float, Global, Param, Shared, cp_async, grid, rolled, warp, wgmma};
+use warpsmith_tile::{Ring, RingReader, RingWriter, RowAddresses, SharedLayout, SharedTile};
+
+use super::params::{Cache, Params};
+use super::work::{Walk, Work};
+
+/// The rows of a warpgroup.
+pub const GROUP_ROWS: u32 = 64;
+
+pub(super) const GROUP_WARPS: u32 = wgmma::THREADS / warp::SIZE;
+
+/// How the keys, or the values, of a step lie in shared memory.
+#[inline(always)]
+pub const fn step_layout<T: Float>(keys: u32, head_size: u32) -> SharedLayout<T> {
+    SharedLayout::new(keys, head_size)
+}
+
+/// The rings, for head sizes up to `HEAD`, steps of `KEYS`, and `GROUPS` warpgroups that multiply.
+pub(super) struct Supply<T, const HEAD: usize, const KEYS: usize, const GROUPS: u32> {
+    tiles: Ring,
+    steps: Ring,
+    element: PhantomData<T>,
+}
+
+impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
+    Supply<T, HEAD, KEYS, GROUPS>
+{
+    const QUERIES: SharedLayout<T> = SharedLayout::new(GROUPS * GROUP_ROWS, HEAD as u32);
+    const STEP: SharedLayout<T> = step_layout(KEYS as u32, HEAD as u32);
+    const TILE_BYTES: u32 = Tile::bytes(Self::QUERIES);
+
+    /// For the stages of both rings. The rest is for their barriers.
+    const ROOM: u32 = Arch::Sm90a.max_shared_bytes() - 1024;
+    /// A second tile, if that leaves room for the keys and values of two steps.
+    const TILE_STAGES: u32 =
+        1 + (2 * Self::TILE_BYTES + 4 * Self::STEP.bytes() <= Self::ROOM) as u32;
+    const STEP_STAGES: u32 =
+        (Self::ROOM - Self::TILE_STAGES * Self::TILE_BYTES) / Self::STEP.bytes();
+    pub const SHARED_BYTES: u32 =
+        Self::ROOM + (Self::TILE_STAGES + Self::STEP_STAGES) * Ring::BARRIER_BYTES;
+
+    /// Every thread of the block calls it.
+    #[inline(always)]
+    pub fn open(p: &Params) -> Self {
+        let (memory, barriers) = (Shared::base(), Shared::base().add(Self::ROOM));
+        let tiles = Ring::new(memory, Self::TILE_STAGES, Self::TILE_BYTES, barriers);
+        let steps = Ring::new(
+            memory.add(Self::TILE_STAGES * Self::TILE_BYTES),
+            Self::STEP_STAGES,
+            Self::STEP.bytes(),
+            barriers.add(Self::TILE_STAGES * Ring::BARRIER_BYTES),
+        );
+        // A thread arrives on a tile for its stores, and again for its copies.
+        tiles.open(2 * wgmma::THREADS, GROUPS * GROUP_WARPS);
+        steps.open(if p.is_paged() { wgmma::THREADS } else { 1 }, GROUPS * GROUP_WARPS);
+        Supply { tiles, steps, element: PhantomData }
+    }
+
+    /// A multiplying warp's ends of the rings.
+    #[inline(always)]
+    pub fn readers(&self, p: &Params) -> (Tiles<T>, Steps<T>) {
+        let steps =
+            Steps { stages: self.steps.reader(), layout: Self::STEP, is_paged: p.is_paged() };
+        (Tiles { stages: self.tiles.reader(), layout: Self::QUERIES }, steps)
+    }
+
+    /// All that a warp of the loading warpgroup does.
+    #[inline(always)]
+    pub fn load(&self, p: &Params, maps: Param<[TensorMap; 2]>, warp: u32) {
+        let (mut tiles, mut steps) = (self.tiles.writer(), self.steps.writer());
+        let loads_steps = p.is_paged() || warp == 0;
+        if !p.is_paged() && warp == 0 && warp::elect() {
+            tma::prefetch_map(maps.at(0));
+            tma::prefetch_map(maps.at(1));
+        }
+        let nowhere = (Cache { batch: 0, head: 0, start: 0 }, -(KEYS as i32));
+        let mut previous = nowhere;
+        grid::wait_for_previous();
+        for number in p.schedule.own_numbers() {
+            let mut work = Work::new(p, number, KEYS as u32);
+            // A step before the first key weighs nothing.
+            work.walk.steps = work.walk.steps.max(1);
+            Self::load_tile(&work, &mut tiles, warp);
+            for step in rolled(0..if loads_steps { work.walk.steps } else { 0 }) {
+                let at = (work.cache, work.walk.first_key(step, KEYS as u32));
+                Self::load_step(p, maps, &mut steps, at, replace(&mut previous, at));
+            }
+        }
+        if loads_steps {
+            Self::load_step(p, maps, &mut steps, nowhere, previous);
+        }
+        cp_async::commit();
+        cp_async::wait::<0>();
+    }
+
+    /// A tile's rows may be of several heads, so they are gathered.
+    #[inline(always)]
+    fn load_tile(work: &Work, stages: &mut RingWriter, warp: u32) {
+        let (stage, full) = stages.wait_empty();
+        let tile = Tile { stage, layout: Self::QUERIES };
+        // From the last warp down, for the first also loads the steps.
+        let mut top = (GROUP_WARPS - 1 - warp) * warp::SIZE;
+        while top < GROUPS * GROUP_ROWS {
+            let queries = Self::QUERIES.at(stage).rows(top, warp::SIZE);
+            queries.start_joint_gather(warp::SIZE, work.p.q.form.len, |row| work.query(top + row));
+            let row = top + warp::lane();
+            tile.destination(row).store(work.destination::<T>(row).address());
+            top += wgmma::THREADS;
+        }
+        if warp == 1 && warp::elect() {
+            work.walk.store(tile.walk_words());
+        }
+        cp_async::arrive_when_done(full);
+        full.arrive();
+        warp::sync();
+    }
+
+    /// Loads keys, and then values, each from a cache and a first key on.
+    #[inline(always)]
+    fn load_step(
+        p: &Params,
+        maps: Param<[TensorMap; 2]>,
+        stages: &mut RingWriter,
+        keys: (Cache, i32),
+        values: (Cache, i32),
+    ) {
+        for which in rolled(0..2) {
+            let ((cache, first_key), len) =
+                if which == 0 { (keys, p.k.form.len) } else { (values, p.v.form.len) };
+            let (stage, full) = stages.wait_empty();
+            if p.is_paged() {
+                Self::STEP.at(stage).start_joint_gather(
+                    wgmma::THREADS,
+                    len,
+                    #[inline(always)]
+                    |row| cache.row(p, which == 1, first_key + row as i32),
+                );
+                cp_async::arrive_when_done(full);
+            } else if warp::elect() {
+                let at = [0, first_key, cache.head as i32, cache.batch as i32];
+                full.arrive_expecting(Self::STEP.bytes());
+                Self::STEP.at(stage).start_load(maps.at(which), at, full);
+            }
+            warp::sync();
+        }
+    }
+}
+
+/// A stage of the tiles' ring: the queries, where each row's results go, and the walk.
+pub(super) struct Tile<T> {
+    stage: Shared<u8>,
+    layout: SharedLayout<T>,
+}
+
+impl<T: Float> Tile<T> {
+    const fn bytes(queries: SharedLayout<T>) -> u32 {
+        (queries.bytes() + 8 * queries.shape()[0] + size_of::<Walk>() as u32).next_multiple_of(1024)
+    }
+
+    /// Those of one warpgroup.
+    #[inline(always)]
+    pub fn queries(&self, group: u32) -> SharedTile<T> {
+        self.layout.at(self.stage).rows(group * GROUP_ROWS, GROUP_ROWS)
+    }
+
+    /// Those of a warp's rows, from `top` on.
+    #[inline(always)]
+    pub fn destinations(&self, top: u32) -> RowAddresses<16> {
+        RowAddresses::from_fn(|row| Global::from_address(self.destination(top + row).load()))
+    }
+
+    /// It has a step at least.
+    #[inline(always)]
+    pub fn walk(&self) -> Walk {
+        Walk::load(self.walk_words())
+    }
+
+    #[inline(always)]
+    fn destination(&self, row: u32) -> Shared<u64> {
+        self.stage.add(self.layout.bytes()).cast().add(row)
+    }
+
+    #[inline(always)]
+    fn walk_words(&self) -> Shared<i32> {
+        self.destination(self.layout.shape()[0]).cast()
+    }
+}
+
+/// A multiplying warp's end of the tiles' ring.
+pub(super) struct Tiles<T> {
+    stages: RingReader,
+    layout: SharedLayout<T>,
+}
+
+impl<T: Float> Tiles<T> {
+    /// Waits for the next tile.
+    #[inline(always)]
+    pub fn next(&mut self) -> Tile<T> {
+        let stage = self.stages.wait_full();
+        tma::fence_shared();
+        Tile { stage, layout: self.layout }
+    }
+
+    /// Hands it back.
+    #[inline(always)]
+    pub fn release(&mut self) {
+        self.stages.release();
+    }
+}
+
+/// A multiplying warp's end of the steps' ring.
+pub(super) struct Steps<T> {
+    stages: RingReader,
+    layout: SharedLayout<T>,
+    is_paged: bool,
+}
+
+impl<T: Float> Steps<T> {
+    /// Waits for the next keys or values.
+    #[inline(always)]
+    pub fn next(&mut self) -> SharedTile<T> {
+        let stage = self.stages.wait_full();
+        if self.is_paged {
+            tma::fence_shared();
+        }
+        self.layout.at(stage)
+    }
+
+    /// Hands back the oldest.
+    #[inline(always)]
+    pub fn release(&mut self) {
+        self.stages.release();
+    }
+}
