@@ -6,10 +6,11 @@
 
 use core::marker::PhantomData;
 
-use warpsmith_device::{Arch, Float, Global, Shared, cp_async, rolled, thread};
+use warpsmith_device::{Arch, Float, Global, Shared, cp_async, opaque, rolled, thread};
 use warpsmith_tile::{SharedLayout, SharedTile};
 
 use super::THREADS;
+use super::params::Cache;
 use super::work::Work;
 
 /// The keys of a step.
@@ -34,7 +35,9 @@ pub const fn stream_bytes(tier: Arch) -> u32 {
 }
 
 /// The chunks of one block. All its threads make each call together.
-pub(super) struct Stream<'a, T> {
+///
+/// `ALIGNED` says that the rows are whole, aligned vectors.
+pub(super) struct Stream<'a, T, const ALIGNED: bool> {
     work: &'a Work<'a>,
     /// The chunks of a step's keys, and of its values.
     counts: [u32; 2],
@@ -46,7 +49,7 @@ pub(super) struct Stream<'a, T> {
     element: PhantomData<T>,
 }
 
-impl<'a, T: Float> Stream<'a, T> {
+impl<'a, T: Float, const ALIGNED: bool> Stream<'a, T, ALIGNED> {
     const COLUMNS: u32 = CHUNK_BYTES / size_of::<T>() as u32;
     const CHUNK: SharedLayout<T> = SharedLayout::new(STEP_KEYS, Self::COLUMNS);
 
@@ -74,7 +77,7 @@ impl<'a, T: Float> Stream<'a, T> {
         }
         thread::sync_threads();
         load_queries(List::of(LISTS - 1));
-        for _ in rolled(1..stages(thread::tier())) {
+        for _ in 1..stages(thread::tier()) {
             stream.fetch();
         }
         stream
@@ -86,18 +89,19 @@ impl<'a, T: Float> Stream<'a, T> {
         self.list(step + 2);
     }
 
-    /// The next chunk, which stays until the next call. The queries have arrived too.
+    /// Lets `multiply` use the next chunk; the queries have arrived too. The fetch of a later one can
+    /// then hide among the products.
     #[inline(always)]
-    pub fn next(&mut self) -> SharedTile<T> {
+    pub fn with_next(&mut self, multiply: impl FnOnce(SharedTile<T>)) {
         if thread::tier() != Arch::Sm75 {
             cp_async::wait::<{ stages(Arch::Sm80) - 2 }>();
         }
         thread::sync_threads();
+        multiply(Self::stage(self.fetched + 1));
         self.fetch();
-        Self::stage(self.fetched)
     }
 
-    /// Waits for the copies of a block that has had no steps.
+    /// Waits for the copies that nothing has used.
     #[inline(always)]
     pub fn close(self) {
         if thread::tier() != Arch::Sm75 {
@@ -110,28 +114,28 @@ impl<'a, T: Float> Stream<'a, T> {
         Self::CHUNK.at(Shared::base().add(number % stages(thread::tier()) * Self::CHUNK.bytes()))
     }
 
-    /// Lists the keys of a step, and then its values.
+    /// Lists the keys of a step, and then its values. Past the last step they are null.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn list(&self, step: u32) {
-        let (Work { p, cache, walk, .. }, own) = (self.work, thread::thread_idx());
-        if step < walk.steps {
-            let key = walk.first_key(step, STEP_KEYS) + (own % STEP_KEYS) as i32;
-            List::of(step).enter(cache.row::<T>(p, own >= STEP_KEYS, key));
-        }
+        let (Work { p, cache, walk, .. }, own) = (self.work, opaque(thread::thread_idx()));
+        let cache = Cache { batch: opaque(cache.batch), head: opaque(cache.head), ..*cache };
+        let key = if step < walk.steps {
+            walk.first_key(step, STEP_KEYS) + (own % STEP_KEYS) as i32
+        } else {
+            -1
+        };
+        List::of(step).enter(cache.row::<T>(p, own >= STEP_KEYS, key));
     }
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn fetch(&mut self) {
-        let (Work { p, walk, .. }, [key_chunks, value_chunks]) = (self.work, self.counts);
-        if self.step < walk.steps {
-            let (form, first, column) = match self.chunk.checked_sub(key_chunks) {
-                None => (p.k.form, 0, self.chunk * Self::COLUMNS),
-                Some(chunk) => (p.v.form, STEP_KEYS, self.first_column + chunk * Self::COLUMNS),
-            };
-            let list = List::of(self.step);
-            Self::stage(self.fetched)
-                .start_gather(THREADS, &form, column, |row| list.row(first + row));
-        }
+        let (p, [key_chunks, value_chunks], list) = (self.work.p, self.counts, List::of(self.step));
+        let (mut form, first, column) = match self.chunk.checked_sub(key_chunks) {
+            None => (p.k.form, 0, self.chunk * Self::COLUMNS),
+            Some(chunk) => (p.v.form, STEP_KEYS, self.first_column + chunk * Self::COLUMNS),
+        };
+        form.in_vectors |= ALIGNED;
+        Self::stage(self.fetched).start_gather(THREADS, &form, column, |row| list.row(first + row));
         if thread::tier() != Arch::Sm75 {
             cp_async::commit();
         }

@@ -19,8 +19,8 @@ const KEYS: usize = STEP_KEYS as usize;
 
 /// From Ampere on.
 #[kernel(threads = THREADS, min_blocks = if ROWS == 16 && WIDTH == 64 && CHUNKS <= 2 { 3 } else { 2 }, tiers = [Sm80, Sm90a], for (T, EXACT, ROWS, WIDTH, CHUNKS) in [
-    (f16, false, 16, 64, 2), (f16, false, 16, 64, 4), (f16, false, 32, 64, 1), (f16, false, 32, 64, 2),
-    (bf16, false, 16, 64, 2), (bf16, false, 16, 64, 4), (bf16, false, 32, 64, 1), (bf16, false, 32, 64, 2),
+    (f16, false, 16, 64, 2), (f16, false, 16, 64, 4),
+    (bf16, false, 16, 64, 2), (bf16, false, 16, 64, 4),
     (f32, false, 16, 32, 4), (f32, true, 16, 32, 4), (f32, true, 32, 32, 2),
 ])]
 pub fn warps<
@@ -85,7 +85,7 @@ fn attend<
         |chunk: u32| SharedLayout::<T>::new(ROWS as u32, WIDTH as u32).at(own_chunk(chunk));
     let scratch = SharedLayout::<f32>::new(ROWS as u32, STEP_KEYS).at(own_chunk(key_chunks));
 
-    let mut stream = Stream::<T>::open(
+    let mut stream = Stream::<T, false>::open(
         &work,
         [key_chunks, value_chunks],
         first_column,
@@ -105,11 +105,19 @@ fn attend<
         stream.begin(step);
         let mut scores = RegisterTile::<ROWS, KEYS>::ZERO;
         for chunk in rolled(0..key_chunks) {
-            let keys = stream.next().transposed();
-            if has_rows {
-                add_product::<T, EXACT, ROWS, KEYS>(&mut scores, &queries(chunk), &keys);
-            }
-            warp::sync();
+            stream.with_next(
+                #[inline(always)]
+                |keys| {
+                    if has_rows {
+                        add_product::<T, EXACT, ROWS, KEYS>(
+                            &mut scores,
+                            &queries(chunk),
+                            &keys.transposed(),
+                        );
+                    }
+                    warp::sync();
+                },
+            );
         }
         if has_rows {
             let corner = (top, walk.first_key(step, STEP_KEYS));
@@ -136,17 +144,22 @@ fn attend<
             value_chunks,
             #[inline(always)]
             |_, sums| {
-                let values = stream.next();
-                match &weights {
-                    _ if !has_rows => {}
-                    Some(weights) => sums.add_product(weights, &values),
-                    None if EXACT => sums.add_exact_product(&scratch, &values),
-                    None => sums.add_product(
-                        &SharedLayout::new(ROWS as u32, STEP_KEYS).at(own_chunk(key_chunks)),
-                        &values,
-                    ),
-                }
-                warp::sync();
+                stream.with_next(
+                    #[inline(always)]
+                    |values| {
+                        match &weights {
+                            _ if !has_rows => {}
+                            Some(weights) => sums.add_product(weights, &values),
+                            None if EXACT => sums.add_exact_product(&scratch, &values),
+                            None => sums.add_product(
+                                &SharedLayout::new(ROWS as u32, STEP_KEYS)
+                                    .at(own_chunk(key_chunks)),
+                                &values,
+                            ),
+                        }
+                        warp::sync();
+                    },
+                );
             },
         );
     }
@@ -172,7 +185,7 @@ fn attend<
 
 /// Visits the first `count` of up to four tiles. A loop would be too long for the compiler to unroll.
 #[inline(always)]
-fn for_each_chunk<Tile, const N: usize>(
+pub(super) fn for_each_chunk<Tile, const N: usize>(
     tiles: &mut [Tile; N],
     count: u32,
     mut visit: impl FnMut(u32, &mut Tile),
