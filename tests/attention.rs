@@ -8,10 +8,12 @@ use warpsmith_check::{Case, Draw, FLOATS, on_every_backend};
 on_every_backend!(
     random_attentions_match_the_reference,
     blocks_that_stay_for_many_tiles_match_the_reference,
+    aligned_caches_match_the_reference,
     random_rotations_match_the_reference,
     extreme_scores_give_finite_results,
     empty_calls_work,
     nothing_past_the_live_length_counts,
+    nothing_of_a_paged_cache_counts_that_is_out_of_sight,
     a_destination_keeps_what_lies_around_it,
     one_graph_serves_every_step,
     every_run_gives_the_same_bits,
@@ -73,6 +75,28 @@ fn blocks_that_stay_for_many_tiles_match_the_reference(device: &Device) {
     });
 }
 
+/// Decoding steps and longer queries over aligned halves, which are mostly paged.
+fn aligned_caches_match_the_reference(device: &Device) {
+    Draw::assert_cases(device, 120, |draw| {
+        let (dtype, batch, key_heads) = (draw.pick(&[F16, BF16]), draw.size(2), draw.size(2));
+        let (size, most_queries) = (draw.pick(&[8, 64, 80, 128, 256]), draw.pick(&[4, 120]));
+        let q = [batch, key_heads * draw.size(4), draw.size(most_queries), size];
+        let (len, of_a_row) = (draw.pick(&[16, 48, 50]), 4 + draw.size(9));
+        let mut case = attention(dtype, [batch, 1, key_heads], [1, len * of_a_row], size);
+        if !draw.one_in(4) {
+            case = attention(dtype, [9, 1, key_heads], [1, len], size);
+            case = draw.indices(case, "block_table", &[batch, of_a_row], 9);
+        }
+        if draw.one_in(2) {
+            case = draw.indices(case, "key_lengths", &[batch], len * of_a_row + 1);
+        }
+        case.random("q", dtype, q)
+            .arg("causal", draw.one_in(2))
+            .arg("window", draw.one_in(4).then(|| draw.size(400)))
+            .sampled(400)
+    });
+}
+
 fn random_rotations_match_the_reference(device: &Device) {
     Draw::assert_cases(device, 400, |draw| {
         let (outer, grain, dtype) = (draw.shape(3, 200), draw.pick(&[1, 8]), draw.pick(&FLOATS));
@@ -123,6 +147,24 @@ fn nothing_past_the_live_length_counts(device: &Device) -> Result<()> {
         let length = Tensor::from_slice(device, &[77], [])?;
         let in_cache = Attention::new(&q, &cache, &cache).key_lengths(&length).run()?;
         let distance = (in_cache - Attention::new(&q, &live, &live).run()?)?.abs()?.max([])?;
+        assert!(distance.item()?.to_f32() <= 2e-3, "{distance}");
+    }
+    Ok(())
+}
+
+/// The first block has left the window and is gone, and the last is partly written.
+fn nothing_of_a_paged_cache_counts_that_is_out_of_sight(device: &Device) -> Result<()> {
+    for queries in [1, 70] {
+        let q = Tensor::<f16>::randn(device, [1, 2, queries, 64], 1)?;
+        let live = Tensor::<f16>::randn(device, [1, 1, 437, 64], 2)?;
+        let blocks = live.pad(&[[0, 11], [0, 0]], f16::NAN)?.reshape([14, 1, 32, 64])?;
+        let table = Vec::from_iter((0..14).map(|block| if block == 0 { -1 } else { block }));
+        let paged = Attention::new(&q, &blocks, &blocks)
+            .block_table(&Tensor::from_slice(device, &table, [1, 14])?)
+            .key_lengths(&Tensor::from_slice(device, &[437], [])?);
+        let [paged, whole] =
+            [paged, Attention::new(&q, &live, &live)].map(|call| call.causal().window(330).run());
+        let distance = (paged? - whole?)?.abs()?.max([])?;
         assert!(distance.item()?.to_f32() <= 2e-3, "{distance}");
     }
     Ok(())

@@ -10,9 +10,11 @@ pub fn cases() -> Vec<Case> {
     [
         FLOATS.map(head_sizes).concat(),
         [F16, BF16].map(many_tiles).concat(),
+        [F16, BF16].map(other_kernels).concat(),
+        FLOATS.map(moving_peaks).concat(),
         options(),
         FLOATS.map(rotations).concat(),
-        vec![rounded],
+        vec![rounded, attention(F32, [1, 8, 8], [128, 70], 16).label("tall").sampled(1 << 11)],
     ]
     .concat()
 }
@@ -33,7 +35,17 @@ pub fn filling(multiprocessors: usize) -> Vec<Case> {
                 .sampled(1 << 12)
         })
     };
-    FLOATS.map(of).concat()
+    let masked =
+        attention(BF16, [multiprocessors, 2, 2], [64, 130], 256).random("mask", Bool, [130]);
+    let paged = |size| {
+        let table = Vec::from_iter((0..61).map(|entry| f64::from(entry * 7 % 61)));
+        attention(F16, [61, 1, 2], [1, 16], size)
+            .random("q", F16, [multiprocessors / 4, 6, 250, size])
+            .values("block_table", I32, [multiprocessors / 4, 50], &table)
+            .arg("causal", true)
+    };
+    let others = [masked, paged(64), paged(128)].map(|case| case.sampled(1 << 12));
+    [FLOATS.map(of).concat(), others.to_vec()].concat()
 }
 
 /// Random queries, keys and values.
@@ -75,6 +87,48 @@ fn many_tiles(dtype: DType) -> Vec<Case> {
         case(5, [50, 250], 104).label("short steps"),
         case(3, [260, 250], 8).label("sections").arg("causal", true),
     ]
+}
+
+/// The widest decoding tile, the tall ones of Ampere, masks at each width, and long paged caches.
+fn other_kernels(dtype: DType) -> Vec<Case> {
+    let tall =
+        |size| attention(dtype, [1, 2, 1], [70, 200], size).label("tall").arg("causal", true);
+    let masked = |size| {
+        attention(dtype, [1, 8, 8], [20, 70], size).random("mask", Bool, [70]).sampled(1 << 11)
+    };
+    let paged = |(queries, block_len): (usize, usize)| {
+        let table = Vec::from_iter((0..10).map(|entry| f64::from(entry * 7 % 10)));
+        attention(dtype, [10, 1, 1], [1, block_len], 64)
+            .label("paged")
+            .random("q", dtype, [1, 2, queries, 64])
+            .values("block_table", I32, [1, 10], &table)
+            .values("key_lengths", I32, [1], &[309.0])
+            .arg("causal", true)
+    };
+    let decode = attention(dtype, [1, 3, 1], [2, 150], 200).label("decode").arg("softcap", 4.0);
+    [
+        [56, 104, 200].map(tall).to_vec(),
+        [72, 200].map(masked).to_vec(),
+        [(1, 32), (40, 32), (40, 35)].map(paged).to_vec(),
+        vec![decode],
+    ]
+    .concat()
+}
+
+/// Scores that climb slowly and steeply towards the first key, that fall, that are all far below 0, and
+/// that are all far above it.
+fn moving_peaks(dtype: DType) -> Vec<Case> {
+    const KEYS: usize = 700;
+    let case = |queries: usize, (first, last): (f64, f64)| {
+        let key = |i: usize| first + (last - first) * (i / 8) as f64 / KEYS as f64;
+        attention(dtype, [1, 1, 1], [queries, KEYS], 8)
+            .label(format!("scores from {first} to {last}"))
+            .values("q", dtype, [1, 1, queries, 8], &[0.125])
+            .values("k", dtype, [1, 1, KEYS, 8], &Vec::from_iter((0..8 * KEYS).map(key)))
+            .arg("scale", 1.0)
+    };
+    let ends = [(7.0, 0.0), (30.0, 0.0), (0.0, 30.0), (-90.0, -100.0), (3000.0, 2990.0)];
+    [1, 70].into_iter().flat_map(|queries| ends.map(|ends| case(queries, ends))).collect()
 }
 
 fn options() -> Vec<Case> {

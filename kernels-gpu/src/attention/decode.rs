@@ -34,13 +34,12 @@ const WARPS: u32 = THREADS / warp::SIZE;
 )]
 pub fn decode<T: Float, const HEAD: usize, const KEYS: usize, const PART: usize>(p: &Params) {
     const { assert!(PART * WARPS as usize == HEAD) };
-    grid::release_next();
     let warp = warp::uniform_index();
     let (queries, own) = (Share::<T, HEAD, KEYS>::queries(), Share::<T, HEAD, KEYS>::of(warp));
     warm_parameters(p);
     grid::wait_for_previous();
 
-    let work = Work::new(p, thread::block_idx_x(), WARPS * KEYS as u32);
+    let work = Work::new(p, thread::block_idx_x(), WARPS * KEYS as u32, 1);
     queries.start_joint_gather(THREADS, p.q.form.len, |row| work.query(row));
     own.fetch(&work, false, 0);
     own.fetch(&work, true, 0);
@@ -65,6 +64,8 @@ pub fn decode<T: Float, const HEAD: usize, const KEYS: usize, const PART: usize>
         wait_for_older();
     }
 
+    // Any sooner, and the next kernel's blocks would crowd on the multiprocessors that have room.
+    grid::release_next();
     own.leave(&sums, &softmax.totals());
     thread::sync_threads();
     let (mut sums, totals) = Share::<T, HEAD, KEYS>::join::<PART>(warp, p.scoring.gain());

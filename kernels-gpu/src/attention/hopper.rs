@@ -6,9 +6,7 @@
 //! takes the softmax while it runs. That goes on from one tile into the next.
 
 use warpsmith_device::tma::TensorMap;
-use warpsmith_device::{
-    Float, Param, bf16, f16, grid, kernel, rolled, warm_parameters, warp, wgmma,
-};
+use warpsmith_device::{Float, bf16, f16, grid, kernel, rolled, warm_parameters, warp, wgmma};
 use warpsmith_tile::{OperandTile, RowAddresses, Turns, WarpgroupTile};
 
 use super::Params;
@@ -20,9 +18,11 @@ use super::supply::{GROUP_WARPS, Steps, Supply, Tiles};
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct HopperParams {
-    /// The keys and the values, as `[batch, heads, keys, columns]`, in tiles of a
-    /// [`step_layout`](super::step_layout). A paged cache does without.
+    /// The keys and the values, in tiles of a [`step_layout`](super::step_layout), or of a paged cache in
+    /// its runs.
     pub maps: [TensorMap; 2],
+    /// Whether the blocks of a paged cache are whole runs of [`RUN_KEYS`](super::RUN_KEYS). If not, it has no maps.
+    pub has_runs: bool,
     /// The problem.
     pub common: Params,
 }
@@ -48,7 +48,7 @@ pub fn wgmma_attention<T: Float, const HEAD: usize, const KEYS: usize, const GRO
             2 => wgmma::shrink_registers::<56>(),
             _ => wgmma::shrink_registers::<32>(),
         }
-        supply.load(&p.common, Param::of(p, &p.maps), warp);
+        supply.load(p, warp);
     } else {
         match GROUPS {
             2 => wgmma::grow_registers::<224>(),

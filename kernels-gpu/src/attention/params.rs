@@ -160,10 +160,10 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    /// The first element of a key or a value. It is null before the start, and in a block that does not
-    /// exist.
+    /// The place of a key in the first three axes. There is none before the start, and in a block that
+    /// does not exist.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn row<T: Float>(&self, p: &Params, is_value: bool, key: i32) -> Global<T> {
+    pub fn place(&self, p: &Params, key: i32) -> Option<[u32; 3]> {
         let Paging { table, strides, block_len } = &p.paging;
         let (mut outer, mut slot, mut exists) = (self.batch, key as u32, key >= self.start);
         if exists && p.is_paged() {
@@ -172,10 +172,16 @@ impl Cache {
             let block = table.get(u64::from(outer) * strides[0] + u64::from(entry) * strides[1]);
             (outer, exists) = (block.unwrap_or(0) as u32, block.is_some());
         }
-        match (exists, is_value) {
-            (false, _) => Global::NULL,
-            (true, false) => p.k.row([outer, self.head, slot]),
-            (true, true) => p.v.row([outer, self.head, slot]),
+        exists.then_some([outer, self.head, slot])
+    }
+
+    /// The first element of a key or a value; null if it has no [`place`](Self::place).
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub fn row<T: Float>(&self, p: &Params, is_value: bool, key: i32) -> Global<T> {
+        match (self.place(p, key), is_value) {
+            (None, _) => Global::NULL,
+            (Some(place), false) => p.k.row(place),
+            (Some(place), true) => p.v.row(place),
         }
     }
 }

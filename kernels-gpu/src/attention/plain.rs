@@ -20,7 +20,7 @@ pub fn plain_attention<T: Float, const ROWS: usize, const WIDTH: usize, const CH
     p: &Params,
 ) {
     const { assert!(WIDTH * size_of::<T>() == CHUNK_BYTES as usize) };
-    let work = Work::new(p, thread::block_idx_x(), STEP_KEYS);
+    let work = Work::new(p, thread::block_idx_x(), STEP_KEYS, 1);
     let (walk, top) = (work.walk, warp::uniform_index() * ROWS as u32);
     let layout =
         SharedLayout::<T>::new(THREADS / warp::SIZE * ROWS as u32, (CHUNKS * WIDTH) as u32);
@@ -78,7 +78,7 @@ pub fn plain_attention<T: Float, const ROWS: usize, const WIDTH: usize, const CH
     stream.close();
 
     // Worked out again, for no register is left to keep it.
-    let work = Work::new(p, opaque(thread::block_idx_x()), STEP_KEYS);
+    let work = Work::new(p, opaque(thread::block_idx_x()), STEP_KEYS, 1);
     let totals = softmax.totals();
     let results =
         Results::new(RowAddresses::from_fn(|row| work.destination::<T>(top + row)), &totals);

@@ -89,16 +89,22 @@ impl<'a, T: Float, const ALIGNED: bool> Stream<'a, T, ALIGNED> {
         self.list(step + 2);
     }
 
-    /// Lets `multiply` use the next chunk; the queries have arrived too. The fetch of a later one can
-    /// then hide among the products.
+    /// Lets `multiply` use the next chunk; the queries have arrived too.
     #[inline(always)]
     pub fn with_next(&mut self, multiply: impl FnOnce(SharedTile<T>)) {
         if thread::tier() != Arch::Sm75 {
             cp_async::wait::<{ stages(Arch::Sm80) - 2 }>();
         }
         thread::sync_threads();
-        multiply(Self::stage(self.fetched + 1));
-        self.fetch();
+        let chunk = Self::stage(self.fetched + 1);
+        // Only a fetch with no branch can hide among the products. Any other had better start early.
+        if ALIGNED {
+            multiply(chunk);
+            self.fetch();
+        } else {
+            self.fetch();
+            multiply(chunk);
+        }
     }
 
     /// Waits for the copies that nothing has used.

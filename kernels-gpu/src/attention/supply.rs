@@ -8,15 +8,21 @@
 use core::marker::PhantomData;
 use core::mem::replace;
 
-use warpsmith_device::tma::{self, TensorMap};
-use warpsmith_device::{Arch, Float, Global, Param, Shared, cp_async, grid, rolled, warp, wgmma};
+use warpsmith_device::tma;
+use warpsmith_device::{
+    Arch, Float, Global, Param, Shared, cp_async, grid, opaque, rolled, warp, wgmma,
+};
 use warpsmith_tile::{Ring, RingReader, RingWriter, RowAddresses, SharedLayout, SharedTile};
 
+use super::HopperParams;
 use super::params::{Cache, Params};
 use super::work::{Walk, Work};
 
 /// The rows of a warpgroup.
 pub const GROUP_ROWS: u32 = 64;
+
+/// The keys of a paged cache that the copy engine takes at a time.
+pub const RUN_KEYS: u32 = 16;
 
 pub(super) const GROUP_WARPS: u32 = wgmma::THREADS / warp::SIZE;
 
@@ -75,30 +81,41 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
         (Tiles { stages: self.tiles.reader(), layout: Self::QUERIES }, steps)
     }
 
-    /// All that a warp of the loading warpgroup does.
+    /// All that a warp of the loading warpgroup does. It has few registers, so the parts ask for
+    /// the thread's place anew, and nothing that follows from it is kept through the loops.
     #[inline(always)]
-    pub fn load(&self, p: &Params, maps: Param<[TensorMap; 2]>, warp: u32) {
-        let (mut tiles, mut steps) = (self.tiles.writer(), self.steps.writer());
+    pub fn load(&self, launch: &HopperParams, warp: u32) {
+        let (p, mut tiles, mut steps) = (&launch.common, self.tiles.writer(), self.steps.writer());
         let loads_steps = p.is_paged() || warp == 0;
-        if !p.is_paged() && warp == 0 && warp::elect() {
-            tma::prefetch_map(maps.at(0));
-            tma::prefetch_map(maps.at(1));
+        if (launch.has_runs || !p.is_paged()) && warp == 0 && warp::elect() {
+            (0..2u32)
+                .for_each(|which| tma::prefetch_map(Param::of(launch, &launch.maps).at(which)));
         }
-        let nowhere = (Cache { batch: 0, head: 0, start: 0 }, -(KEYS as i32));
+        let nowhere = Step {
+            cache: Cache { batch: 0, head: 0, start: 0 },
+            first_key: -(KEYS as i32),
+            length: 0,
+        };
         let mut previous = nowhere;
         grid::wait_for_previous();
         for number in p.schedule.own_numbers() {
-            let mut work = Work::new(p, number, KEYS as u32);
+            let mut work =
+                Work::new(p, number, KEYS as u32, if launch.has_runs { RUN_KEYS } else { 1 });
             // A step before the first key weighs nothing.
             work.walk.steps = work.walk.steps.max(1);
-            Self::load_tile(&work, &mut tiles, warp);
-            for step in rolled(0..if loads_steps { work.walk.steps } else { 0 }) {
-                let at = (work.cache, work.walk.first_key(step, KEYS as u32));
-                Self::load_step(p, maps, &mut steps, at, replace(&mut previous, at));
+            Self::load_tile(&work, &mut tiles);
+            let Work { cache, walk, .. } = work;
+            for step in rolled(0..if loads_steps { walk.steps } else { 0 }) {
+                let step = Step {
+                    cache,
+                    first_key: walk.first_key(step, KEYS as u32),
+                    length: walk.length,
+                };
+                Self::load_pair(launch, &mut steps, step, replace(&mut previous, step));
             }
         }
         if loads_steps {
-            Self::load_step(p, maps, &mut steps, nowhere, previous);
+            Self::load_pair(launch, &mut steps, nowhere, previous);
         }
         cp_async::commit();
         cp_async::wait::<0>();
@@ -106,15 +123,16 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
 
     /// A tile's rows may be of several heads, so they are gathered.
     #[inline(always)]
-    fn load_tile(work: &Work, stages: &mut RingWriter, warp: u32) {
+    fn load_tile(work: &Work, stages: &mut RingWriter) {
         let (stage, full) = stages.wait_empty();
         let tile = Tile { stage, layout: Self::QUERIES };
         // From the last warp down, for the first also loads the steps.
+        let warp = warp::uniform_index();
         let mut top = (GROUP_WARPS - 1 - warp) * warp::SIZE;
         while top < GROUPS * GROUP_ROWS {
             let queries = Self::QUERIES.at(stage).rows(top, warp::SIZE);
             queries.start_joint_gather(warp::SIZE, work.p.q.form.len, |row| work.query(top + row));
-            let row = top + warp::lane();
+            let row = top + opaque(warp::lane());
             tile.destination(row).store(work.destination::<T>(row).address());
             top += wgmma::THREADS;
         }
@@ -126,35 +144,62 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
         warp::sync();
     }
 
-    /// Loads keys, and then values, each from a cache and a first key on.
+    /// Loads the keys of one step, and then the values of another.
     #[inline(always)]
-    fn load_step(
-        p: &Params,
-        maps: Param<[TensorMap; 2]>,
-        stages: &mut RingWriter,
-        keys: (Cache, i32),
-        values: (Cache, i32),
-    ) {
+    fn load_pair(launch: &HopperParams, stages: &mut RingWriter, keys: Step, values: Step) {
+        let p = &launch.common;
         for which in rolled(0..2) {
-            let ((cache, first_key), len) =
+            let (Step { cache, first_key, length }, len) =
                 if which == 0 { (keys, p.k.form.len) } else { (values, p.v.form.len) };
-            let (stage, full) = stages.wait_empty();
-            if p.is_paged() {
-                Self::STEP.at(stage).start_joint_gather(
+            let (map, (stage, full)) =
+                (Param::of(launch, &launch.maps).at(which), stages.wait_empty());
+            let to = Self::STEP.at(stage);
+            if !p.is_paged() {
+                if warp::elect() {
+                    full.arrive_expecting(Self::STEP.bytes());
+                    to.start_load(map, [0, first_key, cache.head as i32, cache.batch as i32], full);
+                }
+            } else if launch.has_runs
+                && first_key >= cache.start
+                && first_key + KEYS as i32 <= length
+            {
+                let top = (opaque(warp::lane()) * GROUP_WARPS + warp::uniform_index()) * RUN_KEYS;
+                if top < KEYS as u32 {
+                    // The engine reads zeros from a block before the first.
+                    let [block, head, slot] =
+                        cache.place(p, first_key + top as i32).unwrap_or([u32::MAX, 0, 0]);
+                    full.arrive_expecting(Self::STEP.bytes() / KEYS as u32 * RUN_KEYS);
+                    to.rows(top, RUN_KEYS).start_load(
+                        map,
+                        [0, slot as i32, head as i32, block as i32],
+                        full,
+                    );
+                } else {
+                    full.arrive();
+                }
+            } else {
+                to.start_joint_gather(
                     wgmma::THREADS,
                     len,
                     #[inline(always)]
-                    |row| cache.row(p, which == 1, first_key + row as i32),
+                    |row| {
+                        let key = first_key + row as i32;
+                        cache.row(p, which == 1, if key < length { key } else { -1 })
+                    },
                 );
                 cp_async::arrive_when_done(full);
-            } else if warp::elect() {
-                let at = [0, first_key, cache.head as i32, cache.batch as i32];
-                full.arrive_expecting(Self::STEP.bytes());
-                Self::STEP.at(stage).start_load(maps.at(which), at, full);
             }
             warp::sync();
         }
     }
+}
+
+/// The keys, or the values, of a step. Those past the live length are zeros.
+#[derive(Clone, Copy)]
+struct Step {
+    cache: Cache,
+    first_key: i32,
+    length: i32,
 }
 
 /// A stage of the tiles' ring: the queries, where each row's results go, and the walk.

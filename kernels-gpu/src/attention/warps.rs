@@ -68,8 +68,7 @@ fn attend<
     p: &Params,
 ) {
     grid::wait_for_previous();
-    grid::release_next();
-    let (work, warp) = (Work::new(p, thread::block_idx_x(), STEP_KEYS), warp::uniform_index());
+    let (work, warp) = (Work::new(p, thread::block_idx_x(), STEP_KEYS, 1), warp::uniform_index());
     let (walk, top, first_column) =
         (work.walk, warp * ROWS as u32, work.column_part * (CHUNKS * WIDTH) as u32);
     let key_chunks = p.k.form.len.div_ceil(WIDTH as u32);
@@ -163,6 +162,7 @@ fn attend<
             },
         );
     }
+    grid::release_next();
     stream.close();
     if !has_rows {
         return;

@@ -26,13 +26,14 @@ pub(super) struct Walk {
     common: [i32; 2],
     pub first_row: u32,
     /// The live length of the batch row.
-    length: i32,
+    pub length: i32,
 }
 
 impl<'a> Work<'a> {
-    /// The item with this number, in steps of `step_keys`. A length out of range counts as 0.
+    /// The item with this number, in steps of `step_keys` that end on a multiple of `grain`, a power of two.
+    /// A length out of range counts as 0.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn new(p: &'a Params, number: u32, step_keys: u32) -> Self {
+    pub fn new(p: &'a Params, number: u32, step_keys: u32, grain: u32) -> Self {
         let Item { problem, row_tile, split, column_part } = p.schedule.item(number);
         let ((batch, head), splits) = (p.key_heads.div_rem(problem), &p.schedule.splits);
         let length = match p.lengths.first.is_null() {
@@ -43,10 +44,11 @@ impl<'a> Work<'a> {
         let last_row = p.rows().min(first_row + p.tile_rows) - 1;
         let (first, last) = (p.seen(first_row, length), p.seen(last_row, length));
 
-        let all_steps = ((last.end - first.start).max(0) as u32).div_ceil(step_keys);
+        let end = (last.end + grain as i32 - 1) & -(grain as i32);
+        let all_steps = ((end - first.start).max(0) as u32).div_ceil(step_keys);
         let share = splits.quotient(all_steps + splits.get() - 1);
         let steps = all_steps.saturating_sub(split * share).min(share);
-        let end = if steps == 0 { 0 } else { last.end - (split * share * step_keys) as i32 };
+        let end = if steps == 0 { 0 } else { end - (split * share * step_keys) as i32 };
         let walk = Walk { steps, end, common: [last.start, first.end], first_row, length };
         Work {
             p,

@@ -3,7 +3,8 @@
 use warpsmith_device::tma::{TensorMap, TensorMapSpec, TmaElement};
 use warpsmith_device::{DType, Global, f16};
 use warpsmith_kernels::attention::{
-    self, Heads, HopperParams, Mask, MergeParams, Paging, Params, RowForm, Schedule, step_layout,
+    self, Heads, HopperParams, Mask, MergeParams, Paging, Params, RUN_KEYS, RowForm, Schedule,
+    SharedLayout, step_layout,
 };
 use warpsmith_kernels::index::Divisor;
 
@@ -26,13 +27,8 @@ pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()
     // part of one, belongs to one block, and no two elements of a mutable view share an address.
     unsafe {
         if variant.kernel == Kernel::Hopper {
-            let maps = match call.table {
-                Some(_) => [TensorMap([0; 16]); 2],
-                None => {
-                    [tensor_map(&launch, &call.k, variant)?, tensor_map(&launch, &call.v, variant)?]
-                }
-            };
-            launch.run_shipped(variant.instance.kernel(), grid, &HopperParams { maps, common })?;
+            let params = hopper_params(&launch, call, variant, common)?;
+            launch.run_shipped(variant.instance.kernel(), grid, &params)?;
         } else {
             launch.run_shipped(variant.instance.kernel(), grid, &common)?;
         }
@@ -118,8 +114,28 @@ fn heads<Borrow>(launch: &mut Launch<'_>, tensor: &Erased<Borrow>) -> Heads {
     Heads { first: tensor.on(launch), strides, form }
 }
 
-fn tensor_map(launch: &Launch<'_>, tensor: &Reading, variant: &Variant) -> Result<TensorMap> {
-    let layout = step_layout::<f16>(variant.step_keys, variant.columns);
+fn hopper_params(
+    launch: &Launch<'_>,
+    call: &Attending,
+    variant: &Variant,
+    common: Params,
+) -> Result<HopperParams> {
+    let has_runs = call.table.is_some() && call.k.shape()[2].is_multiple_of(RUN_KEYS as usize);
+    let map = |tensor| match (has_runs, &call.table) {
+        (true, _) => tensor_map(launch, tensor, step_layout(RUN_KEYS, variant.columns)),
+        (false, None) => {
+            tensor_map(launch, tensor, step_layout(variant.step_keys, variant.columns))
+        }
+        (false, Some(_)) => Ok(TensorMap([0; 16])),
+    };
+    Ok(HopperParams { maps: [map(&call.k)?, map(&call.v)?], has_runs, common })
+}
+
+fn tensor_map(
+    launch: &Launch<'_>,
+    tensor: &Reading,
+    layout: SharedLayout<f16>,
+) -> Result<TensorMap> {
     let ([width, keys], axes) = (layout.panel(), [3, 2, 1, 0]);
     let shape = axes.map(|axis| tensor.shape()[axis] as u64);
     // The driver wants a real stride even on an axis of size 1.

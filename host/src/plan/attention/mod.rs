@@ -34,7 +34,7 @@ pub(crate) struct Outline {
     is_aligned: bool,
     /// Whether the output's are too, and a product can stand for its score.
     is_plain: bool,
-    /// Whether the cache is paged, or else fit for the copy engine.
+    /// Whether the copy engine can read the keys and values.
     suits_hopper: bool,
 }
 
@@ -68,7 +68,7 @@ impl Outline {
                 && out.is_in_packs(8)
                 && call.scoring.is_plain
                 && call.mask.is_none(),
-            suits_hopper: call.table.is_some() || is_copyable(&call.k) && is_copyable(&call.v),
+            suits_hopper: is_copyable(&call.k) && is_copyable(&call.v),
         }
     }
 }
@@ -250,10 +250,10 @@ mod tests {
             let plan = plan(&outline(DType::BF16, sizes, 128), &h100);
             (plan.variant.kernel, plan.splits)
         };
-        assert_eq!(outcome([32, 8192, 8192]), (Arch::Sm90a, 1));
-        assert_eq!(outcome([8, 1024, 4096]), (Arch::Sm90a, 2));
-        assert_eq!(outcome([8, 4, 65_536]), (Arch::Sm80, 49));
-        assert_eq!(outcome([256, 4, 2048]), (Arch::Sm80, 1));
+        assert_eq!(outcome([32, 8192, 8192]), (Kernel::Hopper, 1));
+        assert_eq!(outcome([8, 1024, 4096]), (Kernel::Hopper, 2));
+        assert_eq!(outcome([8, 4, 65_536]), (Kernel::Decode, 33));
+        assert_eq!(outcome([256, 4, 2048]), (Kernel::Decode, 1));
     }
 
     #[test]
@@ -268,7 +268,7 @@ mod tests {
         assert_eq!(tile([384, 128, 128], 64, 0), [128, 128, 132]);
         assert_eq!(tile([12, 1500, 1500], 64, 0), [192, 128, 96]);
         assert_eq!(tile([8, 2048, 512], 64, 512), [128, 128, 128]);
-        assert_eq!(tile([32, 8192, 8192], 128, 0), [128, 176, 132]);
+        assert_eq!(tile([32, 8192, 8192], 128, 0), [128, 128, 132]);
         assert_eq!(tile([8, 4096, 1024], 128, 1024), [128, 128, 132]);
     }
 }
