@@ -32,6 +32,39 @@ pub fn arrive_is_last(counter: Global<u32>, expected: u32) -> bool {
     earlier == last
 }
 
+/// Leaves a word in a `slot` that was zero, for [`collect`] in any block. It orders nothing else.
+#[doc(hidden)]
+#[inline(always)]
+#[track_caller]
+pub fn post(slot: Global<u64>, word: u32) {
+    primitive!(
+        ptx = ptx!("st.relaxed.gpu.global.u64 [{}], {};", in(reg64) slot.address(), in(reg64) 1 << 32 | u64::from(word)),
+        sim = {
+            crate::sim::atomic::update(slot.address(), &|_| word);
+            crate::sim::atomic::update(slot.address() + 4, &|_| 1);
+        },
+    )
+}
+
+/// Waits for the word that is [posted](post) in `slot`, by a block that is known to have started.
+#[doc(hidden)]
+#[inline(always)]
+#[track_caller]
+pub fn collect(slot: Global<u64>) -> u32 {
+    primitive!(
+        ptx = loop {
+            let held = ptx_value!(reg64: u64, "ld.relaxed.gpu.global.u64 {}, [{}];", in(reg64) slot.address());
+            if held != 0 {
+                break held as u32;
+            }
+        },
+        sim = {
+            while crate::sim::atomic::update(slot.address() + 4, &|flag| flag) == 0 {}
+            crate::sim::atomic::update(slot.address(), &|word| word)
+        },
+    )
+}
+
 /// Leaves `value` in `slot`, which may be in the host's memory. If several threads do, one of their
 /// values stays. It orders nothing, and no kernel may read the slot.
 #[doc(hidden)]

@@ -38,6 +38,7 @@ pub fn for_device(device: &Device) -> Vec<Case> {
     if info.kind == DeviceKind::Cuda {
         cases.extend(matmul::large_cases());
         cases.extend(attention::filling(info.multiprocessors as usize));
+        cases.extend(order::filling(info.multiprocessors as usize));
         cases.extend(conv::filling(info.multiprocessors as usize));
     }
     cases

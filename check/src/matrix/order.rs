@@ -15,13 +15,24 @@ pub fn cases() -> Vec<Case> {
     .concat()
 }
 
+/// Running sums that are large enough for the one-pass kernels on a GPU of so many multiprocessors.
+pub fn filling(multiprocessors: usize) -> Vec<Case> {
+    let of = |dtype| {
+        [vec![300, 40 * multiprocessors + 4], vec![600_001]].map(|shape| {
+            Case::new("cumsum").label("filling").random("x", dtype, shape).arg("axis", 0)
+        })
+    };
+    FLOATS.map(of).concat()
+}
+
 fn scans(dtype: DType) -> Vec<Case> {
-    let shapes: [(_, &[_], _); 5] = [
+    let shapes: [(_, &[_], _); 6] = [
         ("rows", &[3, 600], 1),
         ("split-odd-row", &[9_001], 0),
         ("short-rows", &[50, 7], 1),
         ("split-columns", &[150, 8], 0),
         ("odd-middle", &[3, 9, 5], 1),
+        ("bands", &[2, 300, 72], 1),
     ];
     shapes
         .map(|(label, shape, axis)| {
@@ -63,6 +74,7 @@ fn random() -> Vec<Case> {
             case("rand_like", &[1_027]),
             case("randn_like", &[1_027]),
             case("sample", &[2, 1_500]).arg("top_p", 0.5),
+            case("sample", &[2, 17_001]).arg("top_p", 0.5),
         ]
     };
     let mut cases = FLOATS.map(of).concat();

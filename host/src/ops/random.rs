@@ -136,9 +136,14 @@ impl<T: Float> Sampler<T> {
                 let (state, names) =
                     (generator.state.reading(), names.as_ref().map(Tensor::reading));
                 match device.gpu() {
-                    Some(_) => {
-                        gpu::random::sample::<T>(&state, &logits.reading(), names.as_ref(), how, &y)
-                    }
+                    Some(gpu) => gpu::random::sample::<T>(
+                        &state,
+                        &logits.reading(),
+                        names.as_ref(),
+                        how,
+                        gpu,
+                        &y,
+                    ),
                     None => cpu::random::sample::<T>(
                         &state,
                         &logits.reading(),

@@ -1,7 +1,7 @@
 //! The passes of a sort.
 
 use smallvec::SmallVec;
-use warpsmith_kernels::sort::{THREADS, TILE};
+use warpsmith_kernels::sort::{SHARE, THREADS, TILE};
 
 /// Which kernel runs a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub(crate) fn steps(mut len: u32, k: u32) -> SmallVec<[Step; 4]> {
     /// A shorter line is sorted whole in less time than a shortlist's two sorts take.
     const SHORT: u32 = 2 * THREADS;
     /// What a thread of a shortlist reads is a multiple of the first, up to the second.
-    const SHARES: [u32; 2] = [8, 32];
+    const SHARES: [u32; 2] = [SHARE as u32, u32::BITS];
 
     let mut steps = SmallVec::new();
     while k <= THREADS && len > SHORT {
@@ -40,7 +40,7 @@ pub(crate) fn steps(mut len: u32, k: u32) -> SmallVec<[Step; 4]> {
             return steps;
         }
     }
-    let mut piece = len.next_power_of_two().min(TILE);
+    let mut piece = len.next_power_of_two().clamp(SHARE as u32, TILE);
     steps.push(Step {
         method: Method::Sort,
         piece,

@@ -151,34 +151,34 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
         for which in rolled(0..2) {
             let (Step { cache, first_key, length }, len) =
                 if which == 0 { (keys, p.k.form.len) } else { (values, p.v.form.len) };
-            let (map, (stage, full)) =
-                (Param::of(launch, &launch.maps).at(which), stages.wait_empty());
-            let to = Self::STEP.at(stage);
+            let map = Param::of(launch, &launch.maps).at(which);
             if !p.is_paged() {
+                let (stage, full) = stages.wait_empty();
                 if warp::elect() {
+                    let at = [0, first_key, cache.head as i32, cache.batch as i32];
                     full.arrive_expecting(Self::STEP.bytes());
-                    to.start_load(map, [0, first_key, cache.head as i32, cache.batch as i32], full);
+                    Self::STEP.at(stage).start_load(map, at, full);
                 }
             } else if launch.has_runs
                 && first_key >= cache.start
                 && first_key + KEYS as i32 <= length
             {
                 let top = (opaque(warp::lane()) * GROUP_WARPS + warp::uniform_index()) * RUN_KEYS;
+                let place = cache.place(p, first_key + top.min(KEYS as u32 - RUN_KEYS) as i32);
+                // The engine reads zeros from a block before the first.
+                let [block, head, slot] = place.unwrap_or([u32::MAX, 0, 0]);
+                warp::sync();
+                let (stage, full) = stages.wait_empty();
                 if top < KEYS as u32 {
-                    // The engine reads zeros from a block before the first.
-                    let [block, head, slot] =
-                        cache.place(p, first_key + top as i32).unwrap_or([u32::MAX, 0, 0]);
+                    let at = [0, slot as i32, head as i32, block as i32];
                     full.arrive_expecting(Self::STEP.bytes() / KEYS as u32 * RUN_KEYS);
-                    to.rows(top, RUN_KEYS).start_load(
-                        map,
-                        [0, slot as i32, head as i32, block as i32],
-                        full,
-                    );
+                    Self::STEP.at(stage).rows(top, RUN_KEYS).start_load(map, at, full);
                 } else {
                     full.arrive();
                 }
             } else {
-                to.start_joint_gather(
+                let (stage, full) = stages.wait_empty();
+                Self::STEP.at(stage).start_joint_gather(
                     wgmma::THREADS,
                     len,
                     #[inline(always)]

@@ -37,7 +37,7 @@ pub fn warps<
 
 /// On Turing, whose tensor cores take only f16.
 #[kernel(threads = THREADS, min_blocks = 2, tiers = [Sm75], for (T, EXACT, ROWS, WIDTH, CHUNKS) in [
-    (f16, false, 16, 64, 2), (f16, false, 16, 64, 4), (bf16, true, 16, 64, 2), (f32, true, 16, 32, 4),
+    (f16, false, 16, 64, 2), (bf16, true, 16, 64, 2), (f32, true, 16, 32, 4),
 ])]
 pub fn turing<
     T: Float,

@@ -3,10 +3,12 @@
 //! The kernels copy *words*, the widest that the layouts allow, and so need not know the type.
 
 mod remap;
+mod rules;
 mod scatter;
 mod select;
 
 pub use remap::*;
+pub use rules::*;
 pub use scatter::*;
 pub use select::*;
 

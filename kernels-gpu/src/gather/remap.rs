@@ -1,147 +1,156 @@
-//! Copies in which each axis has a rule for where to read: padding, flips, repeats and triangles.
-
-use core::ops::Range;
+//! The copy that follows a [`Remap`].
+//!
+//! A row of the output is three *stretches*, each of which is filled or reads evenly spaced elements:
+//! what comes before the input's row, that row, and what comes after. A block first lists those of its
+//! part of the output, a row in each thread. Then an element costs a few instructions, whatever the rules.
 
 use bytemuck::Pod;
-use warpsmith_device::{Global, Param, kernel, rolled, thread};
+use warpsmith_device::{Global, Param, Shared, kernel, thread};
 
-use super::THREADS;
-use crate::index::{MAX_RANK, WideDivisor};
+use super::{Border, Remap, THREADS};
+use crate::index::Divisor;
 
-/// What lies beyond the ends of an axis.
-#[repr(u64)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Border {
-    /// The filler.
-    Fill,
-    /// The axis, mirrored about its first or last element.
-    Reflect,
-    /// That element.
-    Replicate,
-}
-
-/// How one axis of the output reads the input.
-#[repr(C, align(16))]
-#[derive(Clone, Copy, Debug)]
-pub struct Rule {
-    /// Its size in the output.
-    pub size: WideDivisor,
-    /// The coordinates that read the input as it is.
-    pub start: i64,
-    /// How many they are.
-    pub len: i64,
-    /// The step through the input, which may be 0 or negative.
-    pub stride: i64,
-    /// What the others read.
-    pub border: Border,
-}
-
-impl Rule {
-    /// The offset that `coordinate` reads, unless it is filled.
-    #[inline(always)]
-    pub fn offset(&self, coordinate: i64) -> i64 {
-        let (at, last) = (coordinate - self.start, self.len - 1);
-        let mirrored = last - (last - at.abs()).abs();
-        self.stride * if self.border == Border::Reflect { mirrored } else { at.min(last).max(0) }
-    }
-
-    /// The coordinates that are not filled.
-    #[inline(always)]
-    fn reading(&self) -> Range<i64> {
-        if self.border == Border::Fill { self.start..self.start + self.len } else { 0..i64::MAX }
-    }
-}
-
-/// Where each element of a contiguous output comes from.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Remap {
-    /// The rule of the last axis.
-    pub columns: Rule,
-    /// Those of the others, innermost first. An axis that is repeated counts as two.
-    pub rows: [Rule; 2 * MAX_RANK],
-    /// How many there are.
-    pub rank: u32,
-    /// An element is filled unless its column, less its row in the matrix, lies in this range.
-    pub diagonals: [i64; 2],
-}
-
-/// One row of the output.
-#[derive(Clone)]
-pub struct Row {
-    /// What it adds to each column's offset.
-    pub offset: i64,
-    /// The columns that are not filled.
-    pub reading: Range<i64>,
-}
-
-impl Remap {
-    /// Row `number` of the output. `rule` reads an entry of `rows`.
-    #[inline(always)]
-    pub fn row(&self, mut number: u64, rule: impl Fn(u32) -> Rule) -> Row {
-        let mut row = Row { offset: 0, reading: self.columns.reading() };
-        for axis in rolled(0..self.rank) {
-            let rule = rule(axis);
-            let (rest, coordinate) = rule.size.div_rem(number);
-            let coordinate = coordinate as i64;
-            if axis == 0 {
-                row.reading.start = row.reading.start.max(coordinate + self.diagonals[0]);
-                row.reading.end = row.reading.end.min(coordinate + self.diagonals[1]);
-            }
-            if !rule.reading().contains(&coordinate) {
-                row.reading.end = 0;
-            }
-            row.offset += rule.offset(coordinate);
-            number = rest;
-        }
-        row
-    }
-}
+/// The packs that a thread has in flight.
+const PACKS: usize = 4;
 
 /// The parameters of [`remap`].
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct RemapParams {
-    /// The rules.
-    pub remap: Remap,
-    /// The element of the input at which every axis starts.
-    pub x: Global<u8>,
-    /// The output.
-    pub y: Global<u8>,
-    /// Its length.
-    pub len: u64,
-    /// The filler, in the low bytes.
-    pub filler: u64,
+    remap: Remap,
+    x: Global<u8>,
+    y: Global<u8>,
+    len: u64,
+    filler: u64,
+    /// The elements of a block.
+    block_len: u32,
+    /// The length of a row, unless that is far more than a block's.
+    width: Divisor,
 }
 
-/// Writes `PACK` neighbours of the output in each thread.
-#[kernel(threads = THREADS, tiers = [Sm75], for (W, PACK) in [(u8, 8), (u16, 8), (u32, 4), (u64, 2)])]
-pub fn remap<W: Pod, const PACK: usize>(p: &RemapParams) {
-    let first = thread::index_1d() * PACK as u64;
-    let (y, columns) = (p.y.cast::<W>().add(first), &p.remap.columns);
-    let row = |number| p.remap.row(number, |axis| Param::of(p, &p.remap.rows).at(axis).load());
-    let read = |row: &Row, column: i64| match row.reading.contains(&column) {
-        true => p.x.cast::<W>().add(row.offset + columns.offset(column)).load_readonly(),
-        false => bytemuck::pod_read_unaligned(&p.filler.to_le_bytes()[..size_of::<W>()]),
-    };
+impl RemapParams {
+    /// `x` is the element of the input at which every axis starts, and `y` has `len` elements. `filler` is
+    /// in the low bytes, and `pack` is the kernel's.
+    pub fn new(remap: Remap, [x, y]: [Global<u8>; 2], len: u64, filler: u64, pack: u32) -> Self {
+        let width = remap.columns.size.get().min(1 << 20) as u32;
+        let block_len = (THREADS * PACKS as u32).min((THREADS - 1) * width / pack) * pack;
+        RemapParams { remap, x, y, len, filler, block_len, width: Divisor::new(width) }
+    }
 
-    // The last pack, and one that could meet three rows, goes an element at a time.
-    if first + PACK as u64 > p.len || columns.size.get() < PACK as u64 {
-        for i in rolled(0..p.len.saturating_sub(first).min(PACK as u64) as u32) {
-            let (number, column) = columns.size.div_rem(first + u64::from(i));
-            y.add(i).store(read(&row(number), column as i64));
+    /// The blocks of the launch.
+    pub fn blocks(&self) -> u64 {
+        self.len.div_ceil(self.block_len.into())
+    }
+}
+
+/// The element at `place` in the block, which is below `end`, reads `slope * place` steps from `origin`.
+#[derive(Clone, Copy)]
+struct Stretch {
+    origin: u64,
+    slope: i32,
+    end: i32,
+}
+
+impl Stretch {
+    /// The slope of one that is filled.
+    const FILLED: i32 = 2;
+
+    #[inline(always)]
+    fn store(self, number: u32) {
+        Shared::base().add(number).store([
+            self.origin as u32,
+            (self.origin >> 32) as u32,
+            self.slope as u32,
+            self.end as u32,
+        ]);
+    }
+
+    #[inline(always)]
+    fn load(number: u32) -> Self {
+        let [low, high, slope, end]: [u32; 4] = Shared::base().add(number).load();
+        Stretch {
+            origin: u64::from(high) << 32 | u64::from(low),
+            slope: slope as i32,
+            end: end as i32,
         }
-        return;
     }
-    let (number, column) = columns.size.div_rem(first);
-    let (column, width) = (column as i64, columns.size.get() as i64);
-    let this = row(number);
-    let next = if column + PACK as i64 > width { row(number + 1) } else { this.clone() };
-    let mut pack = [W::zeroed(); PACK];
-    for i in 0..PACK {
-        let at = column + i as i64;
-        let (row, at) = if at < width { (this.clone(), at) } else { (next.clone(), at - width) };
-        pack[i] = read(&row, at);
+}
+
+/// A thread writes `PACK` neighbours at a time.
+#[kernel(threads = THREADS, shared = (3 * THREADS + 1) * 16, tiers = [Sm75], for (W, PACK) in [(u8, 8), (u16, 8), (u32, 4), (u64, 2)])]
+pub fn remap<W: Pod + Into<u64>, const PACK: usize>(p: &RemapParams) {
+    let first = u64::from(thread::block_idx_x()) * u64::from(p.block_len);
+    let count = (p.len - first).min(p.block_len.into()) as u32;
+    let ((top, column), width) = (p.remap.columns.size.div_rem(first), p.remap.columns.size.get());
+    let lead = p.width.get() - (width - column).min(p.width.get().into()) as u32;
+    let (own, step) =
+        (thread::thread_idx(), p.remap.columns.stride.wrapping_mul(size_of::<W>() as i64));
+    let last_row = p.width.quotient(lead + count - 1);
+    if own == 0 {
+        Stretch { origin: 0, slope: Stretch::FILLED, end: i32::MAX }.store(3 * (last_row + 1));
     }
-    y.store_array(pack);
+    if own <= last_row {
+        list::<W>(p, top + u64::from(own), (u64::from(own) * width) as i64 - column as i64, count);
+    }
+    thread::sync_threads();
+
+    let start = |pack: usize| (pack as u32 * THREADS + own) * PACK as u32;
+    // In words of their own, for halves that were packed as they came would wait for each load in turn.
+    let mut held = [[p.filler; PACK]; PACKS];
+    for pack in 0..PACKS {
+        let mut number = 3 * p.width.quotient(lead + start(pack)).min(last_row + 1);
+        let (mut from, mut stride, mut end, mut is_read) = (Global::<W>::NULL, 0, 0, false);
+        for i in 0..PACK {
+            let place = (start(pack) + i as u32) as i32;
+            while place >= end {
+                let stretch = Stretch::load(number);
+                (stride, end) = (i64::from(stretch.slope).wrapping_mul(step) as u64, stretch.end);
+                from = Global::from_address(
+                    stretch.origin.wrapping_add(stride.wrapping_mul(place as u64)),
+                );
+                (number, is_read) = (number + 1, stretch.slope != Stretch::FILLED);
+            }
+            if is_read {
+                held[pack][i] = from.load_readonly().into();
+            }
+            from = from.stepped(stride);
+        }
+    }
+    for pack in 0..PACKS {
+        let to = p.y.cast::<W>().add(first).add(start(pack));
+        let mut words = [W::zeroed(); PACK];
+        (0..PACK).for_each(|i| {
+            words[i] = bytemuck::pod_read_unaligned(&held[pack][i].to_le_bytes()[..size_of::<W>()])
+        });
+        if start(pack) + PACK as u32 <= count {
+            to.store_array(words);
+        } else if start(pack) < count {
+            for i in 0..PACK - 1 {
+                if start(pack) + (i as u32) < count {
+                    to.add(i).store(words[i]);
+                }
+            }
+        }
+    }
+}
+
+/// Lists the calling thread's stretches: those of row `number`, which starts at `place` in a block of `count`.
+#[inline(always)]
+fn list<W>(p: &RemapParams, number: u64, place: i64, count: u32) {
+    let row = p.remap.row(number, |axis| Param::of(p, &p.remap.rows).at(axis).load());
+    let (columns, width) = (&p.remap.columns, p.remap.columns.size.get() as i64);
+    let start = columns.start.max(row.reading.start).min(width);
+    let end = (columns.start + columns.len).min(row.reading.end).max(start);
+    let (edges, beyond) = ([0, start, end, width], -i32::from(columns.border == Border::Reflect));
+    for i in 0..3 {
+        let slope = if i == 1 { 1 } else { beyond };
+        let passed = (i64::from(slope) * (place + edges[i])).wrapping_mul(columns.stride);
+        let offset = (row.offset + columns.offset(edges[i])).wrapping_sub(passed);
+        Stretch {
+            origin: p.x.address().wrapping_add_signed(offset.wrapping_mul(size_of::<W>() as i64)),
+            slope: if row.reading.contains(&edges[i]) { slope } else { Stretch::FILLED },
+            end: (place + edges[i + 1]).max(0).min(count.into()) as i32,
+        }
+        .store(3 * thread::thread_idx() + i as u32);
+    }
 }

@@ -3,9 +3,14 @@
 //!
 //! Lines are cut into pieces where that is needed to fill the GPU. One launch then gives each
 //! piece's total, a scan of those gives what comes before each piece, and another launch starts there.
+//! That reads the input twice, which [`chained`] and [`bands`] spare the running sums of floats.
 
+mod bands;
+mod chained;
 mod running;
 
+pub use bands::*;
+pub use chained::*;
 pub use running::{Fold, Partial, Running};
 
 use warpsmith_device::{Bool, Global, bf16, f16, kernel, thread, warp};
@@ -25,7 +30,7 @@ const AHEAD: usize = 4;
 /// The elements that a warp of [`rows`] takes in one step.
 pub const ROW_STEP: usize = AHEAD * PACK * warp::SIZE as usize;
 
-/// The parameters of both kernels.
+/// The parameters of every kernel.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Params {
@@ -34,6 +39,7 @@ pub struct Params {
     /// The running results, or null if `totals` is to be written.
     pub y: Global<u8>,
     /// `[outer, pieces, inner]`. Beside `y` it is read, as the result up to the end of each piece.
+    /// For [`chained`] it is zeros: a counter, and then [`slots`] for each line.
     pub totals: Global<u8>,
     /// The operation.
     pub fold: Fold,
@@ -135,7 +141,7 @@ pub fn rows<T: Summand<Sum: Partial>, U: Summand<Sum = T::Sum>>(p: &Params) {
         return;
     }
     let piece = p.piece::<T, U>(worker);
-    let (identity, combine) = (T::Sum::identity(p.fold), |a, b| T::Sum::combine(p.fold, a, b));
+    let identity = T::Sum::identity(p.fold);
     let (mut running, mut done) = (p.start(&piece, 0), 0);
     while done < piece.len {
         let first = |k: usize| done + u64::from((k as u32 * warp::SIZE + lane) * PACK as u32);
@@ -145,24 +151,10 @@ pub fn rows<T: Summand<Sum: Partial>, U: Summand<Sum = T::Sum>>(p: &Params) {
             packs[k] = p.load(piece.x.add(first(k)), count(k));
         }
         for k in 0..AHEAD {
-            let (mut sums, mut mine) = ([identity; PACK], identity);
-            for i in 0..PACK {
-                mine = combine(
-                    mine,
-                    if (i as u64) < count(k) { packs[k][i].to_sum() } else { identity },
-                );
-                sums[i] = mine;
-            }
-            for level in 0..warp::SIZE.ilog2() {
-                let earlier = shuffle(mine, lane.wrapping_sub(1 << level));
-                mine = combine(if lane >= 1 << level { earlier } else { identity }, mine);
-            }
-            let earlier = shuffle(mine, lane.wrapping_sub(1));
-            let before = combine(running.get(), if lane == 0 { identity } else { earlier });
-            for i in 0..PACK {
-                sums[i] = combine(before, sums[i]);
-            }
-            running.absorb(shuffle(mine, warp::SIZE - 1));
+            let mut sums = core::array::from_fn(|i| {
+                if (i as u64) < count(k) { packs[k][i].to_sum() } else { identity }
+            });
+            running.absorb(scan_packs(p.fold, running.get(), &mut sums));
             p.store(piece.y.add(first(k)), count(k), &sums);
             warp::sync();
         }
@@ -208,6 +200,28 @@ pub fn columns<T: Summand<Sum: Partial>, U: Summand<Sum = T::Sum>>(p: &Params) {
             piece.totals.add(column + i as u64).store(running[i].get());
         }
     }
+}
+
+/// Turns a warp's neighbouring packs into their running results from `start` on, and gives their total.
+#[inline(always)]
+fn scan_packs<S: Partial>(fold: Fold, start: S, pack: &mut [S; PACK]) -> S {
+    let (lane, identity, combine) =
+        (warp::lane(), S::identity(fold), |a, b| S::combine(fold, a, b));
+    let mut mine = identity;
+    for i in 0..PACK {
+        mine = combine(mine, pack[i]);
+        pack[i] = mine;
+    }
+    for level in 0..warp::SIZE.ilog2() {
+        let earlier = shuffle(mine, lane.wrapping_sub(1 << level));
+        mine = combine(if lane >= 1 << level { earlier } else { identity }, mine);
+    }
+    let earlier = shuffle(mine, lane.wrapping_sub(1));
+    let before = combine(start, if lane == 0 { identity } else { earlier });
+    for i in 0..PACK {
+        pack[i] = combine(before, pack[i]);
+    }
+    shuffle(mine, warp::SIZE - 1)
 }
 
 /// [`warp::shuffle`] for one word or two.

@@ -39,20 +39,18 @@ impl Entry for u64 {
 
     #[inline(always)]
     fn new(bits: u64, Order { dtype, descending }: Order, index: u32) -> Self {
-        let bits = bits as u32;
-        let float = |sign: u32, infinity: u32| match bits & !sign {
-            magnitude if magnitude > infinity => u32::MAX,
-            magnitude if bits & sign == 0 => sign + magnitude,
-            magnitude => sign - magnitude,
+        // One formula serves every type, so that a kernel decides nothing for each element.
+        let (sign, largest): (u32, u32) = match dtype.element_type() {
+            ElementType::F32 => (1 << 31, f32::INFINITY.to_bits()),
+            ElementType::F16 => (1 << 15, f16::INFINITY.to_bits().into()),
+            ElementType::BF16 => (1 << 15, bf16::INFINITY.to_bits().into()),
+            ElementType::I32 | ElementType::I64 | ElementType::U8 => (1 << 31, u32::MAX),
+            ElementType::Bool => (1 << 31, 0),
         };
-        let key = match dtype.element_type() {
-            ElementType::F32 => float(1 << 31, f32::INFINITY.to_bits()),
-            ElementType::F16 => float(1 << 15, f16::INFINITY.to_bits().into()),
-            ElementType::BF16 => float(1 << 15, bf16::INFINITY.to_bits().into()),
-            ElementType::I32 | ElementType::I64 => bits ^ 1 << 31,
-            ElementType::U8 => bits,
-            ElementType::Bool => bits.min(1),
-        };
+        let (bits, magnitude) = (bits as u32, bits as u32 & !sign);
+        let is_mirrored = (bits & sign != 0) & (largest != u32::MAX);
+        let key = if is_mirrored { sign - magnitude } else { bits ^ sign };
+        let key = if magnitude > largest { u32::MAX } else { key };
         u64::from(if descending { !key } else { key }) << 32 | u64::from(index)
     }
 

@@ -18,25 +18,38 @@ pub const THREADS: u32 = 256;
 /// The entries that a block can sort.
 pub const TILE: u32 = 2048;
 
-/// Sorts each `run` of the first `len` entries in shared memory. Both are powers of two.
+/// Those of them that one thread reads.
+pub const SHARE: usize = (TILE / THREADS) as usize;
+
+/// Puts the first `wanted` of each `run` in order at its start, among the first `len` entries in shared
+/// memory. Those are whole runs, and `run` is a power of two.
 ///
 /// This is Batcher's bitonic sort. The first step of each merge mirrors the upper half, so every
-/// comparison goes the same way.
+/// comparison goes the same way. Once the halves are longer than is wanted, only their starts are merged,
+/// and only the lower half of that is sorted.
 #[inline(always)]
-fn sort_runs<E: Entry>(tile: Shared<E>, len: u32, run: u32) {
+fn sort_runs<E: Entry>(tile: Shared<E>, len: u32, run: u32, wanted: u32) {
+    let kept_bits = u32::BITS - (wanted - 1).leading_zeros();
     thread::sync_threads();
     for level in rolled(0..run.trailing_zeros()) {
-        for step in rolled(0..level + 1) {
-            let distance = 1 << (level - step);
-            let partner = if step == 0 { 2 * distance - 1 } else { distance };
+        let half_bits = level.min(kept_bits);
+        for step in rolled(0..half_bits + 1) {
+            let distance = 1 << (half_bits - step);
+            // The comparisons of one merge.
+            let bits = half_bits - u32::from(step > 0 && level >= kept_bits);
             let mut pair = thread::thread_idx();
-            while pair < len / 2 {
-                let low = 2 * pair - (pair & (distance - 1));
-                let (first, second) = (tile.add(low), tile.add(low ^ partner));
-                let (a, b) = (first.load(), second.load());
+            while pair < len >> (level + 1) << bits {
+                let (start, own) = (pair >> bits << (level + 1), pair & ((1 << bits) - 1));
+                let low = start + 2 * own - (own & (distance - 1));
+                let high = if step == 0 {
+                    start + (1 << level) + distance - 1 - own
+                } else {
+                    low + distance
+                };
+                let (a, b) = (tile.add(low).load(), tile.add(high).load());
                 if a > b {
-                    first.store(b);
-                    second.store(a);
+                    tile.add(low).store(b);
+                    tile.add(high).store(a);
                 }
                 pair += THREADS;
             }
@@ -52,25 +65,28 @@ fn my_places(len: u32) -> impl Iterator<Item = u32> {
     rolled(0..(len + THREADS - 1 - thread) / THREADS).map(move |turn| turn * THREADS + thread)
 }
 
-/// Sorts a tile: one piece of a long line, or several short lines. A piece is a power of two.
+/// Sorts a tile: one piece of a long line, or several short lines. A piece is a power of two, and at
+/// least a [`SHARE`].
 #[kernel(threads = THREADS, shared = TILE * size_of::<E>() as u32, tiers = [Sm75], for E in [u64, u128])]
 pub fn sort_pieces<E: Entry>(p: &Pass) {
     let (tile, bits) = (Shared::<E>::base(), p.piece.trailing_zeros());
     let (group, piece) = p.pieces.div_rem(thread::block_idx_x());
     let first_line = u64::from(group) * u64::from(TILE >> bits);
     let len = ((p.lines - first_line).min((TILE >> bits).into()) as u32) << bits;
-    let locate = |place: u32| {
-        (p.line(first_line + u64::from(place >> bits)), piece * TILE + (place & (p.piece - 1)))
-    };
+    // A thread's places are all in one line.
+    let (step, own_line) = (p.piece / SHARE as u32, (thread::thread_idx() * SHARE as u32) >> bits);
+    let (line, first) =
+        (p.line(first_line + u64::from(own_line)), thread::thread_idx() & (step - 1));
+    let own = tile.add((own_line << bits) + first);
 
-    for place in my_places(len) {
-        let (line, position) = locate(place);
-        tile.add(place).store(line.read(position));
-    }
-    sort_runs(tile, len, p.piece);
-    for place in my_places(len) {
-        let (line, position) = locate(place);
-        line.write(position, tile.add(place).load());
+    let entries = line.read_share(piece * TILE + first, step);
+    (0..SHARE).for_each(|i| own.add(i as u32 * step).store(entries[i]));
+    sort_runs(tile, len, p.piece, p.to.len);
+    for i in rolled(0..SHARE as u32) {
+        if first + i * step >= p.to.len {
+            break;
+        }
+        line.write(piece * TILE + first + i * step, own.add(i * step).load());
     }
 }
 
@@ -91,40 +107,42 @@ pub fn merge_pieces<E: Entry>(p: &Pass) {
     line.write((position & !p.piece) + before, entry);
 }
 
-/// Keeps the first `kept` entries of one piece, in order. `kept` is at most [`THREADS`], and that
-/// many threads' shares of a piece fit a tile.
+/// Keeps the first `kept` entries of one piece, in order. `kept` is at most [`THREADS`]. A thread
+/// has at most 32 entries of a piece, and those of `kept` threads fit a tile.
 ///
 /// Each thread finds its first entry. No entry after the `kept`-th of those can be among the first,
 /// which leaves few to sort.
 #[kernel(threads = THREADS, shared = (TILE + THREADS) * size_of::<E>() as u32, tiers = [Sm75], for E in [u64, u128])]
 pub fn shortlist<E: Entry>(p: &Pass) {
-    const BATCH: u32 = 8;
     let (leaders, tile) = (Shared::<E>::base(), Shared::<E>::base().add(THREADS));
     let (number, piece) = p.pieces.div_rem(thread::block_idx_x());
-    let (line, thread, share) = (p.line(number.into()), thread::thread_idx(), p.piece / THREADS);
-    let mine = |turn: u32| line.read::<E>(piece * p.piece + turn * THREADS + thread);
+    let (line, thread) = (p.line(number.into()), thread::thread_idx());
+    let (first, shares) = (piece * p.piece + thread, p.piece / TILE);
 
     let mut leader = E::LAST;
-    for batch in rolled(0..share / BATCH) {
-        for turn in 0..BATCH {
-            leader = leader.min(mine(batch * BATCH + turn));
-        }
+    for share in rolled(0..shares) {
+        let entries = line.read_share::<E>(first + share * TILE, THREADS);
+        leader = entries.iter().fold(leader, |leader, &entry| leader.min(entry));
     }
     leaders.add(thread).store(leader);
-    sort_runs(leaders, THREADS, THREADS);
+    sort_runs(leaders, THREADS, THREADS, p.kept);
     let bar = leaders.add(p.kept - 1).load();
 
-    let passes = |entry: E| entry <= bar && entry != E::LAST;
-    let turns = if passes(leader) { share } else { 0 };
-    let count = rolled(0..turns).filter(|&turn| passes(mine(turn))).count() as u32;
-    let (mut place, total) = count_before(count, leaders.cast());
-    for entry in rolled(0..turns).map(mine).filter(|&entry| passes(entry)) {
-        tile.add(place).store(entry);
-        place += 1;
+    // A bit for each of the thread's entries.
+    let (passes, mut passing) = (|entry: E| (entry <= bar) & (entry != E::LAST), 0u32);
+    for share in rolled(0..if passes(leader) { shares } else { 0 }) {
+        let entries = line.read_share::<E>(first + share * TILE, THREADS);
+        let own = (0..SHARE).fold(0, |bits, i| bits | u32::from(passes(entries[i])) << i);
+        passing |= own << (share * SHARE as u32);
+    }
+    let (mut place, total) = count_before(passing.count_ones(), leaders.cast());
+    while passing != 0 {
+        tile.add(place).store(line.read(first + passing.trailing_zeros() * THREADS));
+        (place, passing) = (place + 1, passing & (passing - 1));
     }
     let len = total.next_power_of_two();
     my_places(len - total).for_each(|gap| tile.add(total + gap).store(E::LAST));
-    sort_runs(tile, len, len);
+    sort_runs(tile, len, len, p.kept);
     if thread < p.kept.min(total) {
         line.write(piece * p.kept + thread, tile.add(thread).load());
     }

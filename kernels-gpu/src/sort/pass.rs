@@ -1,8 +1,10 @@
 //! What a pass of a sort reads and writes.
 
+use core::array::from_fn;
+
 use warpsmith_device::{Global, with_word};
 
-use super::{Entry, Order};
+use super::{Entry, Order, SHARE};
 use crate::index::{Divisor, Strided};
 
 /// The parameters of every pass. The first makes entries of the elements, and the last looks the
@@ -79,6 +81,28 @@ impl Line<'_> {
         } else {
             from.line(self.number).add(position).load()
         }
+    }
+
+    /// As [`read`](Self::read), for [`SHARE`] positions that are `step` apart, all in flight together.
+    #[inline(always)]
+    #[allow(clippy::useless_conversion, reason = "one of the words is u64")]
+    pub fn read_share<E: Entry>(&self, first: u32, step: u32) -> [E; SHARE] {
+        let (p, mut entries) = (self.pass, [E::LAST; SHARE]);
+        if first >= p.from.len || self.number >= p.lines {
+            return entries;
+        }
+        let position = |i: usize| first + i as u32 * step;
+        let inside = |i: usize| position(i).min(p.from.len - 1);
+        if p.from.first.is_null() {
+            let mut bits = [0u64; SHARE];
+            with_word!(p.order.dtype, W => for i in 0..SHARE {
+                bits[i] = p.x.cast::<W>().add(self.starts[0]).add(u64::from(inside(i)) * p.strides[0]).load().into();
+            });
+            entries = from_fn(|i| E::new(bits[i], p.order, position(i)));
+        } else {
+            entries = from_fn(|i| p.from.line(self.number).add(inside(i)).load());
+        }
+        from_fn(|i| if position(i) < p.from.len { entries[i] } else { E::LAST })
     }
 
     /// Writes what [`read`](Self::read) gave, unless that was past the end, or `position` is.

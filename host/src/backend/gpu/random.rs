@@ -1,8 +1,11 @@
 //! Launches the random kernels.
 
-use warpsmith_device::{Float, Global};
-use warpsmith_kernels::random::{self, Distribution, NoiseParams, SampleParams, Sampling, THREADS};
+use warpsmith_device::{Arch, Float, Global};
+use warpsmith_kernels::random::{
+    self, Distribution, JOINT_BLOCKS, NoiseParams, SampleParams, Sampling, THREADS,
+};
 
+use crate::limits::GpuLimits;
 use crate::problem::Flaw;
 use crate::tensor::{Reading, Writing};
 use crate::{Grid, Result};
@@ -36,8 +39,11 @@ pub(crate) fn sample<T: Float>(
     logits: &Reading,
     names: Option<&Reading>,
     how: Sampling,
+    gpu: &GpuLimits,
     y: &Writing,
 ) -> Result<()> {
+    /// One block reads fewer in less time than a cluster's barriers take.
+    const FEWEST_SHARED_TOKENS: u32 = 1 << 14;
     let (rows, mut launch) = (y.layout.len(), y.device.launch());
     let params = SampleParams {
         state: state.on(&mut launch),
@@ -48,6 +54,15 @@ pub(crate) fn sample<T: Float>(
         y: y.on(&mut launch),
         report: y.device.backend().report_slot(Flaw::Logits)?,
     };
-    // SAFETY: a block reads its own row, and writes its own token.
-    unsafe { launch.run_shipped(random::sample::<T>(), Grid::new(rows), &params) }
+    let is_worth_sharing =
+        params.tokens >= FEWEST_SHARED_TOKENS && 2 * rows <= gpu.multiprocessors as usize;
+    let (kernel, grid) = match gpu.arch == Arch::Sm90a && is_worth_sharing {
+        true => (
+            random::sample_jointly::<T>(),
+            Grid::new(rows * JOINT_BLOCKS as usize).cluster(JOINT_BLOCKS),
+        ),
+        false => (random::sample::<T>(), Grid::new(rows)),
+    };
+    // SAFETY: a block, or a cluster, reads its own row and writes its own token.
+    unsafe { launch.run_shipped(kernel, grid, &params) }
 }

@@ -5,10 +5,10 @@ use warpsmith_kernels::index::WideDivisor;
 use warpsmith_kernels::scan::{self, PACK, Params};
 
 use crate::limits::GpuLimits;
-use crate::plan::scan::pieces;
+use crate::plan::scan::{Walker, pieces};
 use crate::problem::scan::Scan;
 use crate::tensor::{Reading, Writing};
-use crate::{Grid, Launch, Result};
+use crate::{Grid, Launch, Result, Tensor};
 
 /// `y` is new, and has the type of the sums of `x`.
 pub(crate) fn run(x: &Reading, scan: Scan, gpu: &GpuLimits, y: &Writing) -> Result<()> {
@@ -24,10 +24,15 @@ fn level(
     scan: Scan,
     gpu: &GpuLimits,
 ) -> Result<()> {
-    let pieces = pieces(&scan, gpu);
-    let instances = if pieces.by_warp { scan::rows_instances() } else { scan::columns_instances() };
-    let kernel = super::instance_for(instances, "T", dtype)?.kernel();
-    let packed_axis = if pieces.by_warp { scan.len } else { scan.inner };
+    let is_in_packs = |len: usize| len.is_multiple_of(PACK) && x.address().is_multiple_of(16);
+    let pieces = pieces(&scan, dtype.float_type().is_some(), is_in_packs(scan.inner), gpu);
+    let (instance, packed_axis) = match pieces.walker {
+        Walker::Rows => (super::instance_for(scan::rows_instances(), "T", dtype), scan.len),
+        Walker::Chained => (super::instance_for(scan::chained_instances(), "T", dtype), scan.len),
+        Walker::Columns => (super::instance_for(scan::columns_instances(), "T", dtype), scan.inner),
+        Walker::Bands => (super::instance_for(scan::bands_instances(), "T", dtype), scan.inner),
+    };
+    let kernel = instance?.kernel();
     let walk = |launch: &mut Launch<'_>, y, totals| {
         let params = Params {
             x,
@@ -38,13 +43,19 @@ fn level(
             inner: scan.inner as u64,
             piece_len: pieces.len as u64,
             pieces: WideDivisor::new(pieces.count as u64),
-            packs: WideDivisor::new(scan.inner.div_ceil(PACK) as u64),
+            packs: WideDivisor::new(pieces.across as u64),
             workers: pieces.workers as u64,
-            aligned: packed_axis.is_multiple_of(PACK) && x.address().is_multiple_of(16),
+            aligned: is_in_packs(packed_axis),
         };
         // SAFETY: the pieces cover `x` and `y` once, and each has room for its totals.
         unsafe { launch.run_shipped(kernel, Grid::new(pieces.blocks), &params) }
     };
+    if pieces.walker == Walker::Chained {
+        let len = 1 + scan.outer * scan::slots(pieces.count as u64) as usize;
+        let mut zeros = Tensor::<i64>::zeros(launch.device(), [len])?;
+        let slots = launch.write(&mut zeros)?.cast();
+        return walk(launch, y, slots);
+    }
     if pieces.count == 1 {
         return if scan.running {
             walk(launch, y, Global::NULL)

@@ -18,7 +18,7 @@ struct Overheads {
 impl Overheads {
     fn of(kernel: Kernel) -> Self {
         let ([step, tile, partial, merge], saturation) = match kernel {
-            Kernel::Decode => ([0.0, 128.0, 0.0, 320.0], 1.25),
+            Kernel::Decode => ([0.0, 128.0, 0.0, 320.0], 1.0),
             Kernel::Hopper => ([22.0, 130.0, 100.0, 300.0], 1.0),
             Kernel::Plain => ([0.0, 128.0, 128.0, 200.0], 1.4),
             Kernel::Warps => ([0.0, 24.0, 12.0, 64.0], 1.4),

@@ -252,7 +252,7 @@ mod tests {
         };
         assert_eq!(outcome([32, 8192, 8192]), (Kernel::Hopper, 1));
         assert_eq!(outcome([8, 1024, 4096]), (Kernel::Hopper, 2));
-        assert_eq!(outcome([8, 4, 65_536]), (Kernel::Decode, 33));
+        assert_eq!(outcome([8, 4, 65_536]), (Kernel::Decode, 16));
         assert_eq!(outcome([256, 4, 2048]), (Kernel::Decode, 1));
     }
 
