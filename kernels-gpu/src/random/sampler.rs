@@ -1,5 +1,6 @@
 //! The kernels that draw tokens.
 
+use core::cell::Cell;
 use core::ops::Range;
 
 use warpsmith_device::math::max_nan;
@@ -32,8 +33,8 @@ pub struct SampleParams<T> {
 /// The blocks that share a row in [`sample_jointly`].
 pub const JOINT_BLOCKS: u32 = 8;
 
-/// The shared memory: a result of each part, and of each warp of the block.
-const SHARED_BYTES: u32 = 2 * PARTS as u32 * 4;
+/// The shared memory: a result of each warp, and two tables with one of each part.
+const SHARED_BYTES: u32 = 3 * PARTS as u32 * 4;
 
 /// Draws a token from this block's row. A warp takes each part, and every thread follows the draws.
 #[kernel(threads = PARTS as u32 * warp::SIZE, shared = SHARED_BYTES, tiers = [Sm75], for T in [f32, f16, bf16])]
@@ -51,7 +52,16 @@ pub fn sample_jointly<T: Float>(p: &SampleParams<T>) {
 fn sample_by<T: Float, const BLOCKS: u32, const WARPS: u32>(p: &SampleParams<T>) {
     let number = thread::block_idx_x() / BLOCKS;
     let first = u64::from(number) * u64::from(p.tokens);
-    let row = Row::<T, BLOCKS, WARPS> { first: p.logits.add(first), tokens: p.tokens };
+    let row = Row::<T, BLOCKS, WARPS> {
+        first: p.logits.add(first),
+        tokens: p.tokens,
+        table: Cell::new(1),
+    };
+    if BLOCKS > 1 {
+        // No block is written before it has started.
+        cluster::arrive_relaxed();
+        cluster::wait();
+    }
     let drawn = draw(&row, p.how, Stream(p.state.load()), number);
     if thread::thread_idx() == 0 && thread::block_idx_x().is_multiple_of(BLOCKS) {
         p.y.add(number).store(match drawn {
@@ -69,6 +79,8 @@ fn sample_by<T: Float, const BLOCKS: u32, const WARPS: u32>(p: &SampleParams<T>)
 struct Row<T, const BLOCKS: u32, const WARPS: u32> {
     first: Global<T>,
     tokens: u32,
+    /// The one that the next fold writes: 1 or 2.
+    table: Cell<u32>,
 }
 
 impl<T: Float, const BLOCKS: u32, const WARPS: u32> Row<T, BLOCKS, WARPS> {
@@ -104,25 +116,23 @@ impl<T: Float, const BLOCKS: u32, const WARPS: u32> Row<T, BLOCKS, WARPS> {
         for level in 0..warp::SIZE.ilog2() {
             total = combine(total, warp::shuffle_xor(total, 1 << level));
         }
-        let (of_parts, of_warps) = (Shared::<f32>::base(), Shared::<f32>::base().add(PARTS as u32));
+        // The folds take turns in two tables, which spares each a barrier.
+        let (of_warps, table) = (Shared::<f32>::base(), self.table.replace(3 - self.table.get()));
+        let of_parts = of_warps.add(table * PARTS as u32);
         if warp::lane() == 0 {
-            of_warps.add(warp).store(total);
+            if BLOCKS == 1 { of_parts } else { of_warps }.add(warp).store(total);
         }
-        if BLOCKS == 1 {
-            thread::sync_threads();
-            let all = of_warps.load_array();
-            thread::sync_threads();
-            return all;
+        thread::sync_threads();
+        if BLOCKS > 1 {
+            let (own, rank) = (thread::thread_idx() / BLOCKS, thread::thread_idx() % BLOCKS);
+            if own < PARTS as u32 / BLOCKS {
+                let of_warp = |warp: u32| of_warps.add(own * WARPS + warp).load();
+                let total =
+                    (1..WARPS).fold(of_warp(0), |total, warp| combine(total, of_warp(warp)));
+                cluster::store(rank, of_parts.add(first_part + own), total);
+            }
+            cluster::sync();
         }
-        // Past this every block has started, and has read the last results.
-        cluster::sync();
-        let (own, rank) = (thread::thread_idx() / BLOCKS, thread::thread_idx() % BLOCKS);
-        if own < PARTS as u32 / BLOCKS {
-            let of_warp = |warp: u32| of_warps.add(own * WARPS + warp).load();
-            let total = (1..WARPS).fold(of_warp(0), |total, warp| combine(total, of_warp(warp)));
-            cluster::store(rank, of_parts.add(first_part + own), total);
-        }
-        cluster::sync();
         of_parts.load_array()
     }
 }

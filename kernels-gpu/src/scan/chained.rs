@@ -28,6 +28,7 @@ pub const fn slots(pieces: u64) -> u64 {
 pub fn chained<T: Float + Summand<Sum = f32>>(p: &Params) {
     let (warp, warp_totals) = (warp::uniform_index(), Shared::<f32>::base());
     let (start, ticket) = (warp_totals.add(WARPS), warp_totals.add(WARPS + 1).cast::<u32>());
+    prefetch::<T>(p, u64::from(thread::block_idx_x()) + p.lead);
     if thread::thread_idx() == 0 {
         ticket.store(atomic::fetch_add(p.totals.cast(), 1));
     }
@@ -70,6 +71,19 @@ pub fn chained<T: Float + Summand<Sum = f32>>(p: &Params) {
     for k in 0..PACKS {
         let sums = core::array::from_fn(|i| start + sums[k][i]);
         p.store(piece.y.add(own).add(past(k)), left.saturating_sub(past(k)).into(), &sums);
+    }
+}
+
+/// Brings a later block's piece to L2. Without that, every block would wait for the slowest read of
+/// those before it.
+#[inline(always)]
+fn prefetch<T: Summand>(p: &Params, number: u64) {
+    let (piece, sector) = (p.piece::<T, T>(number), 32 / size_of::<T>() as u32);
+    for turn in 0..WARP_LEN / warp::SIZE / sector {
+        let first = u64::from((turn * WARPS * warp::SIZE + thread::thread_idx()) * sector);
+        if number < p.workers && first < piece.len {
+            piece.x.add(first).prefetch();
+        }
     }
 }
 

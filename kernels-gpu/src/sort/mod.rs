@@ -112,9 +112,10 @@ pub fn merge_pieces<E: Entry>(p: &Pass) {
 ///
 /// Each thread finds its first entry. No entry after the `kept`-th of those can be among the first,
 /// which leaves few to sort.
-#[kernel(threads = THREADS, shared = (TILE + THREADS) * size_of::<E>() as u32, tiers = [Sm75], for E in [u64, u128])]
+#[kernel(threads = THREADS, shared = (THREADS + TILE + 1) * size_of::<E>() as u32, tiers = [Sm75], for E in [u64, u128])]
 pub fn shortlist<E: Entry>(p: &Pass) {
     let (leaders, tile) = (Shared::<E>::base(), Shared::<E>::base().add(THREADS));
+    let bar = tile.add(TILE);
     let (number, piece) = p.pieces.div_rem(thread::block_idx_x());
     let (line, thread) = (p.line(number.into()), thread::thread_idx());
     let (first, shares) = (piece * p.piece + thread, p.piece / TILE);
@@ -125,8 +126,15 @@ pub fn shortlist<E: Entry>(p: &Pass) {
         leader = entries.iter().fold(leader, |leader, &entry| leader.min(entry));
     }
     leaders.add(thread).store(leader);
-    sort_runs(leaders, THREADS, THREADS, p.kept);
-    let bar = leaders.add(p.kept - 1).load();
+    if thread == 0 {
+        bar.store(E::LAST);
+    }
+    thread::sync_threads();
+    if leader != E::LAST && rank(leader, leaders, THREADS) == p.kept - 1 {
+        bar.store(leader);
+    }
+    thread::sync_threads();
+    let bar = bar.load();
 
     // A bit for each of the thread's entries.
     let (passes, mut passing) = (|entry: E| (entry <= bar) & (entry != E::LAST), 0u32);
@@ -140,12 +148,31 @@ pub fn shortlist<E: Entry>(p: &Pass) {
         tile.add(place).store(line.read(first + passing.trailing_zeros() * THREADS));
         (place, passing) = (place + 1, passing & (passing - 1));
     }
-    let len = total.next_power_of_two();
+    let len = total.next_power_of_two().max(SHARE as u32);
     my_places(len - total).for_each(|gap| tile.add(total + gap).store(E::LAST));
-    sort_runs(tile, len, len, p.kept);
-    if thread < p.kept.min(total) {
-        line.write(piece * p.kept + thread, tile.add(thread).load());
+    if total > THREADS {
+        sort_runs(tile, len, len, p.kept);
     }
+    thread::sync_threads();
+    if thread < total {
+        let entry = tile.add(thread).load();
+        let place = if total > THREADS { thread } else { rank(entry, tile, total) };
+        if place < p.kept {
+            line.write(piece * p.kept + place, entry);
+        }
+    }
+}
+
+/// How many of `len` entries come before this one, which for a few is sooner known than their order.
+/// [`Entry::LAST`] follows them up to a whole [`SHARE`].
+#[inline(always)]
+fn rank<E: Entry>(entry: E, others: Shared<E>, len: u32) -> u32 {
+    let mut before = 0;
+    for share in rolled(0..len.div_ceil(SHARE as u32)) {
+        let others = others.add(share * SHARE as u32).load_array::<SHARE>();
+        before += others.iter().map(|&other| u32::from(other < entry)).sum::<u32>();
+    }
+    before
 }
 
 /// The sum of `count` over the threads before this one, and over all. `spare` is overwritten.

@@ -45,6 +45,7 @@ fn level(
             pieces: WideDivisor::new(pieces.count as u64),
             packs: WideDivisor::new(pieces.across as u64),
             workers: pieces.workers as u64,
+            lead: (gpu.l2_bytes / 8 / (pieces.len * dtype.size())) as u64,
             aligned: is_in_packs(packed_axis),
         };
         // SAFETY: the pieces cover `x` and `y` once, and each has room for its totals.

@@ -128,11 +128,22 @@ pub(crate) fn plan(outline: &Outline, gpu: &GpuLimits) -> Plan {
             .map(|plan| (cost::time(outline, &plan, gpu), plan));
         timed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan)
     };
-    [Kernel::Decode, Kernel::Hopper, Kernel::Plain, Kernel::Warps]
-        .into_iter()
-        .filter(|&kernel| suits(outline, gpu, kernel))
-        .find_map(best_of)
-        .expect("`warps` takes everything")
+    let kernels = [Kernel::Decode, Kernel::Hopper, Kernel::Plain, Kernel::Warps].into_iter();
+    let best = kernels.filter(|&kernel| suits(outline, gpu, kernel)).find_map(best_of);
+    with_fewer_streams(outline, best.expect("`warps` takes everything"), gpu)
+}
+
+/// Memory is a few percent faster with no more reads in flight than it needs. So decoding blocks with
+/// long walks ask for enough shared memory to keep others off their multiprocessor.
+fn with_fewer_streams(outline: &Outline, plan: Plan, gpu: &GpuLimits) -> Plan {
+    const ENOUGH_BYTES: u32 = 64 << 10;
+    const FEWEST_STEPS: usize = 8;
+    let Variant { kernel, step_keys, columns, dtype, .. } = *plan.variant;
+    if kernel != Kernel::Decode || outline.keys / plan.splits < FEWEST_STEPS * step_keys as usize {
+        return plan;
+    }
+    let blocks = (ENOUGH_BYTES / (2 * step_keys * columns * dtype.size() as u32)).max(1);
+    Plan { shared_bytes: plan.shared_bytes.max(gpu.block_share(blocks + 1) + 1024), ..plan }
 }
 
 fn suits(outline: &Outline, gpu: &GpuLimits, kernel: Kernel) -> bool {
