@@ -1,7 +1,7 @@
 //! How a scan is shared out.
 
-use warpsmith_device::{Arch, warp};
-use warpsmith_kernels::scan::{BAND_PACKS, CHAINED_LEN, PACK, ROW_STEP, THREADS};
+use warpsmith_device::{Arch, DType, warp};
+use warpsmith_kernels::scan::{BAND_PACKS, CHAINED_BYTES, PACK, ROW_STEP, THREADS};
 
 use crate::limits::GpuLimits;
 use crate::problem::scan::Scan;
@@ -29,7 +29,7 @@ pub(crate) struct Pieces {
 
 /// Lines are cut only if they leave the GPU idle. `is_aligned` says that the inner axis is whole,
 /// aligned packs.
-pub(crate) fn pieces(scan: &Scan, is_float: bool, is_aligned: bool, gpu: &GpuLimits) -> Pieces {
+pub(crate) fn pieces(scan: &Scan, dtype: DType, is_aligned: bool, gpu: &GpuLimits) -> Pieces {
     /// On each multiprocessor, to keep its memory busy.
     const BUSY_THREADS: usize = 1024;
     let (by_warp, multiprocessors) =
@@ -45,10 +45,13 @@ pub(crate) fn pieces(scan: &Scan, is_float: bool, is_aligned: bool, gpu: &GpuLim
         Pieces { walker, len, count, across, workers, blocks: workers.div_ceil(workers_of_block) }
     };
 
-    let may_read_once = is_float && scan.running && room >= 2 && gpu.arch >= Arch::Sm80;
+    let may_read_once =
+        dtype.float_type().is_some() && scan.running && room >= 2 && gpu.arch >= Arch::Sm80;
     let fills_bands = 2 * packs > BAND_PACKS as usize && 2 * scan.outer * bands >= multiprocessors;
     match by_warp {
-        true if may_read_once && scan.len > grain => with(Walker::Chained, CHAINED_LEN, 1, 1),
+        true if may_read_once && scan.len > grain => {
+            with(Walker::Chained, CHAINED_BYTES as usize / dtype.size(), 1, 1)
+        }
         false if may_read_once && scan.len > grain && is_aligned && fills_bands => {
             with(Walker::Bands, scan.len, bands, 1)
         }

@@ -55,8 +55,6 @@ pub struct Params {
     pub packs: WideDivisor,
     /// How many warps, or threads, have work.
     pub workers: u64,
-    /// How many pieces ahead [`chained`] prefetches.
-    pub lead: u64,
     /// Every pack is whole and aligned.
     pub aligned: bool,
 }

@@ -120,10 +120,13 @@ pub fn shortlist<E: Entry>(p: &Pass) {
     let (line, thread) = (p.line(number.into()), thread::thread_idx());
     let (first, shares) = (piece * p.piece + thread, p.piece / TILE);
 
-    let mut leader = E::LAST;
+    // Until it is filled, the tile has the first entry of each share.
+    let (mut leader, first_of) = (E::LAST, |share: u32| tile.add(share * THREADS + thread));
     for share in rolled(0..shares) {
         let entries = line.read_share::<E>(first + share * TILE, THREADS);
-        leader = entries.iter().fold(leader, |leader, &entry| leader.min(entry));
+        let least = entries.iter().fold(E::LAST, |least, &entry| least.min(entry));
+        first_of(share).store(least);
+        leader = leader.min(least);
     }
     leaders.add(thread).store(leader);
     if thread == 0 {
@@ -136,17 +139,20 @@ pub fn shortlist<E: Entry>(p: &Pass) {
     thread::sync_threads();
     let bar = bar.load();
 
-    // A bit for each of the thread's entries.
-    let (passes, mut passing) = (|entry: E| (entry <= bar) & (entry != E::LAST), 0u32);
-    for share in rolled(0..if passes(leader) { shares } else { 0 }) {
+    // A bit for each of the thread's shares, and for each of its entries.
+    let passes = |entry: E| (entry <= bar) & (entry != E::LAST);
+    let hopeful = rolled(0..shares)
+        .fold(0, |bits, share| bits | u32::from(passes(first_of(share).load())) << share);
+    let mut passing = 0u32;
+    for share in ones(hopeful) {
         let entries = line.read_share::<E>(first + share * TILE, THREADS);
-        let own = (0..SHARE).fold(0, |bits, i| bits | u32::from(passes(entries[i])) << i);
+        let own = (0..SHARE).fold(0u32, |bits, i| bits | u32::from(passes(entries[i])) << i);
         passing |= own << (share * SHARE as u32);
     }
     let (mut place, total) = count_before(passing.count_ones(), leaders.cast());
-    while passing != 0 {
-        tile.add(place).store(line.read(first + passing.trailing_zeros() * THREADS));
-        (place, passing) = (place + 1, passing & (passing - 1));
+    for turn in ones(passing) {
+        tile.add(place).store(line.read(first + turn * THREADS));
+        place += 1;
     }
     let len = total.next_power_of_two().max(SHARE as u32);
     my_places(len - total).for_each(|gap| tile.add(total + gap).store(E::LAST));
@@ -161,6 +167,16 @@ pub fn shortlist<E: Entry>(p: &Pass) {
             line.write(piece * p.kept + place, entry);
         }
     }
+}
+
+/// The places of the bits that are set.
+#[inline(always)]
+fn ones(mut bits: u32) -> impl Iterator<Item = u32> {
+    core::iter::from_fn(move || {
+        let lowest = (bits != 0).then_some(bits.trailing_zeros());
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
 }
 
 /// How many of `len` entries come before this one, which for a few is sooner known than their order.

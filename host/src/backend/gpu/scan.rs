@@ -25,7 +25,7 @@ fn level(
     gpu: &GpuLimits,
 ) -> Result<()> {
     let is_in_packs = |len: usize| len.is_multiple_of(PACK) && x.address().is_multiple_of(16);
-    let pieces = pieces(&scan, dtype.float_type().is_some(), is_in_packs(scan.inner), gpu);
+    let pieces = pieces(&scan, dtype, is_in_packs(scan.inner), gpu);
     let (instance, packed_axis) = match pieces.walker {
         Walker::Rows => (super::instance_for(scan::rows_instances(), "T", dtype), scan.len),
         Walker::Chained => (super::instance_for(scan::chained_instances(), "T", dtype), scan.len),
@@ -45,7 +45,6 @@ fn level(
             pieces: WideDivisor::new(pieces.count as u64),
             packs: WideDivisor::new(pieces.across as u64),
             workers: pieces.workers as u64,
-            lead: (gpu.l2_bytes / 8 / (pieces.len * dtype.size())) as u64,
             aligned: is_in_packs(packed_axis),
         };
         // SAFETY: the pieces cover `x` and `y` once, and each has room for its totals.
