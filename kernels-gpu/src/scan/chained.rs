@@ -52,9 +52,9 @@ pub fn chained<T: Float + Summand<Sum = f32>>(p: &Params) {
     let pack = |first: u32| T::widen::<PACK>(staged.add(first).load_array());
 
     for step in steps() {
-        if is_aligned {
+        if is_aligned && u64::from(warp * stretch + (step + 1) * ROW_STEP as u32) <= piece.len {
             for first in (0..AHEAD).map(|k| first(step, k)) {
-                start_copy(staged.add(first), piece.x.add(first), count(first));
+                start_copy(staged.add(first), piece.x.add(first));
             }
         } else {
             let packs: [_; AHEAD] = from_fn(
@@ -103,12 +103,12 @@ pub fn chained<T: Float + Summand<Sum = f32>>(p: &Params) {
     }
 }
 
-/// Starts copying `count` elements of an aligned pack, and zeros after them.
+/// Starts copying a whole, aligned pack. With part of one, the hardware would still touch all of it.
 #[inline(always)]
-fn start_copy<T>(to: Shared<T>, from: Global<T>, count: u32) {
+fn start_copy<T>(to: Shared<T>, from: Global<T>) {
     match size_of::<T>() {
-        2 => cp_async::copy::<T, 8>(to, from, 2 * count),
-        _ => cp_async::copy::<T, 16>(to, from, 4 * count),
+        2 => cp_async::copy::<T, 8>(to, from, 8),
+        _ => cp_async::copy_vector(to, from),
     }
 }
 
