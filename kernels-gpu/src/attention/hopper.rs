@@ -21,7 +21,8 @@ pub struct HopperParams {
     /// The keys and the values, in tiles of a [`step_layout`](super::step_layout), or of a paged cache in
     /// its runs.
     pub maps: [TensorMap; 2],
-    /// Whether the blocks of a paged cache are whole runs of [`RUN_KEYS`](super::RUN_KEYS). If not, it has no maps.
+    /// Whether the blocks of a paged cache are whole runs of [`RUN_KEYS`](super::RUN_KEYS). If not, it
+    /// has no maps.
     pub has_runs: bool,
     /// The problem.
     pub common: Params,
@@ -59,6 +60,7 @@ pub fn wgmma_attention<T: Float, const HEAD: usize, const KEYS: usize, const GRO
     }
 }
 
+/// All that a multiplying warp does. `warp` counts from the first of them.
 #[inline(always)]
 fn attend<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>(
     p: &Params,
@@ -69,6 +71,7 @@ fn attend<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>(
     let (group, top) = (warp / GROUP_WARPS, 16 * warp);
     let turns = Turns::join_among(group, GROUPS);
     let (mut scores, mut out) = (WarpgroupTile::<KEYS>::ZERO, WarpgroupTile::<HEAD>::ZERO);
+    // A step leaves its weights to the next, and a tile its results.
     let (mut weights, mut has_sums, mut previous) = (OperandTile::ZERO, false, Results::NONE);
     grid::wait_for_previous();
     let mut keys = steps.next();
