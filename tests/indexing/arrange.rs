@@ -5,6 +5,7 @@ use crate::{assert_refused, is_cpu};
 
 on_every_backend!(
     random_rearrangements_match_the_reference,
+    rows_far_longer_or_shorter_than_a_block_match_the_reference,
     any_padding_is_one_launch,
     ranges_have_exact_steps,
     bad_calls_name_their_cause
@@ -47,6 +48,13 @@ fn random_rearrangements_match_the_reference(device: &Device) {
         .arg("value", 2)
         .assert_on(device);
     Case::new("flip").random("x", DType::F16, []).assert_on(device);
+}
+
+fn rows_far_longer_or_shorter_than_a_block_match_the_reference(device: &Device) {
+    for (shape, widths) in [([2, 1_050_001], [5_000, 9_000, 0, 0]), ([9_001, 1], [0, 0, 700, 3])] {
+        let case = Case::new("pad").random("x", DType::U8, shape).arg("pad", widths);
+        case.arg("mode", "reflect").assert_on(device);
+    }
 }
 
 fn any_padding_is_one_launch(device: &Device) -> Result<()> {

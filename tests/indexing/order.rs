@@ -9,6 +9,7 @@ on_every_backend!(
     lines_in_the_worst_order_match_the_reference,
     random_scans_and_totals_match_the_reference,
     long_sums_stay_accurate,
+    lines_that_blocks_share_match_the_reference,
     integers_are_exact_beyond_f64,
     bad_calls_name_their_cause,
 );
@@ -72,6 +73,15 @@ fn long_sums_stay_accurate(device: &Device) {
     cumsum(F32, &[30_000, 3], &[0.1]).assert_on(device);
     for shape in [&[100][..], &[50, 2]] {
         cumsum(BF16, shape, &[[1.0; 37].as_slice(), &[f64::INFINITY]].concat()).assert_on(device);
+    }
+}
+
+/// Only every fourth of the rows starts on a whole pack, and the last band of columns is narrow.
+fn lines_that_blocks_share_match_the_reference(device: &Device) {
+    for dtype in [F32, BF16] {
+        for (shape, axis) in [([5, 40_001], 1), ([1_001, 200], 0)] {
+            Case::new("cumsum").random("x", dtype, shape).arg("axis", axis).assert_on(device);
+        }
     }
 }
 

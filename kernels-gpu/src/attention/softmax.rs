@@ -6,8 +6,9 @@
 
 use core::marker::PhantomData;
 
+use warpsmith_device::Float;
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::math::{exp2_approx, fma, recip_approx};
-use warpsmith_device::{DType, Float};
 use warpsmith_tile::{PerRow, RegisterTile};
 
 /// A finite floor for a peak, so that scores of -∞ weigh 0, and not NaN.
@@ -26,9 +27,10 @@ pub(super) struct Softmax<T, const ROWS: usize> {
 impl<T: Float, const ROWS: usize> Softmax<T, ROWS> {
     /// The power of two of a peak's weight, and the highest of any. f16 has little room below 1. The
     /// other types' weights stay under 1, so that their products with the values cannot overflow.
-    const POWERS: [f32; 2] = match (T::DTYPE, size_of::<T>()) {
-        (DType::F16, _) => [14.0, 15.99],
-        (_, size) => [if size == 2 { -8.0 } else { -0.0 }, 0.0],
+    const POWERS: [f32; 2] = match T::FLOAT_TYPE {
+        FloatType::F16 => [14.0, 15.99],
+        FloatType::BF16 => [-8.0, 0.0],
+        FloatType::F32 => [-0.0, 0.0],
     };
 
     #[inline(always)]

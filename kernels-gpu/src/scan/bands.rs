@@ -5,6 +5,7 @@
 
 use core::array::from_fn;
 
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::{Float, Shared, bf16, f16, kernel, opaque, thread};
 
 use super::{Fold, PACK, Params, Running};
@@ -71,10 +72,10 @@ fn load<T: Float, const ROWS: usize>(p: &Params, offset: u64, count: u32) -> [Wo
     let count = opaque(count);
     for row in 0..ROWS {
         let [mut a, mut b, mut c, mut d] = [0; PACK];
-        match size_of::<T>() {
+        match T::FLOAT_TYPE {
             _ if row as u32 >= count => {}
-            2 => [a, b] = from.cast().load(),
-            _ => [a, b, c, d] = from.cast().load(),
+            FloatType::F16 | FloatType::BF16 => [a, b] = from.cast().load(),
+            FloatType::F32 => [a, b, c, d] = from.cast().load(),
         }
         (rows[row], from) = ([a, b, c, d], from.stepped(p.inner * size_of::<T>() as u64));
     }

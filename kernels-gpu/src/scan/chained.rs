@@ -10,6 +10,7 @@
 
 use core::array::from_fn;
 
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::{
     Float, Global, Shared, atomic, bf16, cp_async, f16, kernel, rolled, thread, warp,
 };
@@ -105,10 +106,10 @@ pub fn chained<T: Float + Summand<Sum = f32>>(p: &Params) {
 
 /// Starts copying a whole, aligned pack. With part of one, the hardware would still touch all of it.
 #[inline(always)]
-fn start_copy<T>(to: Shared<T>, from: Global<T>) {
-    match size_of::<T>() {
-        2 => cp_async::copy::<T, 8>(to, from, 8),
-        _ => cp_async::copy_vector(to, from),
+fn start_copy<T: Float>(to: Shared<T>, from: Global<T>) {
+    match T::FLOAT_TYPE {
+        FloatType::F16 | FloatType::BF16 => cp_async::copy::<T, 8>(to, from, 8),
+        FloatType::F32 => cp_async::copy_vector(to, from),
     }
 }
 

@@ -268,6 +268,16 @@ mod tests {
     }
 
     #[test]
+    fn a_long_decoding_walk_has_a_multiprocessor_to_itself() {
+        let h100 = GpuLimits::smallest(Arch::Sm90a, 132);
+        let at_once = |keys| {
+            h100.multiprocessor_shared_bytes
+                / (plan(&outline(DType::BF16, [256, 4, keys], 128), &h100).shared_bytes + 1024)
+        };
+        assert_eq!([256, 2048].map(at_once), [3, 1]);
+    }
+
+    #[test]
     fn hopper_takes_the_tile_that_wastes_least() {
         let h100 = GpuLimits::smallest(Arch::Sm90a, 132);
         let tile = |sizes, head_size, causal_queries| {
