@@ -28,7 +28,7 @@ const fn stages(tier: Arch) -> u32 {
     if matches!(tier, Arch::Sm75) { 2 } else { 4 }
 }
 
-/// The shared memory of a [`Stream`], which comes first.
+/// The shared memory of the stages and the lists, which comes first.
 #[inline(always)]
 pub const fn stream_bytes(tier: Arch) -> u32 {
     stages(tier) * STEP_KEYS * CHUNK_BYTES + LISTS * THREADS * size_of::<u64>() as u32
