@@ -25,7 +25,7 @@ pub(crate) struct Step {
 
 /// The passes that leave the first `k` of each line of `len`.
 pub(crate) fn steps(mut len: u32, k: u32) -> SmallVec<[Step; 4]> {
-    /// A shorter line is sorted whole in less time than a shortlist's two sorts take.
+    /// A shorter line is sorted whole, several to a block.
     const SHORT: u32 = 2 * THREADS;
     /// What a thread of a shortlist reads is a multiple of the first, up to the second.
     const SHARES: [u32; 2] = [SHARE as u32, u32::BITS];

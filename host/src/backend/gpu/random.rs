@@ -42,7 +42,7 @@ pub(crate) fn sample<T: Float>(
     gpu: &GpuLimits,
     y: &Writing,
 ) -> Result<()> {
-    /// One block reads fewer in less time than a cluster's barriers take.
+    /// An estimate of the shortest row that repays a cluster's barriers.
     const FEWEST_SHARED_TOKENS: u32 = 1 << 14;
     let (rows, mut launch) = (y.layout.len(), y.device.launch());
     let params = SampleParams {

@@ -1,5 +1,5 @@
 //! How long a plan takes, beside others of the same kernel. The constants are read off timings of each
-//! tile and each number of splits on Hopper.
+//! tile and each number of splits on Hopper, but for `Plain`'s, which are estimates.
 
 use super::{Kernel, Outline, Plan};
 use crate::limits::GpuLimits;

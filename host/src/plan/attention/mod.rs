@@ -6,6 +6,7 @@ mod variants;
 use warpsmith_device::{Arch, DType};
 use warpsmith_kernels::attention::{CHUNK_BYTES, DECODE_ROWS, row_bytes, stream_bytes};
 
+use super::memo::Memo;
 use crate::Precision;
 use crate::limits::GpuLimits;
 use crate::problem::attention::Attending;
@@ -14,7 +15,7 @@ use variants::VARIANTS;
 pub(crate) use variants::{Kernel, Variant};
 
 /// What a plan depends on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Outline {
     dtype: DType,
     problems: usize,
@@ -112,6 +113,11 @@ impl Plan {
 }
 
 pub(crate) fn plan(outline: &Outline, gpu: &GpuLimits) -> Plan {
+    thread_local!(static PLANS: Memo<(Outline, GpuLimits), Plan> = Memo::new());
+    *Memo::recall(&PLANS, (*outline, *gpu), |(outline, gpu)| fastest(outline, gpu))
+}
+
+fn fastest(outline: &Outline, gpu: &GpuLimits) -> Plan {
     /// More blocks for each multiprocessor than this would even out little, and take much scratch.
     const MOST_BLOCKS: usize = 6;
     let with_splits = |whole: Plan| {
