@@ -14,6 +14,14 @@ use warpsmith_device as _;
 pub mod gemm;
 #[cfg(not(family = "conformance"))]
 pub mod index;
+#[cfg(any(
+    not(target_arch = "nvptx64"),
+    family = "normalize",
+    family = "random",
+    family = "scan",
+    family = "sort"
+))]
+pub mod lanes;
 #[cfg(not(any(
     family = "conformance",
     family = "reduce",

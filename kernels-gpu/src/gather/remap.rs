@@ -77,7 +77,7 @@ impl Stretch {
 }
 
 /// A thread writes `PACK` neighbours at a time.
-#[kernel(threads = THREADS, shared = (3 * THREADS + 1) * 16, tiers = [Sm75], for (W, PACK) in [(u8, 8), (u16, 8), (u32, 4), (u64, 2)])]
+#[kernel(threads = THREADS, min_blocks = 4, shared = (3 * THREADS + 1) * 16, tiers = [Sm75], for (W, PACK) in [(u8, 8), (u16, 8), (u32, 4), (u64, 2)])]
 pub fn remap<W: Pod + Into<u64>, const PACK: usize>(p: &RemapParams) {
     let first = u64::from(thread::block_idx_x()) * u64::from(p.block_len);
     let count = (p.len - first).min(p.block_len.into()) as u32;

@@ -2,10 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 use warpsmith_device::math::{fma, recip_approx};
-use warpsmith_device::warp;
 
 use super::Options;
 use super::softmax::{FLOOR, exp_below};
+use crate::lanes::across;
 use crate::math::{each, log};
 
 /// The largest of some values, and the sum of their exponentials relative to it. Absent values are `-inf`.
@@ -76,14 +76,8 @@ impl Running {
     /// The summary of each aligned run of `LANES`, a power of two. The whole warp calls it together.
     #[inline(always)]
     pub fn pooled<const LANES: u32>(self) -> Self {
-        let across = |mut value: f32, combine: fn(f32, f32) -> f32| {
-            for bit in 0..LANES.ilog2() {
-                value = combine(value, warp::shuffle_xor(value, 1 << bit));
-            }
-            value
-        };
-        let max = across(self.max, f32::max);
-        Running { max, sum: across(self.sum_below(max), |a, b| a + b) }
+        let max = across(LANES, self.max, f32::max);
+        Running { max, sum: across(LANES, self.sum_below(max), |a, b| a + b) }
     }
 
     #[inline(always)]

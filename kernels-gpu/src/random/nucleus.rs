@@ -52,8 +52,9 @@ pub trait Logits {
     fn logit(&self, token: u32) -> f32;
     /// The largest logit, or NaN if there is one.
     fn largest(&self) -> f32;
-    /// The sum of the weights in each [`part`] of `tokens`.
-    fn masses(&self, tokens: &Range<u32>, weights: &Weights) -> [f32; PARTS];
+    /// The sum of the weights of `tokens`, and the [`part`] in which their running sum passes `share` of
+    /// it. That is never a part with no weight, unless all are.
+    fn pick(&self, tokens: &Range<u32>, weights: &Weights, share: f32) -> (f32, u32);
 }
 
 /// One of the [`PARTS`] of `tokens`. The last ones may be empty.
@@ -72,8 +73,7 @@ pub fn draw(logits: &impl Logits, how: Sampling, stream: Stream, row: u32) -> Op
     let (all, mut position) = (0..logits.tokens(), u64::from(row) << 32);
     let (mut tokens, mut candidate, mut nucleus) = (all.clone(), None, 0.0);
     loop {
-        let masses = logits.masses(&tokens, &weights);
-        let mass: f32 = masses.iter().sum();
+        let (mass, picked) = logits.pick(&tokens, &weights, fraction(stream.words(position)[0]));
         if tokens == all {
             match candidate {
                 None => nucleus = how.top_p * mass,
@@ -81,7 +81,7 @@ pub fn draw(logits: &impl Logits, how: Sampling, stream: Stream, row: u32) -> Op
                 Some(_) => {}
             }
         }
-        tokens = part(&tokens, pick(&masses, mass * fraction(stream.words(position)[0])));
+        tokens = part(&tokens, picked);
         position += 1;
         if tokens.end - tokens.start == 1 {
             candidate = Some(tokens.start);
@@ -92,17 +92,4 @@ pub fn draw(logits: &impl Logits, how: Sampling, stream: Stream, row: u32) -> Op
             tokens = all.clone();
         }
     }
-}
-
-/// The part in which the running sum of `masses` passes `point`. Never one with no mass.
-#[inline(always)]
-fn pick(masses: &[f32; PARTS], point: f32) -> u32 {
-    let (mut picked, mut before) = (0, 0.0);
-    for number in 0..PARTS {
-        if (before <= point) & (masses[number] > 0.0) {
-            picked = number as u32;
-        }
-        before += masses[number];
-    }
-    picked
 }

@@ -16,6 +16,7 @@ use warpsmith_device::{
 };
 
 use super::{AHEAD, Fold, PACK, Params, ROW_STEP, Running, THREADS, scan_packs};
+use crate::lanes;
 use crate::math::Summand;
 
 const WARPS: u32 = THREADS / warp::SIZE;
@@ -120,7 +121,7 @@ fn total([a, b, c, d]: [f32; 4]) -> f32 {
 
 #[inline(always)]
 fn warp_total(own: f32) -> f32 {
-    (0..warp::SIZE.ilog2()).fold(own, |sum, level| sum + warp::shuffle_xor(sum, 1 << level))
+    lanes::across(warp::SIZE, own, |a, b| a + b)
 }
 
 /// A warp posts the `total` of piece `index` of `count`, and gives the sum of those before it.

@@ -63,8 +63,8 @@ impl<T: Float> Logits for Row<'_, T> {
         self.0.iter().fold(f32::NEG_INFINITY, |largest, logit| max_nan(largest, logit.to_f32()))
     }
 
-    fn masses(&self, tokens: &Range<u32>, weights: &Weights) -> [f32; PARTS] {
-        std::array::from_fn(|number| {
+    fn pick(&self, tokens: &Range<u32>, weights: &Weights, share: f32) -> (f32, u32) {
+        let masses: [f32; PARTS] = std::array::from_fn(|number| {
             vectorized(
                 #[inline(always)]
                 || {
@@ -75,6 +75,14 @@ impl<T: Float> Logits for Row<'_, T> {
                     mass as f32
                 },
             )
-        })
+        });
+        let (total, mut picked, mut before) = (masses.iter().sum(), 0, 0.0);
+        for (number, mass) in (0..).zip(masses) {
+            if before <= total * share && mass > 0.0 {
+                picked = number;
+            }
+            before += mass;
+        }
+        (total, picked)
     }
 }
