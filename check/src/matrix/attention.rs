@@ -109,7 +109,7 @@ fn other_kernels(dtype: DType) -> Vec<Case> {
     [
         [56, 104, 200].map(tall).to_vec(),
         [72, 200].map(masked).to_vec(),
-        [(1, 32), (40, 32), (40, 35)].map(paged).to_vec(),
+        [(1, 32), (40, 32), (40, 35), (40, 40)].map(paged).to_vec(),
         vec![decode],
     ]
     .concat()

@@ -21,9 +21,8 @@ pub struct HopperParams {
     /// The keys and the values, in tiles of a [`step_layout`](super::step_layout), or of a paged cache in
     /// its runs.
     pub maps: [TensorMap; 2],
-    /// Whether the blocks of a paged cache are whole runs of [`RUN_KEYS`](super::RUN_KEYS). If not, it
-    /// has no maps.
-    pub has_runs: bool,
+    /// The [keys of a run](super::run_keys). It is 1 without a paged cache, and for one that has no maps.
+    pub run_keys: u32,
     /// The problem.
     pub common: Params,
 }

@@ -28,6 +28,6 @@ pub use rope::*;
 pub use schedule::Schedule;
 pub use scoring::{Mask, Scoring};
 pub use stream::{CHUNK_BYTES, STEP_KEYS, stream_bytes};
-pub use supply::{GROUP_ROWS, RUN_KEYS, step_layout};
+pub use supply::{GROUP_ROWS, run_keys, step_layout};
 pub use warps::*;
 pub use warpsmith_tile::{RowForm, SharedLayout};

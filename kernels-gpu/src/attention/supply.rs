@@ -21,8 +21,14 @@ use super::work::{Walk, Work};
 /// The rows of a warpgroup.
 pub const GROUP_ROWS: u32 = 64;
 
-/// The keys of a paged cache that the copy engine takes at a time.
-pub const RUN_KEYS: u32 = 16;
+/// The keys that the copy engine takes at a time from blocks of `block_len`; 1 if it takes none.
+pub const fn run_keys(block_len: usize) -> u32 {
+    match block_len.trailing_zeros() {
+        0..3 => 1,
+        3 => 8,
+        _ => 16,
+    }
+}
 
 pub(super) const GROUP_WARPS: u32 = wgmma::THREADS / warp::SIZE;
 
@@ -87,7 +93,7 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
     pub fn load(&self, launch: &HopperParams, warp: u32) {
         let (p, mut tiles, mut steps) = (&launch.common, self.tiles.writer(), self.steps.writer());
         let loads_steps = p.is_paged() || warp == 0;
-        if (launch.has_runs || !p.is_paged()) && warp == 0 && warp::elect() {
+        if (launch.run_keys > 1 || !p.is_paged()) && warp == 0 && warp::elect() {
             (0..2u32)
                 .for_each(|which| tma::prefetch_map(Param::of(launch, &launch.maps).at(which)));
         }
@@ -99,8 +105,7 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
         let mut previous = nowhere;
         grid::wait_for_previous();
         for number in p.schedule.own_numbers() {
-            let mut work =
-                Work::new(p, number, KEYS as u32, if launch.has_runs { RUN_KEYS } else { 1 });
+            let mut work = Work::new(p, number, KEYS as u32, launch.run_keys);
             // A step before the first key weighs nothing.
             work.walk.steps = work.walk.steps.max(1);
             Self::load_tile(&work, &mut tiles);
@@ -147,7 +152,7 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
     /// Loads the keys of one step, and then the values of another.
     #[inline(always)]
     fn load_pair(launch: &HopperParams, stages: &mut RingWriter, keys: Step, values: Step) {
-        let p = &launch.common;
+        let (p, run) = (&launch.common, launch.run_keys);
         for which in rolled(0..2) {
             let (Step { cache, first_key, length }, len) =
                 if which == 0 { (keys, p.k.form.len) } else { (values, p.v.form.len) };
@@ -159,34 +164,33 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
                     full.arrive_expecting(Self::STEP.bytes());
                     Self::STEP.at(stage).start_load(map, at, full);
                 }
-            } else if launch.has_runs
-                && first_key >= cache.start
-                && first_key + KEYS as i32 <= length
-            {
-                let top = (opaque(warp::lane()) * GROUP_WARPS + warp::uniform_index()) * RUN_KEYS;
-                let place = cache.place(p, first_key + top.min(KEYS as u32 - RUN_KEYS) as i32);
+            } else if run > 1 && first_key >= cache.start && first_key + KEYS as i32 <= length {
+                let top = (opaque(warp::lane()) * GROUP_WARPS + warp::uniform_index()) * run;
+                let place = cache.place(p, first_key + top.min(KEYS as u32 - run) as i32);
                 // The engine reads zeros from a block before the first.
                 let [block, head, slot] = place.unwrap_or([u32::MAX, 0, 0]);
                 warp::sync();
                 let (stage, full) = stages.wait_empty();
                 if top < KEYS as u32 {
                     let at = [0, slot as i32, head as i32, block as i32];
-                    full.arrive_expecting(Self::STEP.bytes() / KEYS as u32 * RUN_KEYS);
-                    Self::STEP.at(stage).rows(top, RUN_KEYS).start_load(map, at, full);
+                    full.arrive_expecting(Self::STEP.bytes() / KEYS as u32 * run);
+                    Self::STEP.at(stage).rows(top, run).start_load(map, at, full);
                 } else {
                     full.arrive();
                 }
             } else {
-                let (stage, full) = stages.wait_empty();
-                Self::STEP.at(stage).start_joint_gather(
+                let rows = Self::STEP.find_rows(
                     wgmma::THREADS,
-                    len,
+                    KEYS as u32,
                     #[inline(always)]
                     |row| {
                         let key = first_key + row as i32;
                         cache.row(p, which == 1, if key < length { key } else { -1 })
                     },
                 );
+                warp::sync();
+                let (stage, full) = stages.wait_empty();
+                Self::STEP.at(stage).start_found(rows, len);
                 cp_async::arrive_when_done(full);
             }
             warp::sync();

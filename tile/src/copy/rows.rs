@@ -4,7 +4,10 @@ use core::ops::Range;
 
 use warpsmith_device::{Arch, Float, Global, Shared, cp_async, opaque, rolled, thread, warp};
 
-use crate::{PerColumn, PerRow, RegisterLayout, RegisterTile, SharedTile, TensorCores, vector_len};
+use crate::{
+    PerColumn, PerRow, RegisterLayout, RegisterTile, SharedLayout, SharedTile, TensorCores,
+    vector_len,
+};
 
 /// What the rows of a matrix have in common, wherever each starts.
 #[repr(C)]
@@ -16,6 +19,37 @@ pub struct RowForm {
     pub len: u32,
     /// Every row is made of whole, aligned vectors of 16 bytes.
     pub in_vectors: bool,
+}
+
+/// Where the rows of a tile start, if they are costly to find: each is known to one thread.
+pub struct FoundRows<T> {
+    threads: u32,
+    own: Global<T>,
+}
+
+impl<T: Float> SharedLayout<T> {
+    /// An aligned run of `threads` finds the first `rows` of such a tile, which are no more than they.
+    /// That needs no memory yet, so it can precede the wait for a stage.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[track_caller]
+    pub fn find_rows(
+        self,
+        threads: u32,
+        rows: u32,
+        row: impl FnOnce(u32) -> Global<T>,
+    ) -> FoundRows<T> {
+        assert!(rows <= threads, "the rows are more than the threads");
+        let (own, lanes) = (opaque(thread::thread_idx()) % threads, self.lanes_of_a_row());
+        let (pace, of_warp, lane) = (threads / lanes, warp::SIZE / lanes, own % warp::SIZE);
+        let own_row = lane / of_warp * pace + own / warp::SIZE * of_warp + lane % of_warp;
+        FoundRows { threads, own: if own_row < rows { row(own_row) } else { Global::NULL } }
+    }
+
+    /// The threads that share a row, a panel at a time.
+    #[inline(always)]
+    fn lanes_of_a_row(self) -> u32 {
+        self.panel()[0] / vector_len::<T>()
+    }
 }
 
 impl<T: Float> SharedTile<T> {
@@ -54,22 +88,20 @@ impl<T: Float> SharedTile<T> {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn start_joint_gather(&self, threads: u32, len: u32, row: impl FnOnce(u32) -> Global<T>) {
-        assert!(self.shape()[0] <= threads, "the rows are more than the threads");
-        let (own, lanes) = (opaque(thread::thread_idx()) % threads, self.lanes_of_a_row());
-        let (pace, of_warp, lane) = (threads / lanes, warp::SIZE / lanes, own % warp::SIZE);
-        let own_row = lane / of_warp * pace + own / warp::SIZE * of_warp + lane % of_warp;
-        let found = if own_row < self.shape()[0] { row(own_row) } else { Global::NULL };
-        let [low, high]: [u32; 2] = bytemuck::must_cast(found.address());
-        self.gather_vectors(threads, 0..len, |turn, _| {
-            let from_finder = |word| warp::shuffle(word, turn * of_warp + lane / lanes);
-            Global::from_address(bytemuck::must_cast([from_finder(low), from_finder(high)]))
-        });
+        self.start_found(self.layout.find_rows(threads, self.shape()[0], row), len);
     }
 
-    /// The threads that share a row, a panel at a time.
-    #[inline(always)]
-    fn lanes_of_a_row(&self) -> u32 {
-        self.layout.panel()[0] / vector_len::<T>()
+    /// The second half of [`start_joint_gather`](Self::start_joint_gather).
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[track_caller]
+    pub fn start_found(&self, rows: FoundRows<T>, len: u32) {
+        let (lane, lanes) = (opaque(warp::lane()), self.layout.lanes_of_a_row());
+        let [low, high]: [u32; 2] = bytemuck::must_cast(rows.own.address());
+        self.gather_vectors(rows.threads, 0..len, |turn, _| {
+            let from_finder =
+                |word| warp::shuffle(word, turn * (warp::SIZE / lanes) + lane / lanes);
+            Global::from_address(bytemuck::must_cast([from_finder(low), from_finder(high)]))
+        });
     }
 
     /// `row` gets the calling thread's turn, and the row that it takes in that.
@@ -84,7 +116,7 @@ impl<T: Float> SharedTile<T> {
         /// So many rows are found before the first is copied.
         const BATCH: usize = 4;
         let ([rows, columns], [width, _]) = (self.shape(), self.layout.panel());
-        let (own, lanes) = (opaque(thread::thread_idx()) % threads, self.lanes_of_a_row());
+        let (own, lanes) = (opaque(thread::thread_idx()) % threads, self.layout.lanes_of_a_row());
         let (pace, [top, left]) = (threads / lanes, [own / lanes, own % lanes * vector_len::<T>()]);
         assert!(rows.is_multiple_of(pace), "the threads cannot share the tile evenly");
         let (spot, first) = (self.spot([top, left]), wanted.start + left);

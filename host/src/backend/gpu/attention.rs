@@ -3,8 +3,8 @@
 use warpsmith_device::tma::{TensorMap, TensorMapSpec, TmaElement};
 use warpsmith_device::{DType, Global, f16};
 use warpsmith_kernels::attention::{
-    self, Heads, HopperParams, Mask, MergeParams, Paging, Params, RUN_KEYS, RowForm, Schedule,
-    SharedLayout, step_layout,
+    self, Heads, HopperParams, Mask, MergeParams, Paging, Params, RowForm, Schedule, SharedLayout,
+    step_layout,
 };
 use warpsmith_kernels::index::Divisor;
 
@@ -120,15 +120,16 @@ fn hopper_params(
     variant: &Variant,
     common: Params,
 ) -> Result<HopperParams> {
-    let has_runs = call.table.is_some() && call.k.shape()[2].is_multiple_of(RUN_KEYS as usize);
-    let map = |tensor| match (has_runs, &call.table) {
-        (true, _) => tensor_map(launch, tensor, step_layout(RUN_KEYS, variant.columns)),
-        (false, None) => {
-            tensor_map(launch, tensor, step_layout(variant.step_keys, variant.columns))
-        }
-        (false, Some(_)) => Ok(TensorMap([0; 16])),
+    let run_keys = if call.table.is_some() { attention::run_keys(call.k.shape()[2]) } else { 1 };
+    let map = |tensor| {
+        let keys = match (&call.table, run_keys) {
+            (None, _) => variant.step_keys,
+            (Some(_), 1) => return Ok(TensorMap([0; 16])),
+            (Some(_), _) => run_keys,
+        };
+        tensor_map(launch, tensor, step_layout(keys, variant.columns))
     };
-    Ok(HopperParams { maps: [map(&call.k)?, map(&call.v)?], has_runs, common })
+    Ok(HopperParams { maps: [map(&call.k)?, map(&call.v)?], run_keys, common })
 }
 
 fn tensor_map(
