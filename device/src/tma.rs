@@ -72,6 +72,21 @@ pub struct TensorMapSpec {
     pub tile: [u32; 5],
     /// The tile's layout in shared memory.
     pub swizzle: Swizzle,
+    /// Makes it a map for [`load_pixels`], whose axes are channels, columns, rows and images. A tile
+    /// is then `tile[0]` channels of `tile[1]` pixels, at most 1024.
+    pub walk: Option<PixelWalk>,
+}
+
+/// The order in which [`load_pixels`] visits pixels: along a row, down the rows, and from image to
+/// image. Pairs are across and down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PixelWalk {
+    /// Where it starts in each row and image.
+    pub first: [i8; 2],
+    /// How far it may go past an image's last pixel.
+    pub overhang: [i8; 2],
+    /// The distance between the pixels, 1 to 8.
+    pub steps: [u8; 2],
 }
 
 impl TensorMapSpec {
@@ -89,7 +104,7 @@ impl TensorMapSpec {
             core::array::from_fn(|axis| values.get(axis).copied().unwrap_or_default())
         }
         let (shape, strides, tile) = (padded(&shape), padded(&strides), padded(&tile));
-        Self { address, element, rank: RANK, shape, strides, tile, swizzle }
+        Self { address, element, rank: RANK, shape, strides, tile, swizzle, walk: None }
     }
 }
 
@@ -162,6 +177,28 @@ pub fn load<const RANK: usize>(
             done.address(),
             None
         ),
+    )
+}
+
+/// Starts loading a tile of a map with a [`PixelWalk`]: the engine's *im2col* mode. `at` is a place on the
+/// walk, and each pixel is read from `shift` further across and down. Otherwise it is as [`load`].
+#[inline(always)]
+#[track_caller]
+pub fn load_pixels(
+    to: Shared<u8>,
+    map: Param<TensorMap>,
+    at: [i32; 4],
+    shift: [u8; 2],
+    done: Mbarrier,
+) {
+    let (to, map, done) = (to.address(), map.generic_address(), done.address());
+    primitive!(
+        ptx = ptx!(
+            "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [{}], [{}, {{{}, {}, {}, {}}}], [{}], {{{}, {}}};",
+            in(reg32) to, in(reg64) map, in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) at[3],
+            in(reg32) done, in(reg16) u16::from(shift[0]), in(reg16) u16::from(shift[1])
+        ),
+        sim = crate::sim::tma::load_pixels(to, map, at, shift, done),
     )
 }
 

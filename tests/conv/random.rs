@@ -5,8 +5,9 @@ use std::ops::Range;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use warpsmith::DType::{self, BF16, F16, F32};
-use warpsmith::Device;
-use warpsmith_check::{Case, on_every_backend};
+use warpsmith::{Arch, Device, SimOptions, tuning};
+use warpsmith_check::matrix::conv::layer;
+use warpsmith_check::{Case, gpu_test, on_every_backend};
 
 on_every_backend!(
     matches_the_definition_with_few_channels,
@@ -120,14 +121,97 @@ prop_compose! {
     }
 }
 
-fn matches_the_definition(device: &Device, channels: Range<usize>, length: usize, cases: u32) {
+prop_compose! {
+    /// Layers as models have them: in whole vectors more often than not, and in the same layout throughout.
+    fn model_layer()(
+        (op, size, taps, stride) in prop_oneof![
+            (1..700usize, 1..12usize, 1..3usize).prop_map(|(x, taps, stride)| ("conv1d", vec![x], taps, stride)),
+            (1..9usize, 1..40usize, 1..4usize, 1..3usize).prop_map(|(y, x, taps, stride)| ("conv2d", vec![y, x], taps, stride)),
+            (2..5usize, 96..200usize).prop_map(|(y, x)| ("conv2d", vec![y, x], 3, 1)),
+            (1..300usize, 0..4u32).prop_map(|(x, power)| ("conv_transpose", vec![x], 2 << power, 1 << power)),
+            (1..5usize, 1..120usize, 2..5usize).prop_map(|(y, x, taps)| ("conv_transpose", vec![y, x], taps, 2)),
+        ],
+        (dtype, precision) in prop::sample::select(&[(F32, "tf32"), (F32, "split"), (F16, "full"), (BF16, "full")][..]),
+        [inputs, outputs] in [prop::sample::select(&[3, 8, 24, 48, 80, 144][..]), prop::sample::select(&[3, 16, 36, 64, 136][..])],
+        [images, groups, dilation] in [1..3usize, 1..3, 1..3],
+        (grain, padding) in (prop::sample::select(&[1, 2, 4, 4][..]), 0..4usize),
+        [is_last, residual, relu] in any::<[bool; 3]>(),
+        on_input in 0..5,
+        seed in any::<u64>(),
+    ) -> Case {
+        let size = Vec::from_iter(size.iter().map(|size| size.next_multiple_of(grain)));
+        let (x, kernel) = ([&[images, groups * inputs], &size[..]].concat(), vec![taps; size.len()]);
+        let dilation = if op == "conv_transpose" { 1 } else { dilation };
+        let mut case = with_layout(layer(op, dtype, &x, groups * outputs, &kernel, groups), "x", dtype, &x, is_last.into())
+            .seed(seed).sampled(3000)
+            .arg("stride", stride)
+            .arg("padding", if padding == 3 { 0 } else if op == "conv_transpose" { (taps - stride).div_ceil(2) } else { taps / 2 * dilation })
+            .arg("dilation", dilation)
+            .arg("precision", precision)
+            .arg("channels_last", is_last)
+            .arg("packed", true)
+            .arg("then", relu.then_some("relu"))
+            .arg("input_slope", (on_input == 0).then_some(0.2));
+        if on_input == 1 {
+            case = case.random("input_alpha", F32, [groups * inputs]).random("input_inv_beta", F32, [groups * inputs]);
+        }
+        match warpsmith_check::Reference::of(&case) {
+            Ok(output) if residual => with_layout(case.clone(), "residual", dtype, output.shape(), is_last.into()),
+            _ => case,
+        }
+    }
+}
+
+fn runner(cases: u32) -> TestRunner {
     let config = Config {
         cases,
         failure_persistence: None,
         rng_seed: RngSeed::Fixed(1),
         ..Config::default()
     };
-    let result = TestRunner::new(config).run(&convolution(channels, length), |case| {
+    TestRunner::new(config)
+}
+
+/// Runs each layer by one of the plans of Hopper's kernel, whichever the planner would choose.
+fn any_plan_matches_the_definition(
+    device: &Device,
+    layers: impl Strategy<Value = Case>,
+    cases: u32,
+) {
+    let gpu = tuning::limits(device).unwrap();
+    let result = runner(cases).run(&(layers, any::<prop::sample::Index>()), |(case, choice)| {
+        prop_assume!(warpsmith_check::Reference::of(&case).is_ok());
+        let mut plans = case.by_each_plan(&gpu);
+        plans.retain(|(kernel, _)| kernel.contains("wgmma"));
+        prop_assume!(!plans.is_empty());
+        let (_, case) = choice.get(&plans);
+        case.check(device)
+            .map(drop)
+            .map_err(|error| TestCaseError::fail(format!("{case}: {error:#}")))
+    });
+    result.unwrap();
+}
+
+#[test]
+fn any_plan_of_hoppers_kernel_matches_in_the_simulator() {
+    let device = Device::sim_with(Arch::Sm90a, SimOptions::new().multiprocessors(2));
+    let n = std::env::var("N").map_or(60, |n| n.parse().unwrap());
+    any_plan_matches_the_definition(&device, model_layer(), n);
+    any_plan_matches_the_definition(&device, convolution(1..72, 150), n);
+}
+
+gpu_test! {
+    fn any_plan_of_hoppers_kernel_matches_on_this_gpu() {
+        let device = Device::cuda(0).unwrap();
+        if tuning::limits(&device).unwrap().arch == Arch::Sm90a {
+            any_plan_matches_the_definition(&device, model_layer(), 400);
+            any_plan_matches_the_definition(&device, convolution(1..72, 150), 200);
+        }
+    }
+}
+
+fn matches_the_definition(device: &Device, channels: Range<usize>, length: usize, cases: u32) {
+    let result = runner(cases).run(&convolution(channels, length), |case| {
         case.check(device).map(drop).map_err(|error| TestCaseError::fail(format!("{error:#}")))
     });
     result.unwrap();

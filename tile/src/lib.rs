@@ -43,7 +43,7 @@ mod ring;
 mod shared;
 mod turns;
 
-pub use copy::{ElementCopy, Fetched, RowAddresses, RowForm, Scatter, VectorCopy, from_word};
+pub use copy::{ElementCopy, Fetched, FoundRows, RowAddresses, RowForm, VectorCopy, from_word};
 pub use global::GlobalTile;
 pub use product::{
     Dots, Factors, Lhs, QuarterDots, Strip, StripRow, Strips, WarpgroupTile, split_tf32,

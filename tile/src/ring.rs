@@ -1,6 +1,6 @@
 //! A ring of stages in shared memory, in which threads that load meet warps that multiply.
 
-use warpsmith_device::{Mbarrier, Shared, cluster, thread, warp};
+use warpsmith_device::{Mbarrier, Shared, cluster, rolled, thread, warp};
 
 /// Stages that a [`RingWriter`] fills and a [`RingReader`] uses, in order and round and round.
 ///
@@ -55,6 +55,21 @@ impl Ring {
             cluster::arrive_relaxed();
             cluster::wait();
         }
+    }
+
+    /// As [`open`](Self::open), for one of several rings whose stages are no constant, and with no cluster.
+    /// It is done by the one warp that `is_chosen`, and a barrier follows.
+    #[inline(always)]
+    #[track_caller]
+    pub fn prepare(&self, is_chosen: bool, arrivals: u32, warps: u32) {
+        if is_chosen && warp::elect() {
+            for stage in rolled(0..self.stages) {
+                self.full(stage).init(arrivals);
+                self.empty(stage).init(warps);
+            }
+            Mbarrier::publish_init();
+        }
+        warp::sync();
     }
 
     /// A loading thread's end of the ring.
@@ -121,6 +136,14 @@ impl RingWriter {
         (self.ring.stage(index), self.ring.full(index))
     }
 
+    /// As [`wait_empty`](Self::wait_empty), but the stage stays the next one: for filling it bit by bit.
+    #[inline(always)]
+    #[track_caller]
+    pub fn peek_empty(&self) -> Shared<u8> {
+        self.ring.empty(self.next.index).wait(self.next.lap_parity ^ 1);
+        self.ring.stage(self.next.index)
+    }
+
     /// Ends the writing. In a cluster it waits, for a block must outlive the others' signals to it.
     #[inline(always)]
     #[track_caller]
@@ -160,6 +183,12 @@ impl RingReader {
         let (laps, index) = (ahead / self.ring.stages, ahead % self.ring.stages);
         self.next = Position { index, lap_parity: self.next.lap_parity ^ (laps % 2) };
         self.oldest = self.next;
+    }
+
+    /// Goes back to the oldest stage that this warp still has, to use them all again.
+    #[inline(always)]
+    pub fn rewind(&mut self) {
+        self.next = self.oldest;
     }
 
     /// Hands back the oldest stage that this warp still has, to every block that writes it.

@@ -36,9 +36,16 @@ impl Turns {
     #[inline(always)]
     #[track_caller]
     pub fn take(&self, start: impl FnOnce()) {
-        thread::barrier_sync(1 + self.group, Self::THREADS);
+        self.wait();
         start();
         self.pass();
+    }
+
+    /// The start of [`take`](Self::take), for a turn that ends in the middle of a loop.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait(&self) {
+        thread::barrier_sync(1 + self.group, Self::THREADS);
     }
 
     /// Ends the turns, leaving no barrier half full.
@@ -50,9 +57,10 @@ impl Turns {
         }
     }
 
+    /// The end of [`take`](Self::take).
     #[inline(always)]
     #[track_caller]
-    fn pass(&self) {
+    pub fn pass(&self) {
         thread::barrier_arrive(1 + self.next, Self::THREADS);
     }
 }

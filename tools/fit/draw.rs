@@ -5,7 +5,7 @@ use warpsmith::Arch;
 
 use crate::shape::Arithmetic::{self, Bf16, F16, F32, Split, Tf32};
 use crate::shape::Curve::{Gelu, Silu};
-use crate::shape::{ConvSizes, Fusion, MatmulSizes, Shape, Sizes};
+use crate::shape::{Channels, ConvSizes, Fusion, MatmulSizes, Shape, Sizes};
 
 /// The most multiply-adds on tensor cores, and on the FMA units. Larger shapes teach nothing new.
 const MOST_PRODUCTS: [usize; 2] = [80_000_000_000, 8_000_000_000];
@@ -78,9 +78,19 @@ fn convolution(rng: &mut Rng) -> Shape {
         dilation: 1,
         groups: 1,
         packed: rng.u8(..3) == 0,
-        channels_last: rng.u8(..8) == 0,
+        layout: if rng.u8(..4) == 0 { Channels::Last } else { Channels::First },
     };
-    let sizes = match rng.u8(..3) {
+    let sizes = match rng.u8(..5) {
+        3 | 4 => {
+            let (taps, side) = (
+                pick(rng, &[1, 3, 3]),
+                spread(rng, 7, 512).next_multiple_of(pick(rng, &[1, 7, 8])),
+            );
+            (sizes.size, sizes.kernel, sizes.padding) = (vec![side; 2], vec![taps; 2], taps / 2);
+            (sizes.c_out, sizes.stride) =
+                (pick(rng, &[c_in / 2, c_in, 2 * c_in]), pick(rng, &[1, 1, 1, 2]));
+            Sizes::Conv2d(sizes)
+        }
         0 => {
             let (taps, dilation) =
                 (pick(rng, &[1, 3, 3, 5, 7, 7, 11]), pick(rng, &[1, 1, 3, 5, 9]));
@@ -112,7 +122,7 @@ fn unnamed(dtype: Arithmetic, batch: usize, sizes: Sizes) -> Shape {
 fn is_affordable(shape: &Shape, arch: Arch) -> bool {
     let (products, elements) = match &shape.sizes {
         &Sizes::Matmul(MatmulSizes { m, n, k, .. }) => (m * n * k, (m * n).max(m * k).max(n * k)),
-        Sizes::Conv1d(conv) | Sizes::ConvTranspose(conv) => {
+        Sizes::Conv1d(conv) | Sizes::Conv2d(conv) | Sizes::ConvTranspose(conv) => {
             let [points, taps] =
                 [&conv.size, &conv.kernel].map(|sizes| sizes.iter().product::<usize>());
             let phases = conv.stride.pow(conv.size.len() as u32);

@@ -141,6 +141,9 @@ fn read_file(path: &Path, samples: &mut Vec<Sample>) -> Result<GpuLimits> {
             let plans = shape
                 .candidates(&gpu.at_tier(arch))?
                 .into_iter()
+                .filter(|plan| {
+                    !shape.has_many_plans() || microseconds.contains_key(&plan.to_string())
+                })
                 .map(timed)
                 .collect::<Result<_>>()?;
             let role = match shape.name.is_empty() {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warpsmith::tuning::{Candidate, GpuLimits};
 use warpsmith::{
-    Activation, Conv1d, ConvTranspose, ConvWeight, Device, DeviceKind, Float, Matmul, PackedWeight,
-    Precision, Tensor, bf16, f16,
+    Activation, Conv1d, Conv2d, ConvTranspose, ConvWeight, Device, DeviceKind, Float, Matmul,
+    PackedWeight, Precision, Tensor, bf16, f16,
 };
 
 /// The values in one period of an operand on a GPU.
@@ -42,6 +42,7 @@ pub enum Arithmetic {
 pub enum Sizes {
     Matmul(MatmulSizes),
     Conv1d(ConvSizes),
+    Conv2d(ConvSizes),
     ConvTranspose(ConvSizes),
 }
 
@@ -93,8 +94,17 @@ pub struct ConvSizes {
     /// Whether the weight is packed ahead of time.
     #[serde(default)]
     pub packed: bool,
+    /// Of the input and the result.
     #[serde(default)]
-    pub channels_last: bool,
+    pub layout: Channels,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Channels {
+    #[default]
+    First,
+    Last,
 }
 
 fn one() -> usize {
@@ -105,8 +115,9 @@ fn one() -> usize {
 pub fn read_workloads(path: &Path) -> Result<Vec<Shape>> {
     let read = || -> Result<Vec<Shape>> {
         let rows: Vec<Value> = serde_json::from_slice(&std::fs::read(path)?)?;
-        let is_planned =
-            |row: &&Value| ["matmul", "conv1d", "conv_transpose"].iter().any(|op| row["op"] == *op);
+        let is_planned = |row: &&Value| {
+            ["matmul", "conv1d", "conv2d", "conv_transpose"].iter().any(|op| row["op"] == *op)
+        };
         let shape = |row: &Value| {
             ensure!(
                 row["name"].as_str().is_some_and(|name| !name.is_empty()),
@@ -156,11 +167,16 @@ macro_rules! calls {
         }
     )*};
 }
-calls!(Matmul, Conv1d, ConvTranspose);
+calls!(Matmul, Conv1d, Conv2d, ConvTranspose);
 
 impl Shape {
     pub fn family(&self) -> &'static str {
         if matches!(self.sizes, Sizes::Matmul(_)) { "matmul" } else { "convolution" }
+    }
+
+    /// Whether it may have hundreds, of which only some are timed.
+    pub fn has_many_plans(&self) -> bool {
+        !matches!(self.sizes, Sizes::Matmul(_))
     }
 
     pub fn call(&self, device: &Device) -> Result<Box<dyn Call>> {
@@ -207,18 +223,21 @@ impl Shape {
                     result: None::<Tensor<T>>,
                 }))
             }
-            Sizes::Conv1d(sizes) | Sizes::ConvTranspose(sizes) => {
+            Sizes::Conv1d(sizes) | Sizes::Conv2d(sizes) | Sizes::ConvTranspose(sizes) => {
                 let &ConvSizes { c_in, c_out, stride, dilation, groups, .. } = sizes;
                 ensure!(groups > 0, "there are no groups");
-                let is_forward = matches!(self.sizes, Sizes::Conv1d(_));
+                let is_forward = !matches!(self.sizes, Sizes::ConvTranspose(_));
                 let channels =
                     if is_forward { [c_out, c_in / groups] } else { [c_in, c_out / groups] };
                 let weight = operand::<T>(device, &[&channels, &sizes.kernel[..]].concat())?;
                 if !sizes.packed {
                     return self.convolution(sizes, device, &weight, weight.len(), precision);
                 }
-                let packer =
-                    if is_forward { PackedWeight::conv1d } else { PackedWeight::conv_transpose };
+                let packer = match self.sizes {
+                    Sizes::Conv1d(_) => PackedWeight::conv1d,
+                    Sizes::Conv2d(_) => PackedWeight::conv2d,
+                    _ => PackedWeight::conv_transpose,
+                };
                 let packer = packer(&weight).stride(stride).dilation(dilation).groups(groups);
                 self.convolution::<T>(
                     sizes,
@@ -239,19 +258,32 @@ impl Shape {
         weights: usize,
         precision: Precision,
     ) -> Result<Box<dyn Call>> {
-        let x = operand::<T>(device, &[&[self.batch, sizes.c_in], &sizes.size[..]].concat())?;
+        let is_last = sizes.layout == Channels::Last;
+        let x = match is_last {
+            true => {
+                let x = operand::<T>(
+                    device,
+                    &[&[self.batch], &sizes.size[..], &[sizes.c_in]].concat(),
+                )?;
+                (1..=sizes.size.len() as isize)
+                    .rev()
+                    .try_fold(x, |x, axis| x.transpose(axis, axis + 1))?
+            }
+            false => operand::<T>(device, &[&[self.batch, sizes.c_in], &sizes.size[..]].concat())?,
+        };
         let bias = operand(device, &[sizes.c_out])?;
         macro_rules! with_options {
             ($builder:expr) => {{
                 let builder =
                     $builder.stride(sizes.stride).padding(sizes.padding).dilation(sizes.dilation);
                 let builder = builder.groups(sizes.groups).precision(precision).bias(&bias);
-                let builder = if sizes.channels_last { builder.channels_last() } else { builder };
+                let builder = if is_last { builder.channels_last() } else { builder };
                 Box::new(Built { builder, operands: x.len() + weights, result: None::<Tensor<T>> })
             }};
         }
         Ok(match self.sizes {
             Sizes::Conv1d(_) => with_options!(Conv1d::new(&x, weight)),
+            Sizes::Conv2d(_) => with_options!(Conv2d::new(&x, weight)),
             _ => with_options!(ConvTranspose::new(&x, weight).output_padding(sizes.output_padding)),
         })
     }

@@ -59,7 +59,10 @@ pub fn record(
 fn time_plans(device: &Device, shape: &Shape) -> Result<BTreeMap<String, f64>> {
     let gpu = tuning::limits(device).context("the device is not a GPU")?;
     let mut first = shape.call(device)?;
-    let plans = first.candidates(&gpu)?;
+    let mut plans = first.candidates(&gpu)?;
+    if shape.has_many_plans() {
+        plans = thinned(plans, Costs::shipped(&gpu));
+    }
     if plans.is_empty() {
         return Ok(BTreeMap::new());
     }
@@ -93,6 +96,15 @@ fn time_plans(device: &Device, shape: &Shape) -> Result<BTreeMap<String, f64>> {
         .zip(times)
         .map(|(plan, time)| (plan.to_string(), time.as_nanos() as f64 / 1e3))
         .collect())
+}
+
+/// The plans with the least estimates, and as many that are spread over the next ones.
+fn thinned(mut plans: Vec<Box<dyn Candidate>>, costs: &Costs) -> Vec<Box<dyn Candidate>> {
+    const BEST: usize = 10;
+    plans.sort_by_cached_key(|plan| plan.cycles(costs) as u64);
+    let step = (plans.len() / (3 * BEST)).max(1);
+    let is_kept = |&(rank, _): &(usize, _)| rank < BEST || rank % step == 0;
+    plans.into_iter().enumerate().filter(is_kept).map(|(_, plan)| plan).take(2 * BEST).collect()
 }
 
 /// The quickest of a few calls: the first loads the kernels, and any may wait for the host.

@@ -2,7 +2,7 @@
 
 use warpsmith::{Element, Float, Grid, bf16, f16};
 use warpsmith_device::Kernel;
-use warpsmith_device::tma::{Swizzle, TensorMapSpec, TmaElement};
+use warpsmith_device::tma::{PixelWalk, Swizzle, TensorMapSpec, TmaElement};
 use warpsmith_kernels::conformance::{Params, canary, copies, tensor_cores, threads, tiles};
 
 use super::{Input, Mapped, Probe};
@@ -43,6 +43,7 @@ pub fn probes() -> Vec<Probe> {
             .map(Mapped::Input(spec(TmaElement::Bits16, Swizzle::Bytes128, &[64, 36], &[64, 32]))),
     ];
     probes.extend(tma());
+    probes.extend(pixels());
     probes.extend(wgmma::<f16, 8, false, false>());
     probes.extend(wgmma::<bf16, 256, false, false>());
     probes.extend(wgmma::<f16, 144, false, true>());
@@ -97,6 +98,24 @@ fn tma() -> Vec<Probe> {
         probes.extend(copy_tile(&format!("{swizzle:?} mid-pattern"), spec, [0, 5], 384));
     }
     probes
+}
+
+/// Walks over three images of 7 by 5 pixels, and on past the last.
+fn pixels() -> [Probe; 5] {
+    let probe = |name: &str, [first, overhang]: [[i8; 2]; 2], steps, at: [i32; 4], shift: u32| {
+        let mut spec = spec(TmaElement::Bits16, Swizzle::Bytes64, &[40, 7, 5, 3], &[32, 100, 1, 1]);
+        spec.walk = Some(PixelWalk { first, overhang, steps });
+        Probe::new(&format!("tma pixels {name}"), copies::conform_tma_pixels())
+            .map(Mapped::Input(spec))
+            .args(&[&at.map(i32::cast_unsigned)[..], &[shift, 64 * 100]].concat())
+    };
+    [
+        probe("padded before", [[-1, -2], [0, 0]], [1, 1], [0, 3, -1, 0], 0),
+        probe("padded after", [[0, 0], [3, 1]], [1, 1], [32, 8, 5, 1], 0),
+        probe("cropped", [[1, 1], [-2, -1]], [1, 1], [0, 1, 1, 0], 0x0102),
+        probe("strided", [[-1, -1], [1, 1]], [2, 3], [0, 1, 2, 0], 0x0201),
+        probe("past the batch", [[-1, -1], [0, 0]], [1, 1], [0, -1, 0, 4], 0),
+    ]
 }
 
 /// A load of the tile at `corner` to `offset` in shared memory, and a store where one is legal.

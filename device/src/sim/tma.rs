@@ -13,7 +13,7 @@ use super::scheduler::execute;
 use super::shared::{Mode, in_block};
 use super::state::{Cluster, IN_FLIGHT};
 use crate::Arch;
-use crate::tma::{TensorMapSpec, TmaElement};
+use crate::tma::{PixelWalk, TensorMapSpec, TmaElement};
 
 const CHUNK: usize = 16;
 
@@ -36,16 +36,57 @@ fn check_corner(map: &TensorMapSpec, corner: &[i32]) -> Checked {
 /// The chunks of the tile of `map` at `corner`, when it lies at `shared`.
 fn tile(map: &TensorMapSpec, corner: &[i32], shared: u32) -> Checked<Vec<Chunk>> {
     check_corner(map, corner)?;
+    require!(map.walk.is_none(), IllegalInstruction, "a tiled copy with a map of pixels");
+    let place = |mut rest: u32| {
+        let mut at = [0; 5];
+        for axis in 1..map.rank {
+            at[axis] = i64::from(corner[axis]) + i64::from(rest % map.tile[axis]);
+            rest /= map.tile[axis];
+        }
+        at
+    };
+    rows(map, corner[0], (0..map.tile[1..map.rank].iter().product()).map(place), shared)
+}
+
+/// As [`tile`], for a map with a walk.
+fn pixels(map: &TensorMapSpec, at: [i32; 4], shift: [u8; 2], shared: u32) -> Checked<Vec<Chunk>> {
+    check_corner(map, &at)?;
+    require!(map.walk.is_some(), IllegalInstruction, "a copy of pixels with a tiled map");
+    let PixelWalk { first, overhang, steps } = map.walk.expect("tested above");
+    let span = |axis: usize| {
+        i64::from(first[axis])..map.shape[1 + axis] as i64 + i64::from(overhang[axis])
+    };
+    let start = [at[1], at[2], at[3]].map(i64::from);
+    let is_on_walk = (0..2).all(|axis| span(axis).contains(&start[axis]));
+    require!(is_on_walk, IllegalInstruction, "a copy of pixels starts beside its walk, at {at:?}");
+    let walk = std::iter::successors(Some(start), |&[x, y, image]| {
+        let (right, below) = (x + i64::from(steps[0]), y + i64::from(steps[1]));
+        Some(match (span(0).contains(&right), span(1).contains(&below)) {
+            (true, _) => [right, y, image],
+            (false, true) => [span(0).start, below, image],
+            (false, false) => [span(0).start, span(1).start, image + 1],
+        })
+    });
+    let read =
+        |[x, y, image]: [i64; 3]| [0, x + i64::from(shift[0]), y + i64::from(shift[1]), image, 0];
+    rows(map, at[0], walk.take(map.tile[1] as usize).map(read), shared)
+}
+
+/// The chunks of rows that start at element `first`, and lie at these places on the other axes.
+fn rows(
+    map: &TensorMapSpec,
+    first: i32,
+    places: impl Iterator<Item = [i64; 5]>,
+    shared: u32,
+) -> Checked<Vec<Chunk>> {
     require!(shared.is_multiple_of(128), Misaligned, "a TMA tile must be aligned to 128 bytes");
-    let (rank, element) = (map.rank, map.element.size() as i64);
-    let start = i64::from(corner[0]) * element;
+    let element = map.element.size() as i64;
+    let start = i64::from(first) * element;
     let (row_bytes, row_end) = (map.tile[0] * element as u32, map.shape[0] as i64 * element);
     let mut chunks = Vec::new();
-    for row in 0..map.tile[1..rank].iter().product() {
-        let (mut rest, mut base, mut inside) = (row, map.address, true);
-        for (axis, &origin) in corner.iter().enumerate().skip(1) {
-            let position = i64::from(origin) + i64::from(rest % map.tile[axis]);
-            rest /= map.tile[axis];
+    for (row, at) in (0..).zip(places) {
+        let (mut base, mut inside) = (map.address, true);
+        for (axis, &position) in at.iter().enumerate().take(map.rank).skip(1) {
             inside &= (0..map.shape[axis] as i64).contains(&position);
             base = base.wrapping_add((position as u64).wrapping_mul(map.strides[axis]));
         }
@@ -186,6 +227,16 @@ pub(crate) fn load_tile(
         (0..size).filter(|rank| mask >> rank & 1 == 1).try_for_each(|rank| {
             cluster.bulk_load(&chunks, map.element, barrier, |address| in_block(address, rank))
         })
+    });
+}
+
+/// The same in its im2col mode.
+#[track_caller]
+pub(crate) fn load_pixels(destination: u32, map: u64, at: [i32; 4], shift: [u8; 2], barrier: u32) {
+    execute(|cluster| {
+        let map = cluster.tensor_map(map)?;
+        let chunks = pixels(&map, at, shift, destination)?;
+        cluster.bulk_load(&chunks, map.element, barrier, |address| address)
     });
 }
 

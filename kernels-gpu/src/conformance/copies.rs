@@ -87,6 +87,19 @@ pub fn conform_tma_load<const RANK: usize>(p: &Params) {
     p.record_shared(tile, bytes);
 }
 
+/// As [`conform_tma_load`], for pixels that are shifted by the low bytes of `args[4]`.
+#[kernel(threads = THREADS, shared = SHARED_BYTES, tiers = [Sm90a])]
+pub fn conform_tma_pixels(p: &Params) {
+    let (bytes, shift) = (p.args[5], [p.args[4] as u8, (p.args[4] >> 8) as u8]);
+    init_mbarriers([1]);
+    if warp::uniform_index() == 0 && warp::elect() {
+        mbarrier(0).arrive_expecting(bytes);
+        tma::load_pixels(Shared::base(), Param::of(p, &p.map), corner(p), shift, mbarrier(0));
+    }
+    mbarrier(0).wait(0);
+    p.record_shared(Shared::base(), bytes);
+}
+
 /// Stores a tile from the offset `args[6]`.
 #[kernel(threads = THREADS, shared = TILE_BYTES, tiers = [Sm90a], for RANK in [1, 2, 3, 4, 5])]
 pub fn conform_tma_store<const RANK: usize>(p: &Params) {

@@ -1,13 +1,10 @@
 //! The implicit GEMM's parameters, and how it falls into tiles and steps.
 
-use core::ops::Range;
-
 use bytemuck::{Pod, Zeroable};
 use warpsmith_device::{Float, Global, Param, Shared};
 use warpsmith_tile::{SharedLayout, SharedTile, slice_depth};
 
-use super::view::Point;
-use super::{Chunk, Input, Lattice, Output};
+use super::{Chunk, Input, Lattice, Rows, Target};
 use crate::index::Divisor;
 
 /// The most bands in one launch: all those of a 2-D filter that is not dilated.
@@ -16,21 +13,15 @@ pub const MAX_BANDS: usize = 4;
 /// Phases that read the same inputs, as one GEMM.
 ///
 /// Its taps form *lines*, along which they are evenly spaced: the rows of the filter, once for each
-/// plane across. Row `r` is output channel `r / phases` at phase `r % phases`.
+/// plane across.
 ///
 /// Its packed weights are indexed by group, block of rows, line, slab, tap, chunk of the slab, and
 /// row of the block; so those of one step follow each other.
 #[repr(C, align(16))]
 #[derive(Clone, Copy)]
 pub struct Band {
-    /// Rows of a group.
-    pub rows: u32,
-    /// The number of phases.
-    pub phases: Divisor,
-    /// The number of phases along a row of the output.
-    pub phases_across: Divisor,
-    /// The first phase's output at an image's first point, which may be cropped away.
-    pub first_output: [i32; 2],
+    /// What its rows stand for.
+    pub rows: Rows,
     /// The chunk at which its packed weights start.
     pub weights: u32,
     /// Chunks of packed weights in a group.
@@ -67,7 +58,7 @@ unsafe impl Zeroable for Band {}
 unsafe impl Pod for Band {}
 const _: () = assert!(size_of::<Band>() == 32 * 4);
 
-/// The parameters of the GEMM kernels.
+/// The parameters of the [`tiled`](super::tiled) kernels.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct ImplicitGemm<T> {
@@ -97,14 +88,8 @@ pub struct ImplicitGemm<T> {
     pub line_step: u32,
     /// Points between the taps of a line.
     pub tap_step: u32,
-    /// The destination.
-    pub output: Output<T>,
-    /// Its height and width.
-    pub output_size: [u32; 2],
-    /// Outputs between the points of the lattice, down and across.
-    pub output_steps: [u32; 2],
-    /// Output channels of a group.
-    pub outputs: u32,
+    /// Where the sums go.
+    pub target: Target<T>,
     /// Rows of a tile, a power of two.
     pub tile_rows: u32,
     /// Columns of a tile.
@@ -214,23 +199,6 @@ impl<T: Float> ImplicitGemm<T> {
         let chunk = 2 * ((tile.group * self.planes + plane) * self.slabs + step.first_slab);
         self.packed_input.add(u64::from(chunk) * u64::from(self.packed_points)).add(point)
     }
-
-    /// The output of a phase at a point of the lattice, in channel 0; `None` if it is cropped away.
-    #[inline(always)]
-    pub(super) fn output_at(
-        &self,
-        band: &Band,
-        image: u32,
-        [y, x]: [u32; 2],
-        phase: u32,
-    ) -> Option<Point> {
-        let (down, across) = band.phases_across.div_rem(phase);
-        let y = (y * self.output_steps[0] + down).wrapping_add_signed(band.first_output[0]);
-        let x = (x * self.output_steps[1] + across).wrapping_add_signed(band.first_output[1]);
-        let inside =
-            (image < self.lattice.images) & (y < self.output_size[0]) & (x < self.output_size[1]);
-        inside.then_some(Point { image: image.into(), channel: 0, y: y.into(), x: x.into() })
-    }
 }
 
 impl BandStep {
@@ -263,23 +231,21 @@ impl BandStep {
     }
 
     /// Visits each pair of a slab and a tap with its share of some rows of the
-    /// [`operands`](Self::operands), and whether it is the step's first. `counter` runs through a
-    /// range of taps, in a loop that is unrolled or is not.
+    /// [`operands`](Self::operands).
     #[inline(always)]
-    pub fn for_each_slice<T: Float, Taps: Iterator<Item = u32>>(
+    pub fn for_each_slice<T: Float>(
         &self,
-        counter: impl Fn(Range<u32>) -> Taps,
         [weights, window]: [SharedTile<T>; 2],
         tap_step: u32,
-        mut visit: impl FnMut(&SharedTile<T>, &SharedTile<T>, bool),
+        mut visit: impl FnMut(&SharedTile<T>, &SharedTile<T>),
     ) {
         let depth = slice_depth::<T>();
         let mut slab_start = (weights.columns(0, depth), window.columns(0, depth));
-        for slab in 0..self.slabs {
+        for _ in 0..self.slabs {
             let (mut weights, mut inputs) = slab_start;
             slab_start = (weights.moved([0, self.staged_taps * depth]), inputs.moved([0, depth]));
-            for tap in counter(0..self.taps) {
-                visit(&weights, &inputs, slab | tap == 0);
+            for _ in 0..self.taps {
+                visit(&weights, &inputs);
                 (weights, inputs) = (weights.moved([0, depth]), inputs.moved([tap_step, 0]));
             }
         }

@@ -23,13 +23,22 @@ pub struct Lattice {
     pub images: u32,
 }
 
+/// Where a point of a [`Lattice`] lies.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    pub image: u32,
+    /// Its row and column there.
+    pub at: [u32; 2],
+    /// False past the last image.
+    pub exists: bool,
+}
+
 impl Lattice {
-    /// The image, the row and the column of a point.
     #[inline(always)]
-    pub(super) fn locate(&self, point: u32) -> (u32, [u32; 2]) {
+    pub(super) fn locate(&self, point: u32) -> Site {
         let (row, x) = self.width.div_rem(point);
         let (image, y) = self.height.div_rem(row);
-        (image, [y, x])
+        Site { image, at: [y, x], exists: image < self.images }
     }
 }
 
@@ -55,7 +64,7 @@ pub struct Input<T> {
     pub slope: Option<f32>,
     /// Snake on the input, in place of that.
     pub snake: Snake,
-    /// Whether f32 values are rounded to TF32.
+    /// Whether a pass that packs it rounds f32 values to TF32.
     pub tf32: bool,
     /// Whether it is halves in whole slabs, and two points that start at an even input are either
     /// an aligned word of the tensor or both padding.
@@ -63,25 +72,29 @@ pub struct Input<T> {
 }
 
 impl<T: Float> Input<T> {
-    /// A point's channels from `chunk` on, and their number. In the padding there are none, and the
-    /// run is some other point's, so that it can still be read.
+    /// The row and the column of a site's input, in a plane. They wrap around in the padding before.
+    #[inline(always)]
+    pub(super) fn position(&self, site: &Site, plane: [u32; 2]) -> [u32; 2] {
+        let along = |axis: usize| {
+            (site.at[axis] * self.stride[axis] + plane[axis] * self.plane_step[axis])
+                .wrapping_add_signed(self.origin[axis])
+        };
+        [along(0), along(1)]
+    }
+
+    /// A site's channels from `chunk` on, and their number. In the padding there are none, and the
+    /// run is some other site's, so that it can still be read.
     #[inline(always)]
     pub(super) fn channels(
         &self,
-        lattice: &Lattice,
+        site: Site,
         group: u32,
         plane: [u32; 2],
-        point: u32,
         chunk: u32,
     ) -> (Spaced<T>, u32) {
-        let (image, [y, x]) = lattice.locate(point);
-        let input = |axis: usize, at: u32| {
-            (at * self.stride[axis] + plane[axis] * self.plane_step[axis])
-                .wrapping_add_signed(self.origin[axis])
-        };
-        let (y, x) = (input(0, y), input(1, x));
+        let (image, [y, x]) = (site.image, self.position(&site, plane));
         let channel = chunk * chunk_channels::<T>();
-        let inside = image < lattice.images && y < self.size[0] && x < self.size[1];
+        let inside = site.exists && y < self.size[0] && x < self.size[1];
         let count = if inside { self.channels.saturating_sub(channel) } else { 0 };
         let [image, y, x] = if inside { [image, y, x] } else { [0; 3] };
         let point = Point {
@@ -116,12 +129,18 @@ impl<T: Float> Input<T> {
             .of_chunk::<T>(group * self.channels + channel, self.channels.saturating_sub(channel))
     }
 
-    /// Applies the leaky ReLU and the rounding to TF32.
+    /// Applies the leaky ReLU.
     #[inline(always)]
-    pub(super) fn prepare<const N: usize>(&self, chunks: &mut [Chunk; N]) {
+    pub(super) fn rectify<const N: usize>(&self, chunks: &mut [Chunk; N]) {
         if let Some(slope) = self.slope {
             map::<T, N>(chunks, |value| leaky_relu(value, slope));
         }
+    }
+
+    /// Applies the leaky ReLU and the rounding to TF32.
+    #[inline(always)]
+    pub(super) fn prepare<const N: usize>(&self, chunks: &mut [Chunk; N]) {
+        self.rectify(chunks);
         if size_of::<T>() == 4 && self.tf32 {
             map::<T, N>(chunks, round_tf32);
         }

@@ -134,7 +134,7 @@ impl<T: Float, const ASYNCHRONOUS: bool> WindowLoader<'_, T, ASYNCHRONOUS> {
                     let (point, chunk) =
                         ((first + point).saturating_sub(early), 2 * (step.first_slab + slab));
                     let (mut run, count) =
-                        input.channels(&p.lattice, self.tile.group, [0, 0], point, chunk);
+                        input.channels(p.lattice.locate(point), self.tile.group, [0, 0], chunk);
                     if count > 0 {
                         words[pair] = run.load_as(ALL);
                     }
@@ -171,13 +171,8 @@ impl<T: Float, const ASYNCHRONOUS: bool> WindowLoader<'_, T, ASYNCHRONOUS> {
         let (p, (plane, first)) = (self.p, self.p.window(band, &self.tile, step));
         let (input, pitch) = (&p.input, band.window.get());
         let channels = |slab: u32, point: u32| {
-            input.channels(
-                &p.lattice,
-                self.tile.group,
-                plane,
-                first + point,
-                2 * (step.first_slab + slab),
-            )
+            let site = p.lattice.locate(first + point);
+            input.channels(site, self.tile.group, plane, 2 * (step.first_slab + slab))
         };
         let put = |to: Shared<Chunk>, [low, high]: [Chunk; 2]| {
             to.store(low);
@@ -257,7 +252,7 @@ pub(super) fn apply_snake<T: Float>(
         let snake = p.input.snake(tile.group, chunk);
         while point < pitch {
             let (_, channels) =
-                p.input.channels(&p.lattice, tile.group, plane, first + point, chunk);
+                p.input.channels(p.lattice.locate(first + point), tile.group, plane, chunk);
             if channels > 0 {
                 row.add(point).store(snake.apply::<T>(row.add(point).load()));
             }

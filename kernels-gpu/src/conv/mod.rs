@@ -12,6 +12,7 @@
 pub mod depthwise;
 mod destination;
 pub mod direct;
+mod fold;
 pub mod hopper;
 mod implicit_gemm;
 mod input;
@@ -29,8 +30,10 @@ use warpsmith_device::Float;
 use crate::index::Divisor;
 
 pub use destination::Output;
+pub use fold::Fold;
 pub use implicit_gemm::{Band, ImplicitGemm, MAX_BANDS};
 pub use input::{Input, Lattice};
+pub use placement::{Rows, Target};
 pub use snake::Snake;
 pub use view::{Floats, Images, Layer, Weight};
 

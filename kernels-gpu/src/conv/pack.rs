@@ -7,7 +7,7 @@ use warpsmith_device::{
     Float, Global, Param, bf16, f16, grid, kernel, rolled, thread, warm_parameters,
 };
 
-use super::{Chunk, Input, Lattice, MAX_BANDS, Weight, chunk_channels, digits};
+use super::{Chunk, Fold, Input, Lattice, MAX_BANDS, Weight, chunk_channels, digits};
 use crate::index::Divisor;
 use crate::math::each;
 
@@ -65,6 +65,8 @@ pub struct Weights {
     pub line_step: i32,
     /// How far the next tap of a line is.
     pub tap_step: i32,
+    /// How the whole filter became channels, if it did.
+    pub fold: Option<Fold>,
     /// Whether the order is that for the FMA units: by channel, within each 16 rows.
     pub for_fma: bool,
     /// Whether f32 values are rounded to TF32.
@@ -142,9 +144,15 @@ impl Weights {
         let input = chunk * chunk_channels::<T>();
         let exists = row < band.rows && tap + u32::from(line >= band.full_lines) < taps;
         let count = if exists { self.inputs.saturating_sub(input) } else { 0 };
-        let first = self.from.offset(group, output, input, [y, x]);
+        let (first, step, count) = match &self.fold {
+            None => (self.from.offset(group, output, input, [y, x]), self.from.strides[2], count),
+            Some(fold) => {
+                let (input, tap, taps) = fold.chunk::<T>(chunk);
+                (self.from.offset(group, output, input, tap), self.from.strides[4], taps.min(count))
+            }
+        };
         grid::wait_for_previous();
-        let mut values = self.from.values.weights::<T, WIDTH>(first, self.from.strides[2], count);
+        let mut values = self.from.values.weights::<T, WIDTH>(first, step, count);
         if size_of::<T>() == 4 && self.tf32 {
             each(&mut values, round_tf32);
         }
@@ -175,7 +183,8 @@ impl<T: Float> Inputs<T> {
             return;
         }
         let first = 2 * INPUT_SLABS * slab_group;
-        let (run, count) = self.from.channels(&self.lattice, group, [down, across], point, first);
+        let (run, count) =
+            self.from.channels(self.lattice.locate(point), group, [down, across], first);
         grid::wait_for_previous();
         let mut chunks: [Chunk; 2 * INPUT_SLABS as usize] = Input::gather((run, count));
         if self.from.snake.is_present() && count > 0 {

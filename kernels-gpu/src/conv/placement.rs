@@ -4,15 +4,43 @@
 //! column, and then those of the next column, are neighbours in the output. So neighbouring threads
 //! take them in that order, and each walks down the channels.
 
-use warpsmith_device::{Float, Shared, opaque};
-use warpsmith_tile::{PerRow, RegisterLayout, RegisterTile, Scatter};
+use warpsmith_device::Float;
+use warpsmith_tile::{PerRow, RegisterLayout};
 
-use super::Images;
 use super::destination::ImageRoute;
-use super::implicit_gemm::{Band, BandTile, ImplicitGemm};
+use super::input::Site;
 use super::view::Point;
-use crate::gemm::epilogue::{Epilogue, Piece, Placement, Stretches};
+use super::{Images, Output};
+use crate::gemm::epilogue::{Epilogue, PerChannel, Piece, Placement, Portion};
 use crate::index::Divisor;
+
+/// The rows of a band. Row `r` is output channel `r / phases` at phase `r % phases`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Rows {
+    /// Those of a group.
+    pub count: u32,
+    /// The number of phases.
+    pub phases: Divisor,
+    /// The number of phases along a row of the output.
+    pub phases_across: Divisor,
+    /// The first phase's output at an image's first point, which may be cropped away.
+    pub first_output: [i32; 2],
+}
+
+/// The output, as a GEMM sees it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Target<T> {
+    /// The tensor, and what is fused.
+    pub output: Output<T>,
+    /// Its height and width.
+    pub size: [u32; 2],
+    /// Outputs between the points of the lattice, down and across.
+    pub steps: [u32; 2],
+    /// Output channels of a group.
+    pub channels: u32,
+}
 
 /// Values between the staged rows of so many columns, padded to fall into different banks.
 pub(super) const fn staging_pitch(columns: u32) -> u32 {
@@ -20,57 +48,71 @@ pub(super) const fn staging_pitch(columns: u32) -> u32 {
 }
 
 /// The place of a tile's sums, or of one warp's.
-pub(super) struct BandPlacement<'a, T> {
-    p: &'a ImplicitGemm<T>,
-    band: Band,
-    /// Its first row and column are those of the sums.
-    tile: BandTile,
+pub(super) struct BandPlacement<'a, T, S> {
+    pub target: &'a Target<T>,
+    pub rows: Rows,
+    pub group: u32,
+    /// The band's row at which the sums start.
+    pub first_row: u32,
+    /// Gives the [`Site`] of each of their columns.
+    pub site: S,
+    /// See [`ImplicitGemm::in_quads`](super::ImplicitGemm::in_quads).
+    pub in_quads: bool,
 }
 
-impl<'a, T: Float> BandPlacement<'a, T> {
-    /// For sums that start at this row and column of `tile`.
-    #[inline(always)]
-    pub fn new(p: &'a ImplicitGemm<T>, tile: &BandTile, [row, column]: [u32; 2]) -> Self {
-        let (first_row, first_column) = (tile.first_row + row, tile.first_column + column);
-        BandPlacement { p, band: p.band(tile), tile: BandTile { first_row, first_column, ..*tile } }
-    }
-
+impl<T: Float, S: Fn(u32) -> Site> BandPlacement<'_, T, S> {
     /// The bias of each row from `top` on. Rows past the band's end repeat its last.
     #[inline(always)]
     pub fn biases<const ROWS: usize, L: RegisterLayout>(&self, top: u32) -> PerRow<ROWS, L> {
         PerRow::from_fn(
             #[inline(always)]
-            |row| {
-                let row = (self.tile.first_row + top + row).min(self.band.rows - 1);
-                self.epilogue().channel_bias::<T>(self.channel_of_band_row(row))
-            },
+            |row| self.epilogue().channel_bias::<T>(self.nearest_channel(top + row)),
+        )
+    }
+
+    /// As [`biases`](Self::biases), for a parameter that is present.
+    #[inline(always)]
+    pub fn parameters(&self, values: &PerChannel, top: u32) -> PerRow<16> {
+        PerRow::from_fn(
+            #[inline(always)]
+            |row| values.get::<T>(self.nearest_channel(top + row)),
         )
     }
 
     #[inline(always)]
+    fn nearest_channel(&self, row: u32) -> u32 {
+        self.channel_of_band_row((self.first_row + row).min(self.rows.count - 1))
+    }
+
+    #[inline(always)]
     fn channel_of_band_row(&self, row: u32) -> u32 {
-        self.tile.group * self.p.outputs + self.band.phases.quotient(row)
+        self.group * self.target.channels + self.rows.phases.quotient(row)
     }
 
     /// The output of a phase at a column, in channel 0; `None` if it is cropped away.
     #[inline(always)]
-    fn output(&self, column: u32, phase: u32) -> Option<Point> {
-        let (image, at) = self.p.lattice.locate(self.tile.first_column + column);
-        self.p.output_at(&self.band, image, at, phase)
+    pub fn output(&self, column: u32, phase: u32) -> Option<Point> {
+        let (Site { image, at, exists }, Target { size, steps, .. }) =
+            ((self.site)(column), self.target);
+        let (down, across) = self.rows.phases_across.div_rem(phase);
+        let y = (at[0] * steps[0] + down).wrapping_add_signed(self.rows.first_output[0]);
+        let x = (at[1] * steps[1] + across).wrapping_add_signed(self.rows.first_output[1]);
+        let inside = exists & (y < size[0]) & (x < size[1]);
+        inside.then_some(Point { image: image.into(), channel: 0, y: y.into(), x: x.into() })
     }
 
-    /// Any phases, strides and alignment: a thread writes one phase of a column at a time.
+    /// Any phases, strides and alignment: a thread `write`s one phase of a column at a time.
     #[inline(always)]
-    fn write_by_phase(&self, piece: &Piece) {
-        let (phases, [top, left]) = (&self.band.phases, piece.corner);
+    pub fn write_by_phase(&self, piece: &Piece, write: impl Fn(Portion<T, Images<T>>)) {
+        let (phases, [top, left]) = (&self.rows.phases, piece.corner);
         let Some(duty) = Duty::in_piece(piece, phases) else { return };
-        let (_, phase) = phases.div_rem(self.tile.first_row + top + duty.row);
+        let (_, phase) = phases.div_rem(self.first_row + top + duty.row);
         let mut column = duty.column;
         while column < piece.shape[1] {
             if let Some(point) = self.output(left + column, phase) {
                 let route = ImageRoute::across_channels(point, self.channel(top + duty.row), 1);
                 let walk = [[duty.row, column], [phases.get(), 0]];
-                piece.portion(self, walk, duty.channels, route).write_vectors();
+                write(piece.portion(self, walk, duty.channels, route));
             }
             column += duty.column_step;
         }
@@ -88,90 +130,34 @@ impl<'a, T: Float> BandPlacement<'a, T> {
         let len = (piece.rows + step - 1 - row) / step;
         piece.portion(self, [[row, column], [step, 0]], len, route).write_quads(height / step);
     }
-
-    /// The tile of this shape as one stretch of each channel, staged at `memory`. `None` unless it
-    /// is halves that only need their bias, and is part of one row or some whole rows of an image.
-    #[inline(always)]
-    pub fn stretches(&self, [rows, columns]: [u32; 2], memory: Shared<T>) -> Option<Stretches<T>> {
-        let (p, [_, by_channel, by_y, by_x]) = (self.p, self.p.output.y.strides);
-        let (phases, across) = (self.band.phases.get(), self.band.phases_across.get());
-        let is_dense = (by_x == 1)
-            & (across == p.output_steps[1])
-            & phases.is_power_of_two()
-            & (phases <= rows);
-        if size_of::<T>() != 2 || !(self.epilogue().is_plain() & is_dense) {
-            return None;
-        }
-        let (first, last) = (self.output(0, 0)?, self.output(columns - 1, phases - 1)?);
-        let (points, width) = (p.lattice.width.get(), p.output_size[1]);
-        let is_whole_rows = (first.x == 0)
-            & (last.x + 1 == u64::from(width))
-            & (by_y == u64::from(width))
-            & (points * across == width)
-            & points.is_multiple_of(8)
-            & (phases == across * p.output_steps[0]);
-        ((first.image == last.image) & ((first.y == last.y) | is_whole_rows)).then_some(Stretches {
-            first: p.output.y.at(Point { channel: self.channel(0), ..first }),
-            stride: by_channel,
-            count: self.band.phases.quotient(self.left([0, 0])[0].min(rows)),
-            rows: phases,
-            columns,
-            memory,
-        })
-    }
-
-    /// Puts the results of a warp's sums, which start at row `top`, into the stretches, with their
-    /// phases interleaved.
-    #[inline(always)]
-    pub fn interleave<const COLUMNS: usize>(
-        &self,
-        sums: &RegisterTile<16, COLUMNS>,
-        biases: &PerRow<16>,
-        top: u32,
-        stretches: &Stretches<T>,
-    ) {
-        let (band, points) = (&self.band, self.p.lattice.width.get());
-        let across = band.phases_across.get();
-        let start_of_row = |row: u32| {
-            let (channel, phase) = band.phases.div_rem(top + row);
-            let (down, phase) = band.phases_across.div_rem(phase);
-            stretches.start(channel).1.add(down * points * across + phase)
-        };
-        let (other_phases, row_end) = ((band.phases.get() - across) * points, opaque(points));
-        let (mut scatter, mut x) = (Scatter::new(start_of_row, across), 0);
-        for part in 0..COLUMNS / 8 {
-            let mut results = sums.part::<16, 8>([0, part]);
-            results.map_rows(biases, |sum, bias| sum + bias);
-            // After each row of the lattice come the output rows of its other phases.
-            x = if x + 8 == row_end { 0 } else { x + 8 };
-            scatter.write(&results, if x == 0 { other_phases } else { 0 });
-        }
-    }
 }
 
-impl<T: Float> Placement for BandPlacement<'_, T> {
+impl<T: Float, S: Fn(u32) -> Site> Placement for BandPlacement<'_, T, S> {
     type Element = T;
     type View = Images<T>;
 
     #[inline(always)]
     fn epilogue(&self) -> Epilogue<Images<T>> {
-        self.p.output.epilogue()
+        self.target.output.epilogue()
     }
 
     /// Columns are cropped one by one, as they are written.
     #[inline(always)]
     fn left(&self, [row, _]: [u32; 2]) -> [u32; 2] {
-        [self.band.rows.saturating_sub(self.tile.first_row + row), u32::MAX]
+        [self.rows.count.saturating_sub(self.first_row + row), u32::MAX]
     }
 
     #[inline(always)]
     fn channel(&self, row: u32) -> u32 {
-        self.channel_of_band_row(self.tile.first_row + row)
+        self.channel_of_band_row(self.first_row + row)
     }
 
     #[inline(always)]
     fn write(&self, piece: &Piece) {
-        if self.p.in_quads { self.write_by_quad(piece) } else { self.write_by_phase(piece) }
+        match self.in_quads {
+            true => self.write_by_quad(piece),
+            false => self.write_by_phase(piece, Portion::write_vectors),
+        }
     }
 }
 

@@ -116,10 +116,18 @@ fn run<
         p.band(&tile).steps,
     );
 
-    let (placement, pitch) = (BandPlacement::new(p, &tile, corner), staging_pitch(columns));
-    if !p.output.bias.is_null() {
+    let placement = BandPlacement {
+        target: &p.target,
+        rows: p.band(&tile).rows,
+        group: tile.group,
+        first_row: tile.first_row + corner[0],
+        site: |column| p.lattice.locate(tile.first_column + corner[1] + column),
+        in_quads: p.in_quads,
+    };
+    if !p.target.output.bias.is_null() {
         own.sums.map_rows(&placement.biases(0), |sum, bias| sum + bias);
     }
+    let pitch = staging_pitch(columns);
     let (memory, writers) =
         (Shared::base().add(warp * PaddedTile::bytes(rows, pitch)), Writers::warp());
     drain(&own.sums, &Staging::<ROWS, COLUMNS> { memory, pitch, writers }, &placement);
@@ -170,11 +178,10 @@ impl<T: Float, const ROWS: usize, const COLUMNS: usize, U: SlabProduct<T>, const
         let ([weights, window], [row, column]) =
             (step.operands::<T>(&band, stage, p.tile_rows), self.corner);
         step.for_each_slice(
-            |taps| taps,
             [weights.rows(row, ROWS as u32), window.rows(column, COLUMNS as u32)],
             p.tap_step,
             #[inline(always)]
-            |weights, inputs, _| U::add(&mut self.sums, weights, inputs),
+            |weights, inputs| U::add(&mut self.sums, weights, inputs),
         );
     }
 }

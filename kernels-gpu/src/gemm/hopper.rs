@@ -16,10 +16,6 @@ pub trait Pipeline {
     const STAGE_BYTES: u32;
     /// Bytes of shared memory for the epilogue, which follow the ring.
     const SCRATCH_BYTES: u32;
-    /// Whether the whole producer warpgroup calls [`load`](Self::load), or one thread of it.
-    const WARPGROUP_LOADS: bool = false;
-    /// Arrivals that the calls of [`load`](Self::load) make on a stage's `full` barrier.
-    const LOAD_ARRIVALS: u32 = 1;
     /// Whether [`multiply`](Self::multiply) leaves its products in flight. If not, it waits.
     const ASYNCHRONOUS: bool = true;
 
@@ -46,7 +42,7 @@ pub trait Pipeline {
     /// The steps of a tile, at least 1.
     fn steps(&self, work: &Self::Work) -> u32;
 
-    /// Runs once in the loading threads, before the previous kernel has finished.
+    /// Runs once in the loading thread, before the previous kernel has finished.
     #[inline(always)]
     fn prepare_loads(&self, _first: &Self::Work) {}
 
@@ -127,11 +123,11 @@ pub fn run<P: Pipeline>(pipeline: &P) {
     let scratch = Shared::base().add(P::STAGES * P::STAGE_BYTES);
     let ring = Ring::new(Shared::base(), P::STAGES, P::STAGE_BYTES, scratch.add(P::SCRATCH_BYTES))
         .across_cluster(pipeline.cluster_size());
-    ring.open(P::LOAD_ARRIVALS, P::CONSUMERS * WARPS_IN_GROUP);
+    ring.open(1, P::CONSUMERS * WARPS_IN_GROUP);
 
     if warp < WARPS_IN_GROUP {
         pipeline.become_producer();
-        if P::WARPGROUP_LOADS || (warp == 0 && warp::elect()) {
+        if warp == 0 && warp::elect() {
             produce(pipeline, ring.writer());
         }
     } else {

@@ -98,6 +98,7 @@ succeed!(cuInit cuDeviceGet cuCtxSynchronize cuStreamDestroy_v2);
 succeed!(cuDevicePrimaryCtxRelease_v2 cuEventDestroy_v2 cuMemFreeHost cuPointerGetAttributes);
 succeed!(cuModuleGetFunction cuModuleUnload cuFuncGetAttribute cuFuncSetAttribute cuLaunchKernelEx);
 succeed!(cuTensorMapEncodeTiled);
+succeed!(cuTensorMapEncodeIm2col);
 
 export! {
     fn cuDriverGetVersion(version: &mut i32) {

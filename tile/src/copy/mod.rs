@@ -4,10 +4,8 @@ mod elements;
 mod engine;
 mod results;
 mod rows;
-mod scatter;
 mod vectors;
 
 pub use elements::{ElementCopy, Fetched, from_word};
-pub use rows::{RowAddresses, RowForm};
-pub use scatter::Scatter;
+pub use rows::{FoundRows, RowAddresses, RowForm};
 pub use vectors::VectorCopy;

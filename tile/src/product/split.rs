@@ -55,7 +55,7 @@ impl<const ROWS: usize, const COLUMNS: usize> RegisterTile<ROWS, COLUMNS> {
 }
 
 #[inline(always)]
-fn split_block(words: &Block) -> [Block; 2] {
+pub(super) fn split_block(words: &Block) -> [Block; 2] {
     let mut parts = [[0; 4]; 2];
     for i in 0..4 {
         let (leading, rest) = split_tf32(f32::from_bits(words[i]));

@@ -3,7 +3,8 @@
 use warpsmith_device::Float;
 use warpsmith_device::wgmma::{self, Accumulator};
 
-use super::{Lhs, slices};
+use super::split::split_block;
+use super::{Lhs, Side, slices};
 use crate::{RegisterTile, SharedTile, slice_depth};
 
 /// 64 by `COLUMNS` sums, to which Hopper's tensor cores add while the threads go on. `COLUMNS` is a
@@ -11,6 +12,7 @@ use crate::{RegisterTile, SharedTile, slice_depth};
 ///
 /// Warp `w` of a warpgroup holds rows `16 * w` on. All 128 threads make each call together, and the
 /// tile stays in place while a product is in flight. Needs sm_90a.
+#[repr(transparent)]
 pub struct WarpgroupTile<const COLUMNS: usize>(RegisterTile<16, COLUMNS>);
 
 impl<const COLUMNS: usize> WarpgroupTile<COLUMNS> {
@@ -70,6 +72,38 @@ impl<const COLUMNS: usize> WarpgroupTile<COLUMNS> {
             }
         }
         wgmma::commit();
+    }
+
+    /// As [`start_product`](Self::start_product), for one slice of f32 that keeps its accuracy. `lhs` is
+    /// this warp's 16 rows, and `rhs` the two parts that [`split_tf32`](crate::split_tf32) gives. It first
+    /// waits for the earlier products, which read the same registers.
+    #[inline(always)]
+    #[track_caller]
+    pub fn start_split_product(
+        &mut self,
+        lhs: &SharedTile<f32>,
+        rhs: &[SharedTile<f32>; 2],
+        keep: bool,
+    ) {
+        let whole = lhs.load_block(Side::Lhs, 0, 0);
+        wgmma::wait::<0>();
+        let ([a, a_rest], sums) = (split_block(&whole), self.accumulator());
+        let [b, b_rest] = [rhs[0].transposed().descriptor(0), rhs[1].transposed().descriptor(0)];
+        wgmma::fence();
+        sums.multiply_registers::<f32, false>(a_rest, b, keep);
+        sums.multiply_registers::<f32, false>(a, b_rest, true);
+        sums.multiply_registers::<f32, false>(a, b, true);
+        wgmma::commit();
+    }
+
+    /// `WIDTH` columns from `first` on, as a tile of their own. Both are constant multiples of 16.
+    #[inline(always)]
+    pub fn columns<const WIDTH: usize>(&mut self, first: usize) -> &mut WarpgroupTile<WIDTH> {
+        let fits = (first | WIDTH).is_multiple_of(16) && first + WIDTH <= COLUMNS;
+        assert!(fits, "the tile has no such columns");
+        let registers = self.0.values.as_flattened_mut();
+        // SAFETY: a tile is a transparent wrapper of `2 * WIDTH` f32, which the slice has.
+        unsafe { &mut *registers[first / 2..][..2 * WIDTH].as_mut_ptr().cast() }
     }
 
     /// The columns of both operands are their depth.

@@ -9,6 +9,7 @@ use super::{PerColumn, PerRow};
 
 /// `ROWS` by `COLUMNS` values of f32 in the registers of a warp, dealt out as `L` says. `ROWS` is 16,
 /// 32, 48 or 64. All 32 lanes make each call together.
+#[repr(transparent)]
 pub struct RegisterTile<const ROWS: usize, const COLUMNS: usize, L = TensorCores> {
     /// Room for 64 rows. Stable Rust cannot name the true length, and only that exists on the GPU.
     pub(crate) values: [[f32; COLUMNS]; 2],
@@ -99,6 +100,16 @@ impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<RO
     #[inline(always)]
     pub fn map_rows(&mut self, rows: &PerRow<ROWS, L>, f: impl Fn(f32, f32) -> f32) {
         self.update(|value, i, _| f(value, rows.values[i]));
+    }
+
+    /// As [`map_rows`](Self::map_rows), with an entry of each of two vectors.
+    #[inline(always)]
+    pub fn map_rows_by_two(
+        &mut self,
+        [a, b]: &[PerRow<ROWS, L>; 2],
+        f: impl Fn(f32, f32, f32) -> f32,
+    ) {
+        self.update(|value, i, _| f(value, a.values[i], b.values[i]));
     }
 
     /// Replaces each value by `f` of it and of its column's entry in `columns`.

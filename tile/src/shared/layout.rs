@@ -47,6 +47,13 @@ impl<T: Float> SharedLayout<T> {
         SharedLayout { lines: rows, line_len: columns, swizzle, transposed: false, element }
     }
 
+    /// A row-major tile of one panel, whose width need not be a constant. It may be multiplied from any
+    /// row on.
+    #[inline(always)]
+    pub const fn one_panel(rows: u32, swizzle: Swizzle) -> Self {
+        SharedLayout { swizzle, ..Self::chunked(rows, swizzle.row_bytes() / Self::ELEMENT_BYTES) }
+    }
+
     /// The same bytes, with rows for columns.
     #[inline(always)]
     pub const fn transposed(self) -> Self {

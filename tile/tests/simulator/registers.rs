@@ -3,8 +3,7 @@
 use warpsmith_device::math::max_nan;
 use warpsmith_device::{Arch, Shared, bf16, f16, kernel, thread};
 use warpsmith_tile::{
-    FmaCombs, FmaSquares, PaddedTile, PerColumn, PerRow, RegisterLayout, RegisterTile, Scatter,
-    TensorCores,
+    FmaCombs, FmaSquares, PaddedTile, PerColumn, PerRow, RegisterLayout, RegisterTile, TensorCores,
 };
 
 use super::*;
@@ -122,24 +121,6 @@ fn halves_load_up_to_their_end() {
     let expected = |_, c| if c < 42 { input(0, c) } else { 0.0 };
     check(column_halves::<f16>(), Arch::Sm75, Case::default(), [16, 64], expected);
     check(column_halves::<bf16>(), Arch::Sm80, Case::default(), [16, 64], expected);
-}
-
-#[kernel(threads = 32, shared = 32 << 10)]
-fn scattered(p: &Params<f16>) {
-    let memory = Shared::<f16>::base();
-    let mut tile = inputs::<16, 32, TensorCores>();
-    // Off the values of f16, so that it must round.
-    tile.map(|value| value / 3.0);
-    let mut scatter = Scatter::new(|row| memory.add(row * 201 + 1), 3);
-    for part in 0..4 {
-        scatter.write(&tile.part([0, part]), 5);
-    }
-    p.record([16, 32], |[r, c]| memory.add(r * 201 + 1 + 3 * c + c / 8 * 5).load());
-}
-
-#[test]
-fn a_scatter_needs_no_alignment() {
-    check(scattered(), Arch::Sm75, Case::default(), [16, 32], |r, c| input(r, c) / 3.0);
 }
 
 #[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, FmaSquares, FmaCombs])]

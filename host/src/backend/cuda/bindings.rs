@@ -30,6 +30,23 @@ pub(super) struct Bindings {
         promotion: MapPromotion,
         fill: u32,
     ) -> CUresult,
+    pub encode_pixel_map: unsafe extern "C" fn(
+        map: *mut c_void,
+        element: MapElement,
+        rank: u32,
+        address: u64,
+        shape: *const u64,
+        strides: *const u64,
+        first: *const i32,
+        overhang: *const i32,
+        channels: u32,
+        pixels: u32,
+        steps: *const u32,
+        interleave: u32,
+        swizzle: MapSwizzle,
+        promotion: MapPromotion,
+        fill: u32,
+    ) -> CUresult,
     pub elapsed_time:
         unsafe extern "C" fn(milliseconds: &mut f32, start: CUevent, end: CUevent) -> CUresult,
 }
@@ -43,6 +60,7 @@ impl Bindings {
             Ok(Self {
                 launch_kernel: *driver.get("cuLaunchKernelEx")?,
                 encode_tensor_map: *driver.get("cuTensorMapEncodeTiled")?,
+                encode_pixel_map: *driver.get("cuTensorMapEncodeIm2col")?,
                 elapsed_time: *driver.get("cuEventElapsedTime")?,
             })
         }

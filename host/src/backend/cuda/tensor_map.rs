@@ -1,6 +1,6 @@
 //! TMA descriptors.
 
-use warpsmith_device::tma::{Swizzle, TensorMap, TensorMapSpec, TmaElement};
+use warpsmith_device::tma::{PixelWalk, Swizzle, TensorMap, TensorMapSpec, TmaElement};
 
 use super::Context;
 use super::bindings::{FILL_WITH_ZEROS, MapElement, MapPromotion, MapSwizzle, NO_INTERLEAVE};
@@ -17,6 +17,9 @@ impl Context {
         let refuse = |cause: &str| Error::invalid("tensor_map", format!("{cause}: {spec:?}"));
         if !(1..=spec.shape.len()).contains(&spec.rank) {
             return Err(refuse("the rank must be 1 to 5"));
+        }
+        if spec.walk.is_some() && spec.rank != 4 {
+            return Err(refuse("with a walk the rank must be 4"));
         }
         let element = match spec.element {
             TmaElement::Bits16 => MapElement::Bits16,
@@ -38,22 +41,43 @@ impl Context {
         };
         self.bind()?;
         let mut map = Aligned::default();
+        let (to, rank) = ((&raw mut map).cast(), spec.rank as u32);
+        let (shape, strides) = (spec.shape.as_ptr(), spec.strides[1..].as_ptr());
         // SAFETY: `map` has the size and alignment of a descriptor, and the arrays cover the rank.
         let status = unsafe {
-            (self.bindings.encode_tensor_map)(
-                (&raw mut map).cast(),
-                element,
-                spec.rank as u32,
-                spec.address,
-                spec.shape.as_ptr(),
-                spec.strides[1..].as_ptr(),
-                spec.tile.as_ptr(),
-                [1; 5].as_ptr(),
-                NO_INTERLEAVE,
-                swizzle,
-                promotion,
-                FILL_WITH_ZEROS,
-            )
+            match spec.walk {
+                None => (self.bindings.encode_tensor_map)(
+                    to,
+                    element,
+                    rank,
+                    spec.address,
+                    shape,
+                    strides,
+                    spec.tile.as_ptr(),
+                    [1; 5].as_ptr(),
+                    NO_INTERLEAVE,
+                    swizzle,
+                    promotion,
+                    FILL_WITH_ZEROS,
+                ),
+                Some(PixelWalk { first, overhang, steps }) => (self.bindings.encode_pixel_map)(
+                    to,
+                    element,
+                    rank,
+                    spec.address,
+                    shape,
+                    strides,
+                    first.map(i32::from).as_ptr(),
+                    overhang.map(i32::from).as_ptr(),
+                    spec.tile[0],
+                    spec.tile[1],
+                    [1, steps[0].into(), steps[1].into(), 1].as_ptr(),
+                    NO_INTERLEAVE,
+                    swizzle,
+                    promotion,
+                    FILL_WITH_ZEROS,
+                ),
+            }
         };
         status.result().map_err(|error| refuse(&describe(error)))?;
         Ok(map.0)

@@ -1,6 +1,7 @@
 //! Launches the convolution kernels.
 
 use warpsmith_device::Global;
+use warpsmith_device::tma::TensorMap;
 use warpsmith_kernels::conv::{
     Chunk, Floats, Images, Layer, Output, Snake, Weight, depthwise, direct, pack, planes,
 };
@@ -8,7 +9,7 @@ use warpsmith_kernels::conv::{
 use crate::backend::{Access, input_snake};
 use crate::limits::GpuLimits;
 use crate::plan::conv::{
-    Depthwise, Direct, Gemm, Layouts, Operands, Packing, Plan, Planes, Request,
+    Depthwise, Direct, Gemm, Hopper, Layouts, Operands, Packing, Plan, Planes, Request,
 };
 use crate::plan::costs::Candidate;
 use crate::problem::conv::{Call, Filter, Problem};
@@ -77,6 +78,7 @@ fn request<T: Float>(
         precision: call.precision,
         packed,
         snakes_input: call.input_snake.is_some(),
+        rectifies_input: call.input_slope.is_some(),
         room,
         layouts: layouts(call, &problem.filter, out),
         gpu: *gpu,
@@ -105,6 +107,10 @@ fn run_within<T: Float>(
             run_gemm(&*after_snake()?, filter, plan, image, gpu, out)
         }
         Plan::Gemm(plan) => run_gemm(call, filter, plan, image, gpu, out),
+        Plan::Hopper(plan) if plan.snakes_apart() => {
+            run_hopper(&*after_snake()?, filter, plan, image, out)
+        }
+        Plan::Hopper(plan) => run_hopper(call, filter, plan, image, out),
         &Plan::SplitAt(middle) => {
             for channels in [0..middle, middle..filter.groups * filter.outputs] {
                 let mut part =
@@ -118,17 +124,30 @@ fn run_within<T: Float>(
 }
 
 fn layouts<T: Float>(call: &Call<T>, filter: &Filter, out: &TensorMut<'_, T>) -> Layouts {
-    let has_vectors = |address: u64, layout: &Layout, len: usize| {
-        let [image, channel, y, x] = filter.strides(layout);
-        x == 1 && ((address as usize / size_of::<T>()) | image | channel | y).is_multiple_of(len)
+    const CHANNELS: usize = 1;
+    const COLUMNS: usize = 3;
+    let has_vectors = |address: u64, layout: &Layout, axis: usize, len: usize| {
+        let mut strides = filter.strides(layout);
+        let step = std::mem::replace(&mut strides[axis], address as usize / size_of::<T>());
+        step == 1 && strides.iter().all(|stride| stride.is_multiple_of(len))
     };
-    let has_quads = |tensor: &Tensor<T>| has_vectors(tensor.address(), tensor.layout(), 4);
+    let has_quads = |axis: usize| {
+        has_vectors(out.address(), out.layout(), axis, 4)
+            && call.residuals.iter().all(|it| has_vectors(it.address(), it.layout(), axis, 4))
+            && call.then.is_short()
+    };
+    let (x, strides) = (&call.x, filter.strides(out.layout()));
+    let is_broadcast =
+        x.shape().iter().zip(x.strides()).any(|(&size, &stride)| size > 1 && stride == 0);
     Layouts {
-        input_pairs: has_vectors(call.x.address(), call.x.layout(), 2),
-        output_quads: has_vectors(out.address(), out.layout(), 4)
-            && call.residuals.iter().all(has_quads)
-            && call.then.is_short(),
-        channels_last: filter.strides(out.layout())[1] == 1,
+        input_pairs: has_vectors(x.address(), x.layout(), COLUMNS, 2),
+        input_vectors: has_vectors(x.address(), x.layout(), CHANNELS, 16 / size_of::<T>())
+            && !is_broadcast,
+        output_quads: has_quads(COLUMNS),
+        channels_last: strides[CHANNELS] == 1,
+        channel_quads: has_quads(CHANNELS),
+        shared_offsets: u32::try_from(out.layout().span()).is_ok()
+            && call.residuals.iter().all(|residual| filter.strides(residual.layout()) == strides),
     }
 }
 
@@ -202,22 +221,8 @@ fn run_gemm<T: Float>(
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
     let mut launch = call.x.device().launch();
-    let (weight_bytes, input_bytes) =
-        (if image.is_some() { 0 } else { plan.packing().bytes() }, plan.packed_input_bytes);
-    let scratch = match weight_bytes + input_bytes {
-        0 => Global::NULL,
-        bytes => launch.scratch::<u8>(bytes)?,
-    };
-    let operands = Operands {
-        x: images(&mut launch, filter, &call.x)?,
-        input_slope: call.input_slope,
-        input_snake: snake(&mut launch, call.input_snake.as_ref()),
-        packed_input: if input_bytes > 0 { scratch.add(weight_bytes).cast() } else { Global::NULL },
-        packed_weights: image
-            .map_or(Ok(scratch.cast()), |image| launch.read(image).map(Global::cast::<Chunk>))?,
-        output: output(&mut launch, call, filter, out)?,
-    };
-
+    let operands =
+        operands(&mut launch, call, filter, (plan.packing(), image), plan.packed_input_bytes, out)?;
     let input = plan.input_packing(&operands);
     if image.is_none() || input.is_some() {
         let from = weight(&mut launch, filter, &call.weight);
@@ -235,6 +240,52 @@ fn run_gemm<T: Float>(
         unsafe { launch.run_shipped(kernel, pass.grid(gpu), &plan.product(pass, &operands)) }?;
     }
     Ok(())
+}
+
+fn run_hopper<T: Float>(
+    call: &Call<T>,
+    filter: &Filter,
+    plan: &Hopper,
+    image: Option<&Tensor<T>>,
+    out: &mut TensorMut<'_, T>,
+) -> Result<()> {
+    let mut launch = call.x.device().launch();
+    let operands = operands(&mut launch, call, filter, (plan.packing(), image), 0, out)?;
+    let map = plan
+        .input_map(&operands.x)
+        .map_or(Ok(TensorMap::default()), |spec| launch.tensor_map(&spec))?;
+    if image.is_none() {
+        let from = weight(&mut launch, filter, &call.weight);
+        run_packs::<T>(&mut launch, &plan.packing().launches(from, operands.packed_weights), None)?;
+    }
+    // SAFETY: the plan keeps every index within 32 bits and every window within its stage, the weights are
+    // packed, reads of the input are tested against its sizes, and each output belongs to one tile.
+    unsafe { launch.run_shipped(plan.instance.kernel(), plan.grid, &plan.params(&operands, map)) }
+}
+
+/// With scratch for the packed input, and for the weights unless there is an image of them.
+fn operands<T: Float>(
+    launch: &mut Launch<'_>,
+    call: &Call<T>,
+    filter: &Filter,
+    (packing, image): (&Packing, Option<&Tensor<T>>),
+    input_bytes: usize,
+    out: &mut TensorMut<'_, T>,
+) -> Result<Operands<T>> {
+    let weight_bytes = if image.is_some() { 0 } else { packing.bytes() };
+    let scratch = match weight_bytes + input_bytes {
+        0 => Global::NULL,
+        bytes => launch.scratch::<u8>(bytes)?,
+    };
+    Ok(Operands {
+        x: images(launch, filter, &call.x)?,
+        input_slope: call.input_slope,
+        input_snake: snake(launch, call.input_snake.as_ref()),
+        packed_input: if input_bytes > 0 { scratch.add(weight_bytes).cast() } else { Global::NULL },
+        packed_weights: image
+            .map_or(Ok(scratch.cast()), |image| launch.read(image).map(Global::cast::<Chunk>))?,
+        output: output(launch, call, filter, out)?,
+    })
 }
 
 /// Packs the weights, and with the first of them the input, if there is one with its thread blocks.

@@ -161,7 +161,7 @@ pub(super) struct Extent {
 impl Extent {
     pub fn new(problem: &Problem, bands: &Bands, axis: usize) -> Self {
         let (padding, halo) = (problem.padding[axis], bands.halo[axis]);
-        let (phases, stride) = problem.filter.steps(axis);
+        let (phases, _) = problem.filter.steps(axis);
         let (used, origin, first_output) = match problem.filter.direction {
             Direction::Forward => (problem.output[axis], -(padding as isize), 0),
             Direction::Transposed => {
@@ -173,14 +173,21 @@ impl Extent {
                 )
             }
         };
-        // The taps of a row's last points may run on into the next row, while both hold zeros.
-        let zeros_before = if stride == 1 { (-origin).max(0) as usize } else { 0 };
-        let sharing =
-            (used + halo).saturating_sub(zeros_before).max(problem.input[axis] + zeros_before);
-        let mut pitch = sharing.clamp(used, used + halo);
+        let extent = Self { used, pitch: 0, origin, first_output };
+        let mut pitch = extent.least_pitch(problem, axis, halo, 0);
         if problem.filter.axes == 1 && pitch >= MIN_ALIGNED_PITCH {
             pitch = pitch.next_multiple_of(4);
         }
-        Self { used, pitch, origin, first_output }
+        Self { pitch, ..extent }
+    }
+
+    /// For rows that start `early` by so many points. The taps of a row's last points may run on into the
+    /// next row, while both hold zeros.
+    pub fn least_pitch(&self, problem: &Problem, axis: usize, halo: usize, early: usize) -> usize {
+        let (reach, before) = (self.used + halo + early, early as isize - self.origin);
+        let zeros_before =
+            if problem.filter.steps(axis).1 == 1 { before.max(0) as usize } else { 0 };
+        let sharing = reach.saturating_sub(zeros_before).max(problem.input[axis] + zeros_before);
+        sharing.clamp(self.used, reach)
     }
 }

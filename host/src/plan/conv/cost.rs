@@ -3,15 +3,17 @@
 //! A tile is a run of *slices*: one slab of channels at one tap. The busiest multiprocessor takes its
 //! tiles in turn, and their waits hide behind each other but for those of the first and the last.
 
+use super::Choice;
 use super::bands::Band;
 use super::footprint::Footprint;
+use super::hopper;
 use super::tiling::{SLAB_BYTES, Steps, Tiling};
-use super::variants::{Loop, VARIANTS};
+use super::variants::VARIANTS;
 use crate::plan::costs::{Lookup, cost_row};
 
 /// Snake on one gathered input, counted and not fitted: two dozen instructions on 128 lanes. The
 /// launch that packs is taken to hide them behind its loads.
-const SNAKE_CYCLES: f64 = 24.0 / 128.0;
+pub(super) const SNAKE_CYCLES: f64 = 24.0 / 128.0;
 
 cost_row! {
     /// One tile of one kernel.
@@ -30,7 +32,7 @@ cost_row! {
 }
 
 cost_row! {
-    /// What a block of the tiled loop needs its neighbours to hide. Hopper's loop hides it itself.
+    /// What a block needs its neighbours to hide.
     struct WaitCosts {
         /// The barrier of each step, which nothing hides.
         barrier,
@@ -79,27 +81,37 @@ cost_row! {
 #[derive(Debug)]
 pub(crate) struct Model {
     /// For each of [`VARIANTS`].
-    tiles: Vec<(TileCosts, Option<WaitCosts>)>,
+    tiles: Vec<(TileCosts, WaitCosts)>,
     load: LoadCosts,
     store: StoreCosts,
     pack: PackCosts,
+    hopper: hopper::Model,
 }
 
 impl Model {
     pub(in crate::plan) fn read(lookup: Lookup<'_>) -> Self {
         let tiles = VARIANTS.iter().map(|variant| {
-            let (name, is_tiled) = (&variant.name, variant.main_loop == Loop::Tiled);
-            (TileCosts::read(name, lookup), is_tiled.then(|| WaitCosts::read(name, lookup)))
+            (TileCosts::read(&variant.name, lookup), WaitCosts::read(&variant.name, lookup))
         });
         Self {
             tiles: tiles.collect(),
             load: LoadCosts::read("conv_load", lookup),
             store: StoreCosts::read("conv_store", lookup),
             pack: PackCosts::read("conv_pack", lookup),
+            hopper: hopper::Model::read(lookup),
         }
     }
 
-    pub(super) fn cycles(&self, footprint: &Footprint, tiling: &Tiling) -> f64 {
+    pub(super) fn cycles(&self, footprint: &Footprint, choice: &Choice) -> f64 {
+        match choice {
+            Choice::Tiled(tiling) => self.tiled(footprint, tiling),
+            Choice::Hopper(layout) => {
+                self.packing(footprint, 0) + self.hopper.cycles(footprint, layout)
+            }
+        }
+    }
+
+    fn tiled(&self, footprint: &Footprint, tiling: &Tiling) -> f64 {
         let (mut tiles, mut total, mut longest, mut exposed) = (0.0, 0.0, 0.0f64, 0.0f64);
         for band in footprint.with_taps() {
             let steps = tiling.steps(&footprint.packing, band, &footprint.gpu);
@@ -114,7 +126,7 @@ impl Model {
         let busiest = (rounds * total / tiles).max(longest);
         let (costs, _) = &self.tiles[tiling.variant.index];
         self.snaking(footprint, tiling)
-            + self.packing(footprint, tiling)
+            + self.packing(footprint, footprint.input_bytes(tiling))
             + costs.launch
             + busiest
             + exposed
@@ -129,10 +141,7 @@ impl Model {
         let loads = costs.loads
             * (slices * tiling.rows as f64 * self.load.copy
                 + points * self.point(footprint, tiling));
-        let main_loop = match waits {
-            Some(waits) => products + loads + waits.barrier * steps.count as f64,
-            None => products.max(loads),
-        };
+        let main_loop = products + loads + waits.barrier * steps.count as f64;
         let results = (tiling.rows * tiling.columns) as f64;
         costs.tile + main_loop + results * self.result(footprint, tiling, band)
     }
@@ -154,7 +163,7 @@ impl Model {
         // A thread writes channels in vectors only if it finds 16 of them among the rows that it drains.
         if footprint.layouts.channels_last && variant.tile[0] < 16 * band.phases() {
             self.store.scattered
-        } else if variant.main_loop == Loop::Tiled && footprint.writes_quads() {
+        } else if footprint.writes_quads() {
             self.store.quad
         } else {
             self.tiles[variant.index].0.store
@@ -163,7 +172,7 @@ impl Model {
 
     /// The waits of a tile that has no neighbour to hide them, if it is otherwise this `busy`.
     fn exposed(&self, tiling: &Tiling, busy: f64, steps: &Steps) -> f64 {
-        let (_, Some(waits)) = &self.tiles[tiling.variant.index] else { return 0.0 };
+        let (_, waits) = &self.tiles[tiling.variant.index];
         let step = if tiling.packs_input { waits.copy } else { waits.gather };
         let alone = (waits.short_tile * busy).min(waits.ramp + waits.long_tile * busy);
         alone + step * steps.count as f64
@@ -179,9 +188,8 @@ impl Model {
     }
 
     /// One launch packs the weights, unless that was done ahead of time, and the input.
-    fn packing(&self, footprint: &Footprint, tiling: &Tiling) -> f64 {
-        let (weights, input) =
-            (footprint.weight_bytes as f64, footprint.input_bytes(tiling) as f64);
+    fn packing(&self, footprint: &Footprint, input_bytes: usize) -> f64 {
+        let (weights, input) = (footprint.weight_bytes as f64, input_bytes as f64);
         if weights + input == 0.0 {
             return 0.0;
         }

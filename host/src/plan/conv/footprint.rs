@@ -1,23 +1,25 @@
 //! How one problem lies on the implicit GEMM's lattice, whatever the tiling.
 
-use warpsmith_kernels::conv::Chunk;
+use warpsmith_kernels::conv::{Chunk, Input, Output, Rows, Target};
 
 use super::bands::{Band, Extent};
 use super::packing::{Packing, break_even};
 use super::tiling::{Steps, Tiling};
-use super::{INDEX_LIMIT, Layouts, Request};
+use super::{INDEX_LIMIT, Layouts, Operands, Request, divisor};
 use crate::limits::GpuLimits;
 use crate::problem::conv::Problem;
 
 /// Room for the columns by which the last tile and its window overhang the lattice.
-const OVERHANG: usize = 1 << 12;
+pub(super) const OVERHANG: usize = 1 << 12;
 
 #[derive(Clone)]
 pub(super) struct Footprint {
     pub packing: Packing,
+    /// With the packing's filter, which may be folded.
     pub problem: Problem,
     pub layouts: Layouts,
     pub snakes_input: bool,
+    pub rectifies_input: bool,
     pub gpu: GpuLimits,
     pub extents: [Extent; 2],
     /// Points of the lattice, up to the last that has an output.
@@ -29,7 +31,9 @@ pub(super) struct Footprint {
 impl Footprint {
     /// `None` if the direct kernel is faster, or the problem needs more than 32-bit indices.
     pub fn new(request: &Request, packing: Packing) -> Option<Self> {
-        let &Request { problem, layouts, snakes_input, gpu, .. } = request;
+        let &Request { problem, layouts, snakes_input, rectifies_input, gpu, .. } = request;
+        let unfolded = problem.filter.taps;
+        let problem = Problem { filter: packing.filter, ..problem };
         let mostly_cropped = (0..2).any(|axis| problem.filter.steps(axis).0 > problem.output[axis]);
         if mostly_cropped || problem.input.contains(&0) {
             return None;
@@ -39,7 +43,7 @@ impl Footprint {
         let lattice_rows = problem.images.checked_mul(down.pitch)?;
         let reach = (lattice_rows + halo[0]).checked_mul(across.pitch)?.checked_add(halo[1])?;
         let spans = [0, 1].map(|axis| {
-            let taps = problem.filter.taps[axis];
+            let taps = unfolded[axis];
             let span = (extents[axis].pitch + 1).saturating_mul(taps.stride);
             span.saturating_add(taps.reach() + problem.padding[axis] + problem.input[axis])
         });
@@ -55,6 +59,7 @@ impl Footprint {
             problem,
             layouts,
             snakes_input,
+            rectifies_input,
             gpu,
             extents,
             columns,
@@ -64,6 +69,9 @@ impl Footprint {
 
     /// The tilings whose scratch fits in `room`, and whose tiles a launch can number.
     pub fn tilings(&self, room: usize) -> Vec<Tiling> {
+        if self.packing.fold.is_some() {
+            return Vec::new();
+        }
         let (bands, smallest) =
             (&self.packing.bands.list, Tiling::smallest(&self.packing, &self.gpu));
         let most_tiles: f64 = bands.iter().map(|band| self.tiles(&smallest, band)).sum();
@@ -130,6 +138,43 @@ impl Footprint {
 
     pub fn start(&self, band: &Band) -> usize {
         band.strips[0].start * self.extents[1].pitch + band.strips[1].start
+    }
+
+    /// The input, as it is, on the lattice.
+    pub fn input<T: Copy>(&self, operands: &Operands<T>) -> Input<T> {
+        let filter = &self.problem.filter;
+        Input {
+            x: operands.x,
+            size: self.problem.input.map(|size| size as u32),
+            origin: self.extents.map(|extent| extent.origin as i32),
+            stride: [0, 1].map(|axis| filter.steps(axis).1 as u32),
+            plane_step: filter.taps.map(|taps| taps.dilation as u32),
+            channels: filter.inputs as u32,
+            slope: operands.input_slope,
+            snake: operands.input_snake,
+            tf32: false,
+            in_pairs: false,
+        }
+    }
+
+    pub fn target<T>(&self, output: Output<T>) -> Target<T> {
+        Target {
+            output,
+            size: self.problem.output.map(|size| size as u32),
+            steps: [0, 1].map(|axis| self.problem.filter.steps(axis).0 as u32),
+            channels: self.problem.filter.outputs as u32,
+        }
+    }
+
+    pub fn rows(&self, band: &Band) -> Rows {
+        let first_output =
+            |axis: usize| self.extents[axis].first_output + band.strips[axis].first_phase as isize;
+        Rows {
+            count: self.packing.rows(band) as u32,
+            phases: divisor(band.phases()),
+            phases_across: divisor(band.strips[1].phases),
+            first_output: [0, 1].map(|axis| first_output(axis) as i32),
+        }
     }
 
     /// See [`Input::in_pairs`](warpsmith_kernels::conv::Input::in_pairs).

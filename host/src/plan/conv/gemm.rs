@@ -1,4 +1,4 @@
-//! The implicit GEMM of one problem: its cheapest tiling, and the parameters of its launches.
+//! The launches of the tiled kernels for one problem.
 
 use bytemuck::Zeroable;
 use warpsmith_device::Global;
@@ -8,11 +8,10 @@ use warpsmith_kernels::conv::{
 };
 use warpsmith_kernels::index::Divisor;
 
+use super::divisor;
 use super::footprint::Footprint;
 use super::packing::Packing;
 use super::tiling::{Steps, Tiling};
-use super::variants::Loop;
-use super::{divisor, gcd};
 use crate::limits::GpuLimits;
 use crate::{Arch, Grid};
 
@@ -74,19 +73,11 @@ impl Gemm {
     }
 
     fn input<T: Copy>(&self, operands: &Operands<T>) -> Input<T> {
-        let Footprint { problem, packing, extents, .. } = &self.footprint;
         Input {
-            x: operands.x,
-            size: problem.input.map(|size| size as u32),
-            origin: extents.map(|extent| extent.origin as i32),
-            stride: [0, 1].map(|axis| problem.filter.steps(axis).1 as u32),
-            plane_step: problem.filter.taps.map(|taps| taps.dilation as u32),
-            channels: problem.filter.inputs as u32,
-            slope: operands.input_slope,
-            snake: operands.input_snake,
-            // `mma.sync` rounds for itself, after Snake; `wgmma` would truncate.
-            tf32: packing.tf32() && self.packed_input_bytes > 0,
+            // `mma.sync` rounds for itself, after Snake.
+            tf32: self.packing().tf32() && self.packed_input_bytes > 0,
             in_pairs: self.footprint.reads_pairs(),
+            ..self.footprint.input(operands)
         }
     }
 
@@ -131,10 +122,7 @@ impl Gemm {
             slabs: packing.slabs as u32,
             line_step,
             tap_step,
-            output: operands.output,
-            output_size: problem.output.map(|size| size as u32),
-            output_steps: [0, 1].map(|axis| problem.filter.steps(axis).0 as u32),
-            outputs: problem.filter.outputs as u32,
+            target: self.footprint.target(operands.output),
             tile_rows: pass.tiling.rows as u32,
             tile_columns: pass.tiling.columns as u32,
             row_tiles: pass.row_tiles,
@@ -155,7 +143,7 @@ impl Pass {
         for (slot, &index) in bands.iter_mut().zip(indices) {
             let steps = tiling.steps(packing, &packing.bands.list[index], gpu);
             *slot = band(footprint, index, &steps, row_tiles);
-            row_tiles += (slot.rows as usize).div_ceil(tiling.rows);
+            row_tiles += (slot.rows.count as usize).div_ceil(tiling.rows);
             stage_bytes = stage_bytes.max(steps.stage_bytes as u32);
         }
         let tiles = (row_tiles * problem.filter.groups * columns.div_ceil(tiling.columns)) as u32;
@@ -163,17 +151,6 @@ impl Pass {
     }
 
     pub fn grid(&self, gpu: &GpuLimits) -> Grid {
-        if self.tiling.variant.main_loop == Loop::Hopper {
-            // Where row tiles differ in work, a persistent block must not keep meeting the same.
-            let (tiles, most) = (self.tiles as usize, gpu.multiprocessors as usize);
-            let (first, second) = (&self.bands[0], &self.bands[1]);
-            let ragged = first.rows % self.tiling.rows as u32 != 0 && tiles > 4 * most;
-            let uneven = ragged || tiles > most && second.first_tile != u32::MAX;
-            let rotates =
-                |blocks: &usize| !uneven || gcd(*blocks, self.row_tiles.get() as usize) == 1;
-            return Grid::new((1..=tiles.min(most)).rev().find(rotates).unwrap_or(1))
-                .overlap_previous();
-        }
         let [rows, columns] = self.tiling.variant.tile;
         let stages = self.bands.iter().map(|band| band.steps).max().unwrap_or(0).min(tiled::STAGES);
         let needed =
@@ -190,12 +167,7 @@ impl Pass {
 fn band(footprint: &Footprint, index: usize, steps: &Steps, first_tile: usize) -> kernels::Band {
     let (packing, band) = (&footprint.packing, &footprint.packing.bands.list[index]);
     kernels::Band {
-        rows: packing.rows(band) as u32,
-        phases: divisor(band.phases()),
-        phases_across: divisor(band.strips[1].phases),
-        first_output: [0, 1].map(|axis| {
-            (footprint.extents[axis].first_output + band.strips[axis].first_phase as isize) as i32
-        }),
+        rows: footprint.rows(band),
         weights: packing.first_chunk(index) as u32,
         group_chunks: packing.group_chunks(band) as u32,
         block_chunks: packing.block_chunks(band) as u32,

@@ -6,6 +6,7 @@ mod depthwise;
 mod direct;
 mod footprint;
 mod gemm;
+mod hopper;
 mod packing;
 mod parts;
 mod planes;
@@ -28,6 +29,7 @@ pub(crate) use depthwise::Depthwise;
 pub(crate) use direct::Direct;
 use footprint::Footprint;
 pub(crate) use gemm::{Gemm, Operands};
+pub(crate) use hopper::Hopper;
 pub(crate) use packing::Packing;
 pub(crate) use parts::halves;
 pub(crate) use planes::Planes;
@@ -43,6 +45,7 @@ pub(crate) enum Plan {
     Planes(Planes),
     Direct(Box<Direct>),
     Gemm(Box<Gemm>),
+    Hopper(Box<Hopper>),
     /// The packed weights do not fit in the scratch, so the output channels before this one and
     /// the rest are computed apart.
     SplitAt(usize),
@@ -58,6 +61,8 @@ pub(crate) struct Request {
     pub packed: bool,
     /// Whether Snake is applied to the input.
     pub snakes_input: bool,
+    /// Whether a leaky ReLU is.
+    pub rectifies_input: bool,
     /// The most bytes of scratch.
     pub room: usize,
     pub layouts: Layouts,
@@ -69,11 +74,17 @@ pub(crate) struct Request {
 pub(crate) struct Layouts {
     /// The input's rows are made of aligned pairs.
     pub input_pairs: bool,
-    /// Those of the output and the residuals are made of aligned fours, and what is fused
+    /// Its channels are neighbours, and every pixel starts on 16 bytes of its own.
+    pub input_vectors: bool,
+    /// The rows of the output and the residuals are made of aligned fours, and what is fused
     /// lets them be written so.
     pub output_quads: bool,
     /// The output's channels are neighbours.
     pub channels_last: bool,
+    /// They are aligned fours there and in the residuals, which what is fused allows.
+    pub channel_quads: bool,
+    /// The residuals have the output's strides, and its offsets fit 32 bits.
+    pub shared_offsets: bool,
 }
 
 thread_local!(static PLANS: Memo<Request, Plan> = Memo::new());
@@ -90,16 +101,19 @@ impl Request {
         })
     }
 
-    /// The tilings that [`plan`](Self::plan) chooses among; none if it is not one GEMM.
+    /// What [`plan`](Self::plan) chooses among; nothing if it is not one GEMM.
     pub fn candidates(self) -> Vec<Box<dyn Candidate>> {
         let footprint = self.packing().and_then(|packing| Footprint::new(&self, packing));
         let Some(footprint) = footprint else { return Vec::new() };
-        let tilings = footprint.tilings(self.room).into_iter();
-        tilings
-            .map(|tiling| {
-                Box::new(Proposal { request: self, footprint: footprint.clone(), tiling }) as _
-            })
-            .collect()
+        let propose = |choice| {
+            Box::new(Proposal { request: self, footprint: footprint.clone(), choice }) as _
+        };
+        self.choices(&footprint).into_iter().map(propose).collect()
+    }
+
+    fn choices(&self, footprint: &Footprint) -> Vec<Choice> {
+        let tiled = footprint.tilings(self.room).into_iter().map(Choice::Tiled);
+        tiled.chain(hopper::Layout::all(footprint).into_iter().map(Choice::Hopper)).collect()
     }
 
     /// `None` if another kernel must run.
@@ -112,13 +126,20 @@ impl Request {
             return middle.map(Plan::SplitAt);
         }
         let (footprint, model) = (Footprint::new(self, packing)?, &Costs::shipped(&self.gpu).conv);
-        let tiling =
-            cheapest(footprint.tilings(self.room), |tiling| model.cycles(&footprint, tiling))?;
-        Some(Plan::Gemm(Box::new(Gemm::new(footprint, tiling))))
+        let choice = cheapest(self.choices(&footprint), |choice| model.cycles(&footprint, choice))?;
+        Some(choice.plan(footprint))
     }
 
     fn packing(&self) -> Option<Packing> {
-        Packing::new(&self.problem.filter, self.float, self.precision, self.gpu.arch)
+        let packing =
+            Packing::new(&self.problem.filter, self.float, self.precision, self.gpu.arch)?;
+        let compact =
+            || packing.compact(&self.problem.filter).filter(|compact| compact.bytes() <= self.room);
+        if self.weight_bytes(&packing) <= self.room {
+            Some(packing)
+        } else {
+            compact().or(Some(packing))
+        }
     }
 
     /// The scratch that the weights need.
@@ -127,33 +148,55 @@ impl Request {
     }
 }
 
-/// A tiling, with what it is for.
+/// One way to run a GEMM.
+#[derive(Clone, Copy)]
+enum Choice {
+    Tiled(Tiling),
+    Hopper(hopper::Layout),
+}
+
+impl Choice {
+    fn plan(self, footprint: Footprint) -> Plan {
+        match self {
+            Self::Tiled(tiling) => Plan::Gemm(Box::new(Gemm::new(footprint, tiling))),
+            Self::Hopper(layout) => Plan::Hopper(Box::new(Hopper::new(footprint, layout))),
+        }
+    }
+}
+
+/// A choice, with what it is for.
 struct Proposal {
     request: Request,
     footprint: Footprint,
-    tiling: Tiling,
+    choice: Choice,
 }
 
 impl Candidate for Proposal {
     fn kernel(&self) -> &'static str {
-        self.tiling.variant.instance.info.name
+        match self.choice {
+            Choice::Tiled(tiling) => tiling.variant.instance.info.name,
+            Choice::Hopper(_) => hopper::instance(&self.footprint.packing).info.name,
+        }
     }
 
     fn cycles(&self, costs: &Costs) -> f64 {
-        costs.conv.cycles(&self.footprint, &self.tiling)
+        costs.conv.cycles(&self.footprint, &self.choice)
     }
 
     fn impose(&self) {
-        let gemm = Gemm::new(self.footprint.clone(), self.tiling);
-        Memo::impose(&PLANS, self.request, Plan::Gemm(Box::new(gemm)));
+        Memo::impose(&PLANS, self.request, self.choice.plan(self.footprint.clone()));
     }
 }
 
 impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tiling { variant, rows, columns, packs_input } = self.tiling;
-        let input = if packs_input { "packed" } else { "gathered" };
-        write!(f, "{}, blocks of {rows}x{columns}, input {input}", variant.name)
+        match self.choice {
+            Choice::Tiled(Tiling { variant, rows, columns, packs_input }) => {
+                let input = if packs_input { "packed" } else { "gathered" };
+                write!(f, "{}, blocks of {rows}x{columns}, input {input}", variant.name)
+            }
+            Choice::Hopper(layout) => layout.fmt(f),
+        }
     }
 }
 

@@ -4,12 +4,12 @@ use bytemuck::Zeroable;
 use warpsmith_device::Global;
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_kernels::conv::pack::{self, BandWeights};
-use warpsmith_kernels::conv::{Chunk, MAX_BANDS, Weight};
+use warpsmith_kernels::conv::{Chunk, Fold, MAX_BANDS, Weight, hopper};
 
 use super::bands::{Band, Bands};
 use super::{INDEX_LIMIT, divisor};
 use crate::plan::units::Units;
-use crate::problem::conv::Filter;
+use crate::problem::conv::{Direction, Filter, Taps};
 use crate::{Arch, Precision};
 
 /// Rows of a block: from those of the smallest tile to those of the largest.
@@ -26,6 +26,10 @@ pub(super) fn break_even(units: Units) -> f64 {
 #[derive(Clone, Debug)]
 pub(crate) struct Packing {
     pub(super) units: Units,
+    /// Whether Hopper's kernel can read it.
+    pub(super) suits_wgmma: bool,
+    /// How `filter` came from the real one, if it is not that.
+    pub(super) fold: Option<Fold>,
     pub(super) filter: Filter,
     pub(super) float: FloatType,
     pub(super) bands: Bands,
@@ -43,7 +47,27 @@ impl Packing {
         precision: Precision,
         arch: Arch,
     ) -> Option<Self> {
-        let (bands, units) = (Bands::new(filter)?, Units::new(float, precision, arch));
+        let units = Units::new(float, precision, arch);
+        let suits_wgmma = arch == Arch::Sm90a && units != Units::Fma;
+        match folded(filter, float).filter(|_| suits_wgmma) {
+            Some((filter, fold)) => Self::of(&filter, Some(fold), float, units, true),
+            None => Self::of(filter, None, float, units, suits_wgmma),
+        }
+    }
+
+    /// The same with blocks no taller than it needs, which only the tiled kernels read.
+    pub(super) fn compact(&self, filter: &Filter) -> Option<Self> {
+        Self::of(filter, None, self.float, self.units, false)
+    }
+
+    fn of(
+        filter: &Filter,
+        fold: Option<Fold>,
+        float: FloatType,
+        units: Units,
+        suits_wgmma: bool,
+    ) -> Option<Self> {
+        let bands = Bands::new(filter)?;
         let slab_channels = 2 * size_of::<Chunk>() / float.size();
         let slabs = filter.inputs.div_ceil(slab_channels);
         let most_rows =
@@ -55,13 +79,21 @@ impl Packing {
         let filled =
             |size: usize, multiple: usize| size as f64 / size.next_multiple_of(multiple) as f64;
         let density = filled(filter.inputs, slab_channels) * filled(rows, *BLOCK_ROWS.start());
-        let block_rows =
-            match rows.next_power_of_two().clamp(*BLOCK_ROWS.start(), *BLOCK_ROWS.end()) {
-                // Hopper's tile can win while it is half empty.
-                64 if arch == Arch::Sm90a && units == Units::TensorCores => 128,
-                fitting => fitting,
-            };
-        let packing = Self { units, filter: *filter, float, bands, block_rows, slabs, density };
+        let block_rows = match suits_wgmma {
+            true => hopper::BLOCK_ROWS as usize,
+            false => rows.next_power_of_two().clamp(*BLOCK_ROWS.start(), *BLOCK_ROWS.end()),
+        };
+        let packing = Self {
+            units,
+            suits_wgmma,
+            fold,
+            filter: *filter,
+            float,
+            bands,
+            block_rows,
+            slabs,
+            density,
+        };
         (density >= break_even(units) && packing.chunks() < INDEX_LIMIT).then_some(packing)
     }
 
@@ -112,6 +144,7 @@ impl Packing {
                 filter_rows: divisor(self.filter.taps[0].count),
                 line_step: self.bands.filter_line_step as i32,
                 tap_step: self.bands.filter_tap_step as i32,
+                fold: self.fold,
                 for_fma: self.units == Units::Fma,
                 tf32: self.tf32(),
                 blocks: 0,
@@ -139,4 +172,33 @@ impl Packing {
             first_block,
         }
     }
+}
+
+/// The 1x1 filter whose channels are this one's taps, where that at least halves the depth.
+fn folded(filter: &Filter, float: FloatType) -> Option<(Filter, Fold)> {
+    let ([rows, columns], width) =
+        (filter.taps.map(|taps| taps.count), size_of::<Chunk>() / float.size());
+    let row_chunks = columns.div_ceil(width);
+    let is_narrow = (1..2 * width).contains(&filter.inputs) && filter.inputs * row_chunks < columns;
+    let inputs = rows.checked_mul(row_chunks * width)?.checked_mul(filter.inputs)?;
+    (is_narrow
+        && filter.direction == Direction::Forward
+        && filter.groups == 1
+        && inputs < INDEX_LIMIT)
+        .then(|| {
+            let fold = Fold {
+                row_chunks: divisor(row_chunks),
+                rows: divisor(rows),
+                columns: columns as u32,
+                channels: filter.inputs as u32,
+            };
+            (
+                Filter {
+                    inputs,
+                    taps: filter.taps.map(|taps| Taps { count: 1, ..taps }),
+                    ..*filter
+                },
+                fold,
+            )
+        })
 }

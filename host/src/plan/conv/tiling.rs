@@ -1,10 +1,10 @@
-//! The tiles that the GEMM kernels offer, and how a band falls into their steps.
+//! The tiles that the tiled kernels offer, and how a band falls into their steps.
 
-use warpsmith_kernels::conv::{Chunk, hopper, tiled};
+use warpsmith_kernels::conv::{Chunk, tiled};
 
 use super::bands::Band;
 use super::packing::Packing;
-use super::variants::{Loop, Variant};
+use super::variants::Variant;
 use crate::limits::GpuLimits;
 
 const WARPS: usize = tiled::WARPS as usize;
@@ -39,17 +39,12 @@ impl Tiling {
     pub(super) fn all(packing: &Packing, gpu: &GpuLimits) -> Vec<Self> {
         let mut all = Vec::new();
         for variant in Variant::serving(packing, gpu.arch) {
-            let [rows, columns] = variant.tile;
-            match variant.main_loop {
-                Loop::Hopper => all.push(Self { variant, rows, columns, packs_input: true }),
-                Loop::Tiled => {
-                    for stacked in
-                        (1..=WARPS).rev().filter(|&stacked| WARPS.is_multiple_of(stacked))
-                    {
-                        let gathering = Self::of_warps(variant, stacked);
-                        all.extend([gathering, Self { packs_input: true, ..gathering }]);
-                    }
-                }
+            for stacked in (1..=WARPS).rev().filter(|&stacked| WARPS.is_multiple_of(stacked)) {
+                let gathering = Self::of_warps(variant, stacked);
+                all.push(gathering);
+                all.extend(
+                    (!packing.suits_wgmma).then_some(Self { packs_input: true, ..gathering }),
+                );
             }
         }
         all.retain(|tiling| tiling.rows <= packing.block_rows);
@@ -58,13 +53,11 @@ impl Tiling {
 
     /// The tiling for bands without taps, which only write.
     pub(super) fn smallest(packing: &Packing, gpu: &GpuLimits) -> Self {
-        let tiled =
-            Variant::serving(packing, gpu.arch).filter(|variant| variant.main_loop == Loop::Tiled);
-        let variant = tiled.min_by_key(|variant| variant.tile);
+        let variant = Variant::serving(packing, gpu.arch).min_by_key(|variant| variant.tile);
         Self::of_warps(variant.expect("every tier has a tiled kernel for each type"), 1)
     }
 
-    /// A block of the tiled loop, with this many of its warps one above another.
+    /// A block, with this many of its warps one above another.
     fn of_warps(variant: &'static Variant, stacked: usize) -> Self {
         let [rows, columns] = variant.tile;
         Self {
@@ -77,13 +70,8 @@ impl Tiling {
 
     /// The longest steps that fit in a stage, evened out.
     pub(super) fn steps(&self, packing: &Packing, band: &Band, gpu: &GpuLimits) -> Steps {
-        let room = match self.variant.main_loop {
-            Loop::Hopper => hopper::stage_bytes(self.columns, packing.float.size()) as usize,
-            Loop::Tiled => {
-                let share = gpu.block_share(tiled::MAX_BLOCKS) / tiled::STAGES;
-                (share.min(tiled::MAX_STAGE_BYTES) as usize).max(MIN_STAGE_BYTES)
-            }
-        };
+        let share = gpu.block_share(tiled::MAX_BLOCKS) / tiled::STAGES;
+        let room = (share.min(tiled::MAX_STAGE_BYTES) as usize).max(MIN_STAGE_BYTES);
         let tap_step = packing.bands.lattice_steps[1];
         // Gathering in pairs may start a point early, and then leaves the last one out.
         let spare = usize::from(
@@ -107,8 +95,7 @@ impl Tiling {
             };
         }
         // A tile that fits in the whole ring takes one step.
-        let at_once = self.variant.main_loop != Loop::Hopper
-            && band.lines == 1
+        let at_once = band.lines == 1
             && packing.bands.list.len() == 1
             && slab_bytes(band.taps).saturating_mul(packing.slabs) <= tiled::STAGES as usize * room;
         let room = if at_once { tiled::STAGES as usize * room } else { room };

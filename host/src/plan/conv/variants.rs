@@ -1,27 +1,19 @@
-//! The compiled implicit GEMMs, read from their `#[kernel]` lists.
+//! The compiled tiled kernels, read from their `#[kernel]` lists.
 
 use std::sync::LazyLock;
 
 use warpsmith_device::instance::Instance;
-use warpsmith_kernels::conv::{hopper, tiled};
+use warpsmith_kernels::conv::tiled;
 
 use super::packing::Packing;
 use crate::plan::units::Units;
 use crate::{Arch, DType};
 
-/// Which main loop runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Loop {
-    Tiled,
-    Hopper,
-}
-
 /// One instance of a kernel.
 #[derive(Debug)]
 pub(crate) struct Variant {
     pub instance: Instance,
-    pub(super) main_loop: Loop,
-    /// The rows and columns of a warp in the tiled loop, and of a block in Hopper's.
+    /// The rows and columns of a warp.
     pub(super) tile: [usize; 2],
     /// Its row in the table of costs, which it shares with those that differ only in type and tier.
     pub(super) name: String,
@@ -31,31 +23,23 @@ pub(crate) struct Variant {
 }
 
 pub(super) static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
-    use {Loop::*, Units::*};
-    let lists: [(_, _, _, &[Instance]); _] = [
-        ("conv_mma", Tiled, TensorCores, &tiled::conv_mma_instances()),
-        ("conv_mma", Tiled, TensorCores, &tiled::conv_mma_turing_instances()),
-        ("conv_mma", Tiled, TensorCores, &tiled::conv_mma_snake_instances()),
-        ("conv_split", Tiled, Split, &tiled::conv_split_instances()),
-        ("conv_fma", Tiled, Fma, &tiled::conv_fma_instances()),
-        ("conv_fma", Tiled, Fma, &tiled::conv_fma_turing_instances()),
-        ("conv_wgmma", Hopper, TensorCores, &hopper::conv_wgmma_instances()),
+    use Units::*;
+    let lists: [(_, _, &[Instance]); _] = [
+        ("conv_mma", TensorCores, &tiled::conv_mma_instances()),
+        ("conv_mma", TensorCores, &tiled::conv_mma_turing_instances()),
+        ("conv_mma", TensorCores, &tiled::conv_mma_snake_instances()),
+        ("conv_split", Split, &tiled::conv_split_instances()),
+        ("conv_fma", Fma, &tiled::conv_fma_instances()),
+        ("conv_fma", Fma, &tiled::conv_fma_turing_instances()),
     ];
     let mut variants = Vec::new();
-    for (kernel, main_loop, units, instances) in lists {
+    for (kernel, units, instances) in lists {
         for &instance in instances {
-            let rows = instance.number("ROWS").unwrap_or(hopper::ROWS);
-            let columns = instance.number("COLUMNS").expect("each kernel lists its widths");
+            let [rows, columns] = ["ROWS", "COLUMNS"]
+                .map(|size| instance.number(size).expect("each kernel lists its tiles"));
             let (tile, name) =
                 ([rows as usize, columns as usize], format!("{kernel}_{rows}x{columns}"));
-            variants.push(Variant {
-                instance,
-                main_loop,
-                tile,
-                name,
-                index: variants.len(),
-                units,
-            });
+            variants.push(Variant { instance, tile, name, index: variants.len(), units });
         }
     }
     variants

@@ -50,7 +50,8 @@ pub struct Staging<const ROWS: usize, const COLUMNS: usize> {
 
 /// Some of a tile's sums, in shared memory.
 pub struct Piece {
-    pub(super) sums: PaddedTile,
+    /// Where they are.
+    pub sums: PaddedTile,
     /// Its first row and column in the tile.
     pub corner: [u32; 2],
     /// Its rows and columns.

@@ -1,7 +1,7 @@
 //! From f32 sums to results in memory, for matmuls and convolutions alike.
 //!
 //! An [`Epilogue`] is the arithmetic. A family supplies only the addresses: a [`View`] of each
-//! tensor, and a [`Placement`] of each tile. Sums leave in one of six ways.
+//! tensor, and a [`Placement`] of each tile. Sums leave in one of five ways.
 //!
 //! | Way | For | Fuses |
 //! |---|---|---|
@@ -10,13 +10,11 @@
 //! | [`Backlog`] | Hopper: aligned halves, by tensor copies behind the next tile | a linear layer |
 //! | [`Outbox`] | the same, by a warpgroup whose twin multiplies the next tile | all that a matmul has |
 //! | [`Unfinished`] | the same, where one tile takes both warpgroups: half of it waits in registers | the same |
-//! | [`Stretches`] | Hopper: unaligned rows of halves, by bulk copies behind the next tile | a bias |
 
 mod backlog;
 mod drain;
 mod outbox;
 mod portion;
-mod stretches;
 mod unfinished;
 mod view;
 mod writers;
@@ -25,7 +23,6 @@ pub use backlog::{BACKLOG_BYTES, Backlog, STORE_TILE};
 pub use drain::{Piece, Placement, Staging, drain};
 pub use outbox::{Outbox, SLAB};
 pub use portion::Portion;
-pub use stretches::Stretches;
 pub use unfinished::{UNFINISHED_TILE, Unfinished};
 pub use view::{Bias, PerChannel, View};
 pub use writers::Writers;
@@ -292,6 +289,16 @@ impl<V: View> Epilogue<V> {
         } else if first.is_present() {
             add(&mut values, &first.load(from_first, count));
         }
+        self.scale_and_rectify(&mut values);
+        values
+    }
+
+    /// What follows the residuals, where `then` [is short](Activation::is_short).
+    #[inline(always)]
+    pub fn scale_and_rectify<const WIDTH: usize, const N: usize>(
+        &self,
+        values: &mut [[f32; WIDTH]; N],
+    ) {
         for i in 0..N {
             each(&mut values[i], |value| value * self.output_scale);
         }
@@ -300,7 +307,6 @@ impl<V: View> Epilogue<V> {
                 each(&mut values[i], relu);
             }
         }
-        values
     }
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]

@@ -72,8 +72,9 @@ impl PerChannel {
         !self.first.is_null()
     }
 
+    /// The value of a channel that exists.
     #[inline(always)]
-    pub(super) fn get<T: Float>(&self, channel: u32) -> f32 {
+    pub fn get<T: Float>(&self, channel: u32) -> f32 {
         let offset = u64::from(channel) * self.stride;
         match self.is_f32 {
             true => self.first.cast::<f32>().add(offset).load_readonly(),

@@ -1,0 +1,148 @@
+//! The lattices that Hopper's kernel could lay over a problem, and how it then reads and writes.
+
+use warpsmith_device::tma::PixelWalk;
+use warpsmith_kernels::conv::Chunk;
+use warpsmith_kernels::conv::hopper::{Access, Exit};
+
+use crate::plan::conv::INDEX_LIMIT;
+use crate::plan::conv::footprint::{Footprint, OVERHANG};
+use crate::plan::units::Units;
+
+/// The widths that strips come near.
+const STRIP_WIDTHS: [usize; 2] = [64, 128];
+
+#[derive(Clone, Copy)]
+pub(super) struct Sheet {
+    pub access: Access,
+    pub exit: Exit,
+    /// Points from one row to the next.
+    pub pitch: usize,
+    /// The points by which rows start early, so that pairs are aligned: 0 or 1.
+    pub shift: usize,
+    /// The strips of an image.
+    pub strips: usize,
+    pub strip_width: usize,
+    /// Points, up to the last that has an output.
+    pub columns: usize,
+    /// Whether a quad may lie in two columns.
+    pub straddles: bool,
+}
+
+impl Sheet {
+    pub fn all(footprint: &Footprint) -> Vec<Self> {
+        let (access, exit) = (access(footprint), exit(footprint));
+        let mut all = Vec::new();
+        let (used, has_rows) = (footprint.extents[1].used, footprint.packing.bands.halo[0] > 0);
+        let counts = STRIP_WIDTHS.map(|width| (used + width / 2) / width);
+        for strips in
+            [1].into_iter().chain(counts.into_iter().filter(|&count| count > 1 && has_rows))
+        {
+            let fastest = Self::new(footprint, access, exit, strips);
+            // Quads may need padding, which costs products.
+            let singles = Self::new(footprint, access, Exit::Singles, strips);
+            all.extend(fastest);
+            all.extend(
+                singles.filter(|singles| fastest.is_none_or(|it| singles.columns < it.columns)),
+            );
+        }
+        all.retain(|sheet| sheet.strips == 1 || sheet.access != Access::Engine);
+        all
+    }
+
+    /// `None` if it needs more than 32-bit indices.
+    fn new(footprint: &Footprint, access: Access, exit: Exit, strips: usize) -> Option<Self> {
+        let (Footprint { problem, extents: [down, across], .. }, halo) =
+            (footprint, footprint.packing.bands.halo);
+        let shift = usize::from(access == Access::Pairs && across.origin % 2 != 0);
+        let for_quads =
+            if exit == Exit::RowQuads { 4usize.div_ceil(problem.filter.steps(1).0) } else { 1 };
+        let grain = for_quads.max(1 + usize::from(access == Access::Pairs));
+        let straddles = exit == Exit::RowQuads && across.first_output % 4 != 0;
+        let (strip_width, pitch) = if strips == 1 {
+            let pitch = across.least_pitch(problem, 1, halo[1], shift).next_multiple_of(grain);
+            (pitch, pitch)
+        } else {
+            // Whole sectors of the output.
+            let width = across.used.div_ceil(strips).next_multiple_of(16);
+            (width, (width + halo[1] + shift + usize::from(straddles)).next_multiple_of(grain))
+        };
+        let strips = across.used.div_ceil(strip_width);
+        let rows = (problem.images * strips).checked_mul(down.pitch)?;
+        let reach = (rows + halo[0]).checked_mul(pitch)?.checked_add(halo[1])?;
+        let columns =
+            (rows - down.pitch + down.used - 1) * pitch + across.used - (strips - 1) * strip_width;
+        let sheet = Self { access, exit, pitch, shift, strips, strip_width, columns, straddles };
+        let is_walked = access != Access::Engine || sheet.walk(footprint).is_some();
+        let access = if is_walked { access } else { gathering(footprint) };
+        (reach < INDEX_LIMIT - OVERHANG).then_some(Self { access, ..sheet })
+    }
+
+    /// The copy engine's walk over it, if that is within its limits.
+    pub fn walk(&self, footprint: &Footprint) -> Option<PixelWalk> {
+        let Footprint { problem, extents, packing, .. } = footprint;
+        let mut walk = PixelWalk { first: [0; 2], overhang: [0; 2], steps: [1; 2] };
+        for (slot, axis, pitch) in [(0, 1, self.pitch), (1, 0, extents[0].pitch)] {
+            let (origin, step) = (extents[axis].origin, problem.filter.steps(axis).1);
+            let last = origin + ((pitch - 1) * step) as isize;
+            walk.first[slot] = origin.try_into().ok()?;
+            walk.overhang[slot] = (last + 1 - problem.input[axis] as isize).try_into().ok()?;
+            walk.steps[slot] = step.try_into().ok().filter(|&step| step <= 8)?;
+            u8::try_from((packing.bands.planes[axis] - 1) * problem.filter.taps[axis].dilation)
+                .ok()?;
+        }
+        Some(walk)
+    }
+}
+
+fn access(footprint: &Footprint) -> Access {
+    let Footprint { problem, packing, layouts, .. } = footprint;
+    let is_plain =
+        !footprint.snakes_input && !footprint.rectifies_input && packing.units != Units::Split;
+    // A slab must not take in the next group's channels, whose NaN the zeros of the weights would spread.
+    let has_own_slabs = problem.filter.groups == 1
+        || (problem.filter.inputs * packing.float.size()).is_multiple_of(2 * size_of::<Chunk>());
+    match layouts.input_vectors && is_plain && has_own_slabs && packing.fold.is_none() {
+        true => Access::Engine,
+        false => gathering(footprint),
+    }
+}
+
+fn gathering(footprint: &Footprint) -> Access {
+    let Footprint { problem, packing, layouts, .. } = footprint;
+    let has_full_chunks =
+        (problem.filter.inputs * packing.float.size()).is_multiple_of(size_of::<Chunk>());
+    if packing.fold.is_some() || !has_full_chunks {
+        Access::Ragged
+    } else if layouts.input_vectors {
+        Access::Vectors
+    } else if layouts.input_pairs
+        && problem.filter.steps(1).1 == 1
+        && problem.input[1].is_multiple_of(2)
+    {
+        Access::Pairs
+    } else {
+        Access::Singles
+    }
+}
+
+fn exit(footprint: &Footprint) -> Exit {
+    let Footprint { problem, packing, layouts, .. } = footprint;
+    let phases_divide =
+        |most: usize| packing.bands.list.iter().all(|band| most.is_multiple_of(band.phases()));
+    let has_rows =
+        packing.bands.list.iter().all(|band| band.strips[1].phases == problem.filter.steps(1).0);
+    if !layouts.shared_offsets {
+        Exit::Singles
+    } else if layouts.output_quads
+        && problem.output[1].is_multiple_of(4)
+        && has_rows
+        && phases_divide(8)
+    {
+        Exit::RowQuads
+    } else if layouts.channel_quads && problem.filter.outputs.is_multiple_of(4) && phases_divide(16)
+    {
+        Exit::ChannelQuads
+    } else {
+        Exit::Singles
+    }
+}
