@@ -10,7 +10,7 @@ use core::mem::replace;
 
 use warpsmith_device::tma;
 use warpsmith_device::{
-    Arch, Float, Global, Param, Shared, cp_async, grid, opaque, rolled, warp, wgmma,
+    Arch, Float, Global, Param, Shared, cp_async, grid, opaque, rolled, thread, warp, wgmma,
 };
 use warpsmith_tile::{Ring, RingReader, RingWriter, RowAddresses, SharedLayout, SharedTile};
 
@@ -97,12 +97,7 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
             (0..2u32)
                 .for_each(|which| tma::prefetch_map(Param::of(launch, &launch.maps).at(which)));
         }
-        let nowhere = Step {
-            cache: Cache { batch: 0, head: 0, start: 0 },
-            first_key: -(KEYS as i32),
-            length: 0,
-        };
-        let mut previous = nowhere;
+        let mut previous = Source::NOWHERE;
         grid::wait_for_previous();
         for number in p.schedule.own_numbers() {
             let mut work = Work::new(p, number, KEYS as u32, launch.run_keys);
@@ -111,16 +106,13 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
             Self::load_tile(&work, &mut tiles);
             let Work { cache, walk, .. } = work;
             for step in rolled(0..if loads_steps { walk.steps } else { 0 }) {
-                let step = Step {
-                    cache,
-                    first_key: walk.first_key(step, KEYS as u32),
-                    length: walk.length,
-                };
+                let step =
+                    Self::find(launch, &cache, walk.first_key(step, KEYS as u32), walk.length);
                 Self::load_pair(launch, &mut steps, step, replace(&mut previous, step));
             }
         }
         if loads_steps {
-            Self::load_pair(launch, &mut steps, nowhere, previous);
+            Self::load_pair(launch, &mut steps, Source::NOWHERE, previous);
         }
         cp_async::commit();
         cp_async::wait::<0>();
@@ -149,48 +141,59 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
         warp::sync();
     }
 
+    /// The first key of the run that this thread copies, which may lie past the step.
+    #[inline(always)]
+    fn own_run(launch: &HopperParams) -> u32 {
+        let thread = opaque(thread::thread_idx());
+        (thread % warp::SIZE * GROUP_WARPS + thread / warp::SIZE) * launch.run_keys
+    }
+
+    /// Looks up this thread's share of a step, once for its keys and its values.
+    #[inline(always)]
+    fn find(launch: &HopperParams, cache: &Cache, first_key: i32, length: i32) -> Source {
+        let (p, head) = (&launch.common, cache.head);
+        if !p.is_paged() {
+            return Source { place: [cache.batch, head, first_key as u32], in_runs: false };
+        }
+        let in_runs =
+            launch.run_keys > 1 && first_key >= cache.start && first_key + KEYS as i32 <= length;
+        let row =
+            if in_runs { Self::own_run(launch) } else { Self::STEP.row_to_find(wgmma::THREADS) };
+        let key = first_key + row as i32;
+        let place = cache.place(p, if row < KEYS as u32 && key < length { key } else { -1 });
+        warp::sync();
+        let [block, _, slot] = place.unwrap_or([Source::NO_BLOCK, head, 0]);
+        Source { place: [block, head, slot], in_runs }
+    }
+
     /// Loads the keys of one step, and then the values of another.
     #[inline(always)]
-    fn load_pair(launch: &HopperParams, stages: &mut RingWriter, keys: Step, values: Step) {
+    fn load_pair(launch: &HopperParams, stages: &mut RingWriter, keys: Source, values: Source) {
         let (p, run) = (&launch.common, launch.run_keys);
         for which in rolled(0..2) {
-            let (Step { cache, first_key, length }, len) =
-                if which == 0 { (keys, p.k.form.len) } else { (values, p.v.form.len) };
-            let map = Param::of(launch, &launch.maps).at(which);
+            let (Source { place, in_runs }, tensor) =
+                if which == 0 { (keys, p.k) } else { (values, p.v) };
+            let (map, at) =
+                (Param::of(launch, &launch.maps).at(which), [0, place[2], place[1], place[0]]);
+            let (stage, full) = stages.wait_empty();
+            let (tile, at): (_, [i32; 4]) = (Self::STEP.at(stage), bytemuck::cast(at));
             if !p.is_paged() {
-                let (stage, full) = stages.wait_empty();
                 if warp::elect() {
-                    let at = [0, first_key, cache.head as i32, cache.batch as i32];
                     full.arrive_expecting(Self::STEP.bytes());
-                    Self::STEP.at(stage).start_load(map, at, full);
+                    tile.start_load(map, at, full);
                 }
-            } else if run > 1 && first_key >= cache.start && first_key + KEYS as i32 <= length {
-                let top = (opaque(warp::lane()) * GROUP_WARPS + warp::uniform_index()) * run;
-                let place = cache.place(p, first_key + top.min(KEYS as u32 - run) as i32);
-                // The engine reads zeros from a block before the first.
-                let [block, head, slot] = place.unwrap_or([u32::MAX, 0, 0]);
-                warp::sync();
-                let (stage, full) = stages.wait_empty();
+            } else if in_runs {
+                let top = Self::own_run(launch);
                 if top < KEYS as u32 {
-                    let at = [0, slot as i32, head as i32, block as i32];
                     full.arrive_expecting(Self::STEP.bytes() / KEYS as u32 * run);
-                    Self::STEP.at(stage).rows(top, run).start_load(map, at, full);
+                    tile.rows(top, run).start_load(map, at, full);
                 } else {
                     full.arrive();
                 }
             } else {
-                let rows = Self::STEP.find_rows(
-                    wgmma::THREADS,
-                    KEYS as u32,
-                    #[inline(always)]
-                    |row| {
-                        let key = first_key + row as i32;
-                        cache.row(p, which == 1, if key < length { key } else { -1 })
-                    },
-                );
-                warp::sync();
-                let (stage, full) = stages.wait_empty();
-                Self::STEP.at(stage).start_found(rows, len);
+                let row =
+                    if place[0] == Source::NO_BLOCK { Global::NULL } else { tensor.row(place) };
+                tile.start_found(wgmma::THREADS, tensor.form.len, row);
                 cp_async::arrive_when_done(full);
             }
             warp::sync();
@@ -198,12 +201,19 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
     }
 }
 
-/// The keys, or the values, of a step. Those past the live length are zeros.
+/// Where a thread's share of a step's keys, or of its values, comes from. Those past the live length are zeros.
 #[derive(Clone, Copy)]
-struct Step {
-    cache: Cache,
-    first_key: i32,
-    length: i32,
+struct Source {
+    /// In the first three axes: of the whole step, or in a paged cache of the thread's run or row.
+    place: [u32; 3],
+    in_runs: bool,
+}
+
+impl Source {
+    /// The engine takes it for a block before the first, and reads zeros.
+    const NO_BLOCK: u32 = u32::MAX;
+
+    const NOWHERE: Self = Source { place: [Self::NO_BLOCK, 0, 0], in_runs: false };
 }
 
 /// A stage of the tiles' ring: the queries, where each row's results go, and the walk.

@@ -7,5 +7,5 @@ mod rows;
 mod vectors;
 
 pub use elements::{ElementCopy, Fetched, from_word};
-pub use rows::{FoundRows, RowAddresses, RowForm};
+pub use rows::{RowAddresses, RowForm};
 pub use vectors::VectorCopy;

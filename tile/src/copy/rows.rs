@@ -21,28 +21,13 @@ pub struct RowForm {
     pub in_vectors: bool,
 }
 
-/// Where the rows of a tile start, if they are costly to find: each is known to one thread.
-pub struct FoundRows<T> {
-    threads: u32,
-    own: Global<T>,
-}
-
 impl<T: Float> SharedLayout<T> {
-    /// An aligned run of `threads` finds the first `rows` of such a tile, which are no more than they.
-    /// That needs no memory yet, so it can precede the wait for a stage.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    #[track_caller]
-    pub fn find_rows(
-        self,
-        threads: u32,
-        rows: u32,
-        row: impl FnOnce(u32) -> Global<T>,
-    ) -> FoundRows<T> {
-        assert!(rows <= threads, "the rows are more than the threads");
+    /// The row that the calling thread finds for [`SharedTile::start_found`]. It may lie past the last.
+    #[inline(always)]
+    pub fn row_to_find(self, threads: u32) -> u32 {
         let (own, lanes) = (opaque(thread::thread_idx()) % threads, self.lanes_of_a_row());
         let (pace, of_warp, lane) = (threads / lanes, warp::SIZE / lanes, own % warp::SIZE);
-        let own_row = lane / of_warp * pace + own / warp::SIZE * of_warp + lane % of_warp;
-        FoundRows { threads, own: if own_row < rows { row(own_row) } else { Global::NULL } }
+        lane / of_warp * pace + own / warp::SIZE * of_warp + lane % of_warp
     }
 
     /// The threads that share a row, a panel at a time.
@@ -68,7 +53,10 @@ impl<T: Float> SharedTile<T> {
         row: impl Fn(u32) -> Global<T>,
     ) {
         if form.in_vectors {
-            return self.gather_vectors(threads, first..form.len, |_, r| row(r));
+            return self.gather_vectors(threads, first..form.len, |_, r| {
+                let from = row(r);
+                (from, !from.is_null())
+            });
         }
         let ([rows, columns], own) = (self.shape(), thread::thread_idx() % threads);
         for turn in rolled(0..rows * columns / threads) {
@@ -88,30 +76,34 @@ impl<T: Float> SharedTile<T> {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn start_joint_gather(&self, threads: u32, len: u32, row: impl FnOnce(u32) -> Global<T>) {
-        self.start_found(self.layout.find_rows(threads, self.shape()[0], row), len);
+        let own = self.layout.row_to_find(threads);
+        self.start_found(threads, len, if own < self.shape()[0] { row(own) } else { Global::NULL });
     }
 
-    /// The second half of [`start_joint_gather`](Self::start_joint_gather).
+    /// The same, once the thread has `found` its [row](SharedLayout::row_to_find).
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
-    pub fn start_found(&self, rows: FoundRows<T>, len: u32) {
-        let (lane, lanes) = (opaque(warp::lane()), self.layout.lanes_of_a_row());
-        let [low, high]: [u32; 2] = bytemuck::must_cast(rows.own.address());
-        self.gather_vectors(rows.threads, 0..len, |turn, _| {
-            let from_finder =
-                |word| warp::shuffle(word, turn * (warp::SIZE / lanes) + lane / lanes);
-            Global::from_address(bytemuck::must_cast([from_finder(low), from_finder(high)]))
+    pub fn start_found(&self, threads: u32, len: u32, found: Global<T>) {
+        assert!(self.shape()[0] <= threads, "the rows are more than the threads");
+        let lanes = self.layout.lanes_of_a_row();
+        let (finder, pace) = (opaque(warp::lane()) / lanes, warp::SIZE / lanes);
+        let present = warp::ballot(!found.is_null()) >> finder;
+        let [low, high]: [u32; 2] = bytemuck::must_cast(found.address());
+        self.gather_vectors(threads, 0..len, |turn, _| {
+            let from_finder = |word| warp::shuffle(word, turn * pace + finder);
+            let address = bytemuck::must_cast([from_finder(low), from_finder(high)]);
+            (Global::from_address(address), present >> (turn * pace) & 1 == 1)
         });
     }
 
-    /// `row` gets the calling thread's turn, and the row that it takes in that.
+    /// `row` gets the calling thread's turn, and the row that it takes in that. It says whether that exists.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     fn gather_vectors(
         &self,
         threads: u32,
         wanted: Range<u32>,
-        row: impl Fn(u32, u32) -> Global<T>,
+        row: impl Fn(u32, u32) -> (Global<T>, bool),
     ) {
         /// So many rows are found before the first is copied.
         const BATCH: usize = 4;
@@ -121,7 +113,7 @@ impl<T: Float> SharedTile<T> {
         assert!(rows.is_multiple_of(pace), "the threads cannot share the tile evenly");
         let (spot, first) = (self.spot([top, left]), wanted.start + left);
         for batch in 0..rows.div_ceil(pace * BATCH as u32) {
-            let (start, mut sources) = (batch * BATCH as u32, [Global::NULL; BATCH]);
+            let (start, mut sources) = (batch * BATCH as u32, [(Global::NULL, false); BATCH]);
             let count = BATCH.min((rows / pace - start) as usize);
             for i in 0..count {
                 sources[i] = row(start + i as u32, top + (start + i as u32) * pace);
@@ -130,8 +122,11 @@ impl<T: Float> SharedTile<T> {
                 let to = |i: usize| spot.moved([(start + i as u32) * pace, panel * width]);
                 let mut held = [[0u32; 4]; BATCH];
                 for i in 0..count {
-                    let from = sources[i].add(first).add(panel * width);
-                    let exists = !sources[i].is_null() & (first + panel * width < wanted.end);
+                    let from = sources[i]
+                        .0
+                        .stepped(u64::from(first) * size_of::<T>() as u64)
+                        .add(panel * width);
+                    let exists = sources[i].1 & (first + panel * width < wanted.end);
                     if thread::tier() != Arch::Sm75 {
                         cp_async::copy_vector_or_zeros(to(i), from, exists);
                     } else if exists {
