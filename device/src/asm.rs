@@ -14,6 +14,16 @@ macro_rules! ptx_value {
     }};
 }
 
+/// An instruction with effects, which runs only if a word is not 0.
+macro_rules! ptx_if {
+    ($word:expr, $template:literal, $($operands:tt)*) => {
+        ptx!(
+            concat!("{{ .reg .pred p; setp.ne.b32 p, {word}, 0; @p ", $template, " }}"),
+            $($operands)*, word = in(reg32) $word
+        )
+    };
+}
+
 /// A pure function of its operands, which the compiler may move, merge or drop.
 macro_rules! ptx_pure {
     ($class:ident: $ty:ty, $template:expr $(, $($operands:tt)*)?) => {{

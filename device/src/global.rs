@@ -154,18 +154,79 @@ impl<T: Pod> Global<T> {
     #[doc(hidden)]
     #[inline(always)]
     #[track_caller]
-    pub fn load_word_if(self, wanted: bool) -> u32 {
+    pub fn load_word_if(self, wanted: impl Into<u32>) -> u32 {
+        let wanted = wanted.into();
         const { assert!(matches!(size_of::<T>(), 2 | 4)) };
         primitive!(
             ptx = ptx_value!(
                 reg32: u32,
                 "{{ .reg .pred p; setp.ne.b32 p, {2}, 0; mov.b32 {0}, 0; @p ld.global.u{3} {0}, [{1}]; }}",
-                in(reg64) self.address, in(reg32) u32::from(wanted), const 8 * size_of::<T>()
+                in(reg64) self.address, in(reg32) wanted, const 8 * size_of::<T>()
             ),
-            sim = match (wanted, size_of::<T>()) {
+            sim = match (wanted != 0, size_of::<T>()) {
                 (false, _) => 0,
                 (true, 2) => self.cast::<u16>().load().into(),
                 (true, _) => self.cast::<u32>().load(),
+            },
+        )
+    }
+
+    /// Reads an element of 4, 8 or 16 bytes, or gives zeros unless `wanted` is true or has a bit set.
+    /// Unlike an `if`, it is never a branch.
+    #[doc(hidden)]
+    #[inline(always)]
+    #[track_caller]
+    pub fn load_if(self, wanted: impl Into<u32>) -> T {
+        let wanted = wanted.into();
+        primitive!(
+            ptx = {
+                let (mut w, from) = ([0u32; 4], self.address);
+                match size_of::<T>() {
+                    4 => {
+                        ptx_if!(wanted, "ld.global.b32 {}, [{}];", inout(reg32) w[0], in(reg64) from)
+                    }
+                    8 => {
+                        ptx_if!(wanted, "ld.global.v2.b32 {{{}, {}}}, [{}];", inout(reg32) w[0], inout(reg32) w[1], in(reg64) from)
+                    }
+                    16 => ptx_if!(
+                        wanted, "ld.global.v4.b32 {{{}, {}, {}, {}}}, [{}];",
+                        inout(reg32) w[0], inout(reg32) w[1], inout(reg32) w[2], inout(reg32) w[3], in(reg64) from
+                    ),
+                    _ => unreachable!(),
+                }
+                w.as_ptr().cast::<T>().read_unaligned()
+            },
+            sim = if wanted != 0 { self.load() } else { T::zeroed() },
+        )
+    }
+
+    /// As [`load_if`](Self::load_if), for writing 2, 4, 8 or 16 bytes.
+    #[doc(hidden)]
+    #[inline(always)]
+    #[track_caller]
+    pub fn store_if(self, wanted: impl Into<u32>, value: T) {
+        let wanted = wanted.into();
+        primitive!(
+            ptx = {
+                let (from, to) = (&raw const value, self.address);
+                let w = |i: usize| from.cast::<u32>().add(i).read_unaligned();
+                match size_of::<T>() {
+                    2 => {
+                        ptx_if!(wanted, "st.global.b16 [{}], {};", in(reg64) to, in(reg16) from.cast::<u16>().read_unaligned())
+                    }
+                    4 => ptx_if!(wanted, "st.global.b32 [{}], {};", in(reg64) to, in(reg32) w(0)),
+                    8 => {
+                        ptx_if!(wanted, "st.global.v2.b32 [{}], {{{}, {}}};", in(reg64) to, in(reg32) w(0), in(reg32) w(1))
+                    }
+                    16 => ptx_if!(
+                        wanted, "st.global.v4.b32 [{}], {{{}, {}, {}, {}}};",
+                        in(reg64) to, in(reg32) w(0), in(reg32) w(1), in(reg32) w(2), in(reg32) w(3)
+                    ),
+                    _ => unreachable!(),
+                }
+            },
+            sim = if wanted != 0 {
+                self.store(value);
             },
         )
     }

@@ -100,7 +100,7 @@ pub use handle::declare_bounds;
 pub use handle::{Bounds, Kernel, KernelInfo, MissingKernel, Ptx};
 pub use hint::{opaque, rolled, unhoisted};
 pub use mbarrier::Mbarrier;
-pub use param::{Param, warm_parameters};
+pub use param::{Param, warm_parameters, warm_parameters_among};
 pub use shared::Shared;
 pub use warpsmith_macros::kernel;
 

@@ -79,11 +79,19 @@ impl<T> Copy for Param<'_, T> {}
 /// takes hundreds of cycles, which a short kernel had better spend before it waits for the previous one.
 #[inline(always)]
 pub fn warm_parameters<P>(params: &P) {
+    warm_parameters_among(params, 0, 1);
+}
+
+/// As [`warm_parameters`], for long ones: this is the share of one of so many `warps`.
+#[inline(always)]
+pub fn warm_parameters_among<P>(params: &P, warp: u32, warps: u32) {
     const { assert!(align_of::<P>() >= 4, "the parameters are read as whole words") };
     let (first, mut any) = (Param::of(params, params), 0);
-    for line in 0..size_of::<P>().div_ceil(64) {
+    let lines = size_of::<P>().div_ceil(64) as u32;
+    for turn in 0..lines.div_ceil(warps) {
+        let offset = 64 * (turn * warps + warp).min(lines - 1);
         any ^=
-            Param::<u32> { address: first.address + 64 * line as u64, field: PhantomData }.load();
+            Param::<u32> { address: first.address + u64::from(offset), field: PhantomData }.load();
     }
     // ptxas drops a load that has no effect, and a rare sleep of no time is the least one.
     if any == 0x9e37_79b9 {

@@ -43,7 +43,7 @@ mod ring;
 mod shared;
 mod turns;
 
-pub use copy::{ElementCopy, Fetched, FoundRows, RowAddresses, RowForm, VectorCopy, from_word};
+pub use copy::{ElementCopy, Fetched, RowAddresses, RowForm, VectorCopy, from_word};
 pub use global::GlobalTile;
 pub use product::{
     Dots, Factors, Lhs, QuarterDots, Strip, StripRow, Strips, WarpgroupTile, split_tf32,
@@ -52,7 +52,7 @@ pub use registers::{
     FmaCombs, FmaSquares, OperandTile, PerColumn, PerRow, RegisterLayout, RegisterTile,
     RegisterVector, Spread, TensorCores,
 };
-pub use ring::{Ring, RingReader, RingWriter};
+pub use ring::{Lease, Ring, RingReader, RingWriter};
 pub use shared::{PaddedTile, SharedLayout, SharedTile};
 pub use turns::Turns;
 

@@ -78,6 +78,16 @@ impl Ring {
         RingWriter { ring: self, next: Position::FIRST }
     }
 
+    /// Waits until the stage at `index` is free for its use in that `lap`, counted from 0. Gives what
+    /// [`RingWriter::wait_empty`] does. It is for writers that each fill parts of some stages: their
+    /// previous one is at most a lap earlier.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_empty_at(&self, lap: u32, index: u32) -> (Shared<u8>, Mbarrier) {
+        self.empty(index).wait((lap ^ 1) % 2);
+        (self.stage(index), self.full(index))
+    }
+
     /// A multiplying warp's end of the ring.
     #[inline(always)]
     pub fn reader(self) -> RingReader {
@@ -136,14 +146,6 @@ impl RingWriter {
         (self.ring.stage(index), self.ring.full(index))
     }
 
-    /// As [`wait_empty`](Self::wait_empty), but the stage stays the next one: for filling it bit by bit.
-    #[inline(always)]
-    #[track_caller]
-    pub fn peek_empty(&self) -> Shared<u8> {
-        self.ring.empty(self.next.index).wait(self.next.lap_parity ^ 1);
-        self.ring.stage(self.next.index)
-    }
-
     /// Ends the writing. In a cluster it waits, for a block must outlive the others' signals to it.
     #[inline(always)]
     #[track_caller]
@@ -157,6 +159,7 @@ impl RingWriter {
 }
 
 /// Uses the stages of a [`Ring`]. All 32 lanes make each call together.
+#[derive(Clone, Copy)]
 pub struct RingReader {
     ring: Ring,
     next: Position,
@@ -185,10 +188,13 @@ impl RingReader {
         self.oldest = self.next;
     }
 
-    /// Goes back to the oldest stage that this warp still has, to use them all again.
+    /// As [`wait_full`](Self::wait_full), for a stage that is handed back through the lease. That is
+    /// quicker, and with a copy of the reader the stage can be leased again. It is not for a cluster.
     #[inline(always)]
-    pub fn rewind(&mut self) {
-        self.next = self.oldest;
+    #[track_caller]
+    pub fn lease(&mut self) -> Lease {
+        let empty = self.ring.empty(self.next.index);
+        Lease { memory: self.wait_full(), empty }
     }
 
     /// Hands back the oldest stage that this warp still has, to every block that writes it.
@@ -201,6 +207,31 @@ impl RingReader {
             empty.arrive_in(self.writer);
         }
         // If the lanes met only at a loop's head, ptxas would take the loop for divergent.
+        warp::sync();
+    }
+}
+
+/// A stage that a warp has.
+#[derive(Clone, Copy)]
+pub struct Lease {
+    /// Its memory.
+    pub memory: Shared<u8>,
+    empty: Mbarrier,
+}
+
+impl Lease {
+    /// Stands for none, before the first.
+    pub const NONE: Self =
+        Lease { memory: Shared::from_address(0), empty: Mbarrier::at(Shared::from_address(0)) };
+
+    /// Hands the stage back if it `is_due`. All 32 lanes call it together.
+    #[inline(always)]
+    #[track_caller]
+    pub fn release_if(self, is_due: bool) {
+        warp::sync();
+        if is_due & (warp::lane() == 0) {
+            self.empty.arrive();
+        }
         warp::sync();
     }
 }

@@ -5,7 +5,7 @@ use warpsmith_device::{Float, Global, unhoisted};
 use super::Snake;
 use super::view::{Images, Point};
 use crate::gemm::Spaced;
-use crate::gemm::epilogue::{Epilogue, PerChannel, View, add};
+use crate::gemm::epilogue::{Epilogue, PerChannel, View};
 use crate::math::Activation;
 
 /// The destination of a convolution, and the operations fused into it.
@@ -42,35 +42,6 @@ impl<T: Float> Output<T> {
             output_scale: self.scale,
             then: self.then,
             ..Epilogue::plain(self.y)
-        }
-    }
-
-    /// Finishes and writes activated sums in aligned fours, which lie at the same offsets in the output and
-    /// in the residuals. [`then`](Self::then) is short.
-    #[inline(always)]
-    pub(super) fn write_quads<const N: usize>(
-        &self,
-        offsets: [Option<u32>; N],
-        mut values: [[f32; 4]; N],
-    ) {
-        for residual in &self.residuals {
-            if residual.is_present() {
-                let mut added = [[0.0; 4]; N];
-                for i in 0..N {
-                    let from = residual.first.add(offsets[i].unwrap_or(0));
-                    added[i] = T::widen(from.cast::<[T; 4]>().load_once());
-                }
-                add(&mut values, &added);
-            }
-        }
-        if self.scale != 1.0 || !matches!(self.then, Activation::Identity) {
-            self.epilogue().scale_and_rectify(&mut values);
-        }
-        for i in 0..N {
-            let (to, rounded) = (self.y.first.add(offsets[i].unwrap_or(0)), T::narrow(values[i]));
-            if offsets[i].is_some() {
-                to.store_array(rounded);
-            }
         }
     }
 

@@ -1,28 +1,28 @@
-//! A large filter over a few channels, as a 1x1 filter over many.
+//! A wide filter over a few channels, as one of a single column over many.
 
 use super::chunk_channels;
 use crate::index::Divisor;
 
-/// A chunk then holds neighbouring taps of one channel, in one row of the filter.
+/// A chunk then holds neighbouring taps of one *line*: one row of the filter in one channel. Four chunks
+/// that follow each other hold the same taps of four lines.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Fold {
-    /// The chunks of a row.
-    pub row_chunks: Divisor,
-    /// The rows of the filter.
+    /// The rows of the filter that are folded too: all, or just the one.
     pub rows: Divisor,
-    /// Its columns.
+    /// The number of lines.
+    pub lines: u32,
+    /// That, rounded up to a multiple of four.
+    pub pitch: Divisor,
+    /// The columns of the filter.
     pub columns: u32,
-    /// Its input channels.
-    pub channels: u32,
 }
 
 impl Fold {
-    /// A chunk's channel, the row and the column of its first tap, and the taps from there to the row's end.
+    /// A chunk's line, and the column of its first tap.
     #[inline(always)]
-    pub(super) fn chunk<T>(&self, chunk: u32) -> (u32, [u32; 2], u32) {
-        let (rest, part) = self.row_chunks.div_rem(chunk);
-        let ((channel, row), column) = (self.rows.div_rem(rest), part * chunk_channels::<T>());
-        (channel, [row, column], if channel < self.channels { self.columns - column } else { 0 })
+    pub(super) fn chunk<T>(&self, chunk: u32) -> (u32, u32) {
+        let (part, line) = self.pitch.div_rem(chunk);
+        (line, part * chunk_channels::<T>())
     }
 }

@@ -129,18 +129,12 @@ impl<T: Float> Input<T> {
             .of_chunk::<T>(group * self.channels + channel, self.channels.saturating_sub(channel))
     }
 
-    /// Applies the leaky ReLU.
-    #[inline(always)]
-    pub(super) fn rectify<const N: usize>(&self, chunks: &mut [Chunk; N]) {
-        if let Some(slope) = self.slope {
-            map::<T, N>(chunks, |value| leaky_relu(value, slope));
-        }
-    }
-
     /// Applies the leaky ReLU and the rounding to TF32.
     #[inline(always)]
     pub(super) fn prepare<const N: usize>(&self, chunks: &mut [Chunk; N]) {
-        self.rectify(chunks);
+        if let Some(slope) = self.slope {
+            map::<T, N>(chunks, |value| leaky_relu(value, slope));
+        }
         if size_of::<T>() == 4 && self.tf32 {
             map::<T, N>(chunks, round_tf32);
         }

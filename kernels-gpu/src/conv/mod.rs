@@ -22,6 +22,7 @@ mod placement;
 pub mod planes;
 mod slab;
 mod snake;
+mod target;
 pub mod tiled;
 mod view;
 
@@ -33,8 +34,8 @@ pub use destination::Output;
 pub use fold::Fold;
 pub use implicit_gemm::{Band, ImplicitGemm, MAX_BANDS};
 pub use input::{Input, Lattice};
-pub use placement::{Rows, Target};
 pub use snake::Snake;
+pub use target::{Rows, Target};
 pub use view::{Floats, Images, Layer, Weight};
 
 /// Sixteen bytes of neighbouring input channels. Two make a *slab*: the depth of one tensor-core

@@ -65,7 +65,7 @@ pub struct Weights {
     pub line_step: i32,
     /// How far the next tap of a line is.
     pub tap_step: i32,
-    /// How the whole filter became channels, if it did.
+    /// How taps became channels, if it did.
     pub fold: Option<Fold>,
     /// Whether the order is that for the FMA units: by channel, within each 16 rows.
     pub for_fma: bool,
@@ -147,8 +147,10 @@ impl Weights {
         let (first, step, count) = match &self.fold {
             None => (self.from.offset(group, output, input, [y, x]), self.from.strides[2], count),
             Some(fold) => {
-                let (input, tap, taps) = fold.chunk::<T>(chunk);
-                (self.from.offset(group, output, input, tap), self.from.strides[4], taps.min(count))
+                let (line, x) = fold.chunk::<T>(chunk);
+                let (input, down) = fold.rows.div_rem(line);
+                let count = if exists && line < fold.lines { fold.columns - x } else { 0 };
+                (self.from.offset(group, output, input, [y + down, x]), self.from.strides[4], count)
             }
         };
         grid::wait_for_previous();

@@ -1,4 +1,4 @@
-//! Where the sums of the implicit GEMM belong in the output, and which thread writes which.
+//! Where the sums of the tiled kernels belong in the output, and which thread writes which.
 //!
 //! A row of sums is a channel at one phase, and a column is a point of the lattice. The phases of a
 //! column, and then those of the next column, are neighbours in the output. So neighbouring threads
@@ -8,111 +8,79 @@ use warpsmith_device::Float;
 use warpsmith_tile::{PerRow, RegisterLayout};
 
 use super::destination::ImageRoute;
-use super::input::Site;
+use super::implicit_gemm::{BandTile, ImplicitGemm};
 use super::view::Point;
-use super::{Images, Output};
-use crate::gemm::epilogue::{Epilogue, PerChannel, Piece, Placement, Portion};
+use super::{Images, Rows};
+use crate::gemm::epilogue::{Epilogue, Piece, Placement};
 use crate::index::Divisor;
-
-/// The rows of a band. Row `r` is output channel `r / phases` at phase `r % phases`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Rows {
-    /// Those of a group.
-    pub count: u32,
-    /// The number of phases.
-    pub phases: Divisor,
-    /// The number of phases along a row of the output.
-    pub phases_across: Divisor,
-    /// The first phase's output at an image's first point, which may be cropped away.
-    pub first_output: [i32; 2],
-}
-
-/// The output, as a GEMM sees it.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Target<T> {
-    /// The tensor, and what is fused.
-    pub output: Output<T>,
-    /// Its height and width.
-    pub size: [u32; 2],
-    /// Outputs between the points of the lattice, down and across.
-    pub steps: [u32; 2],
-    /// Output channels of a group.
-    pub channels: u32,
-}
 
 /// Values between the staged rows of so many columns, padded to fall into different banks.
 pub(super) const fn staging_pitch(columns: u32) -> u32 {
     columns.next_multiple_of(32) + 8
 }
 
-/// The place of a tile's sums, or of one warp's.
-pub(super) struct BandPlacement<'a, T, S> {
-    pub target: &'a Target<T>,
-    pub rows: Rows,
-    pub group: u32,
-    /// The band's row at which the sums start.
-    pub first_row: u32,
-    /// Gives the [`Site`] of each of their columns.
-    pub site: S,
-    /// See [`ImplicitGemm::in_quads`](super::ImplicitGemm::in_quads).
-    pub in_quads: bool,
+/// The place of a warp's sums.
+pub(super) struct BandPlacement<'a, T> {
+    p: &'a ImplicitGemm<T>,
+    rows: Rows,
+    /// Its first row and column are those of the sums.
+    tile: BandTile,
 }
 
-impl<T: Float, S: Fn(u32) -> Site> BandPlacement<'_, T, S> {
+impl<'a, T: Float> BandPlacement<'a, T> {
+    /// For sums that start at this row and column of `tile`.
+    #[inline(always)]
+    pub fn new(p: &'a ImplicitGemm<T>, tile: &BandTile, [row, column]: [u32; 2]) -> Self {
+        let (first_row, first_column) = (tile.first_row + row, tile.first_column + column);
+        BandPlacement {
+            p,
+            rows: p.band(tile).rows,
+            tile: BandTile { first_row, first_column, ..*tile },
+        }
+    }
+
     /// The bias of each row from `top` on. Rows past the band's end repeat its last.
     #[inline(always)]
     pub fn biases<const ROWS: usize, L: RegisterLayout>(&self, top: u32) -> PerRow<ROWS, L> {
         PerRow::from_fn(
             #[inline(always)]
-            |row| self.epilogue().channel_bias::<T>(self.nearest_channel(top + row)),
+            |row| {
+                let row = (self.tile.first_row + top + row).min(self.rows.count - 1);
+                self.epilogue().channel_bias::<T>(self.channel_of_band_row(row))
+            },
         )
-    }
-
-    /// As [`biases`](Self::biases), for a parameter that is present.
-    #[inline(always)]
-    pub fn parameters(&self, values: &PerChannel, top: u32) -> PerRow<16> {
-        PerRow::from_fn(
-            #[inline(always)]
-            |row| values.get::<T>(self.nearest_channel(top + row)),
-        )
-    }
-
-    #[inline(always)]
-    fn nearest_channel(&self, row: u32) -> u32 {
-        self.channel_of_band_row((self.first_row + row).min(self.rows.count - 1))
     }
 
     #[inline(always)]
     fn channel_of_band_row(&self, row: u32) -> u32 {
-        self.group * self.target.channels + self.rows.phases.quotient(row)
+        self.p.target.channel(&self.rows, self.tile.group, row)
     }
 
     /// The output of a phase at a column, in channel 0; `None` if it is cropped away.
     #[inline(always)]
-    pub fn output(&self, column: u32, phase: u32) -> Option<Point> {
-        let (Site { image, at, exists }, Target { size, steps, .. }) =
-            ((self.site)(column), self.target);
-        let (down, across) = self.rows.phases_across.div_rem(phase);
-        let y = (at[0] * steps[0] + down).wrapping_add_signed(self.rows.first_output[0]);
-        let x = (at[1] * steps[1] + across).wrapping_add_signed(self.rows.first_output[1]);
-        let inside = exists & (y < size[0]) & (x < size[1]);
-        inside.then_some(Point { image: image.into(), channel: 0, y: y.into(), x: x.into() })
+    fn output(&self, column: u32, phase: u32) -> Option<Point> {
+        let site = self.p.lattice.locate(self.tile.first_column + column);
+        let ([y, x], is_inside) = self.p.target.position(&self.rows, &site, phase);
+        is_inside.then_some(Point {
+            image: site.image.into(),
+            channel: 0,
+            y: y.into(),
+            x: x.into(),
+        })
     }
 
-    /// Any phases, strides and alignment: a thread `write`s one phase of a column at a time.
+    /// Any phases, strides and alignment: a thread writes one phase of a column at a time.
     #[inline(always)]
-    pub fn write_by_phase(&self, piece: &Piece, write: impl Fn(Portion<T, Images<T>>)) {
+    fn write_by_phase(&self, piece: &Piece) {
         let (phases, [top, left]) = (&self.rows.phases, piece.corner);
         let Some(duty) = Duty::in_piece(piece, phases) else { return };
-        let (_, phase) = phases.div_rem(self.first_row + top + duty.row);
+        let (_, phase) = phases.div_rem(self.tile.first_row + top + duty.row);
         let mut column = duty.column;
         while column < piece.shape[1] {
             if let Some(point) = self.output(left + column, phase) {
                 let route = ImageRoute::across_channels(point, self.channel(top + duty.row), 1);
                 let walk = [[duty.row, column], [phases.get(), 0]];
-                write(piece.portion(self, walk, duty.channels, route));
+                piece.portion(self, walk, duty.channels, route).write_vectors();
             }
             column += duty.column_step;
         }
@@ -132,32 +100,29 @@ impl<T: Float, S: Fn(u32) -> Site> BandPlacement<'_, T, S> {
     }
 }
 
-impl<T: Float, S: Fn(u32) -> Site> Placement for BandPlacement<'_, T, S> {
+impl<T: Float> Placement for BandPlacement<'_, T> {
     type Element = T;
     type View = Images<T>;
 
     #[inline(always)]
     fn epilogue(&self) -> Epilogue<Images<T>> {
-        self.target.output.epilogue()
+        self.p.target.output.epilogue()
     }
 
     /// Columns are cropped one by one, as they are written.
     #[inline(always)]
     fn left(&self, [row, _]: [u32; 2]) -> [u32; 2] {
-        [self.rows.count.saturating_sub(self.first_row + row), u32::MAX]
+        [self.rows.count.saturating_sub(self.tile.first_row + row), u32::MAX]
     }
 
     #[inline(always)]
     fn channel(&self, row: u32) -> u32 {
-        self.channel_of_band_row(self.first_row + row)
+        self.channel_of_band_row(self.tile.first_row + row)
     }
 
     #[inline(always)]
     fn write(&self, piece: &Piece) {
-        match self.in_quads {
-            true => self.write_by_quad(piece),
-            false => self.write_by_phase(piece, Portion::write_vectors),
-        }
+        if self.p.in_quads { self.write_by_quad(piece) } else { self.write_by_phase(piece) }
     }
 }
 

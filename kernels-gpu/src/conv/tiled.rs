@@ -116,14 +116,7 @@ fn run<
         p.band(&tile).steps,
     );
 
-    let placement = BandPlacement {
-        target: &p.target,
-        rows: p.band(&tile).rows,
-        group: tile.group,
-        first_row: tile.first_row + corner[0],
-        site: |column| p.lattice.locate(tile.first_column + corner[1] + column),
-        in_quads: p.in_quads,
-    };
+    let placement = BandPlacement::new(p, &tile, corner);
     if !p.target.output.bias.is_null() {
         own.sums.map_rows(&placement.biases(0), |sum, bias| sum + bias);
     }

@@ -53,6 +53,15 @@ impl<T> Images<T> {
     /// Stands for an absent tensor.
     pub const NONE: Self = Self { first: Global::NULL, strides: [0; 4] };
 
+    /// The offset of the element at an image, a channel, a row and a column, in a tensor of under 2^32
+    /// elements. It wraps around for those outside.
+    #[inline(always)]
+    pub(super) fn offset(&self, at: [u32; 4]) -> u32 {
+        (0..4).fold(0, |offset, axis| {
+            at[axis].wrapping_mul(self.strides[axis] as u32).wrapping_add(offset)
+        })
+    }
+
     /// The element at `point`, which may lie outside the tensor if it is not accessed.
     #[inline(always)]
     pub(super) fn at(&self, point: Point) -> Global<T> {

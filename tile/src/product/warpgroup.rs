@@ -85,25 +85,23 @@ impl<const COLUMNS: usize> WarpgroupTile<COLUMNS> {
         rhs: &[SharedTile<f32>; 2],
         keep: bool,
     ) {
-        let whole = lhs.load_block(Side::Lhs, 0, 0);
-        wgmma::wait::<0>();
-        let ([a, a_rest], sums) = (split_block(&whole), self.accumulator());
+        let [a, a_rest] = split_block(&lhs.load_block(Side::Lhs, 0, 0));
         let [b, b_rest] = [rhs[0].transposed().descriptor(0), rhs[1].transposed().descriptor(0)];
+        wgmma::wait::<0>();
         wgmma::fence();
+        let sums = self.accumulator();
         sums.multiply_registers::<f32, false>(a_rest, b, keep);
         sums.multiply_registers::<f32, false>(a, b_rest, true);
         sums.multiply_registers::<f32, false>(a, b, true);
         wgmma::commit();
     }
 
-    /// `WIDTH` columns from `first` on, as a tile of their own. Both are constant multiples of 16.
+    /// The first `WIDTH` columns, as a tile of their own.
     #[inline(always)]
-    pub fn columns<const WIDTH: usize>(&mut self, first: usize) -> &mut WarpgroupTile<WIDTH> {
-        let fits = (first | WIDTH).is_multiple_of(16) && first + WIDTH <= COLUMNS;
-        assert!(fits, "the tile has no such columns");
-        let registers = self.0.values.as_flattened_mut();
-        // SAFETY: a tile is a transparent wrapper of `2 * WIDTH` f32, which the slice has.
-        unsafe { &mut *registers[first / 2..][..2 * WIDTH].as_mut_ptr().cast() }
+    pub fn first_columns<const WIDTH: usize>(&mut self) -> &mut WarpgroupTile<WIDTH> {
+        assert!(WIDTH.is_multiple_of(16) && WIDTH <= COLUMNS, "the tile has no such columns");
+        // SAFETY: both are transparent wrappers of f32 that go by column, and this one has more.
+        unsafe { &mut *core::ptr::from_mut(self).cast() }
     }
 
     /// The columns of both operands are their depth.

@@ -5,6 +5,7 @@ use warpsmith_device::wgmma::Descriptor;
 use warpsmith_device::{Float, Shared};
 
 use super::SharedLayout;
+use crate::vector_len;
 
 /// A matrix of `T` in shared memory that the tensor cores can read, or a part of one. It comes from
 /// [`SharedLayout::at`], and is copied freely, like a pointer.
@@ -65,6 +66,16 @@ impl<T: Float> SharedTile<T> {
     #[inline(always)]
     pub fn at(&self, place: [u32; 2]) -> Shared<T> {
         self.spot(place).moved([0, 0])
+    }
+
+    /// The vectors of 16 bytes that start a row, within one panel.
+    #[inline(always)]
+    pub fn vectors<const N: usize>(&self, row: u32) -> [Shared<[u32; 4]>; N] {
+        let (spot, mut vectors) = (self.spot([row, 0]), [Shared::from_address(0); N]);
+        for i in 0..N {
+            vectors[i] = spot.moved([0, i as u32 * vector_len::<T>()]).cast();
+        }
+        vectors
     }
 
     #[inline(always)]

@@ -146,8 +146,13 @@ fn layouts<T: Float>(call: &Call<T>, filter: &Filter, out: &TensorMut<'_, T>) ->
         output_quads: has_quads(COLUMNS),
         channels_last: strides[CHANNELS] == 1,
         channel_quads: has_quads(CHANNELS),
-        shared_offsets: u32::try_from(out.layout().span()).is_ok()
-            && call.residuals.iter().all(|residual| filter.strides(residual.layout()) == strides),
+        shared_offsets: call.residuals.iter().all(|it| filter.strides(it.layout()) == strides),
+        short_offsets: call
+            .residuals
+            .iter()
+            .map(Tensor::layout)
+            .chain([x.layout(), out.layout()])
+            .all(|layout| u32::try_from(layout.span()).is_ok()),
     }
 }
 

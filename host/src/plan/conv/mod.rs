@@ -83,8 +83,10 @@ pub(crate) struct Layouts {
     pub channels_last: bool,
     /// They are aligned fours there and in the residuals, which what is fused allows.
     pub channel_quads: bool,
-    /// The residuals have the output's strides, and its offsets fit 32 bits.
+    /// The residuals have the output's strides.
     pub shared_offsets: bool,
+    /// No tensor spans 2^32 elements.
+    pub short_offsets: bool,
 }
 
 thread_local!(static PLANS: Memo<Request, Plan> = Memo::new());

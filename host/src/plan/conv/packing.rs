@@ -69,7 +69,9 @@ impl Packing {
     ) -> Option<Self> {
         let bands = Bands::new(filter)?;
         let slab_channels = 2 * size_of::<Chunk>() / float.size();
-        let slabs = filter.inputs.div_ceil(slab_channels);
+        // Hopper's kernel takes them in pairs.
+        let slabs =
+            filter.inputs.div_ceil(slab_channels).next_multiple_of(1 + usize::from(suits_wgmma));
         let most_rows =
             bands.list.iter().map(|band| band.phases().saturating_mul(filter.outputs)).max()?;
         if slabs == 0 || !(1..INDEX_LIMIT).contains(&most_rows) {
@@ -174,31 +176,24 @@ impl Packing {
     }
 }
 
-/// The 1x1 filter whose channels are this one's taps, where that at least halves the depth.
+/// The filter of one column whose channels are this one's taps, where that at least halves the depth. Its rows
+/// are folded too, unless outputs share them.
 fn folded(filter: &Filter, float: FloatType) -> Option<(Filter, Fold)> {
-    let ([rows, columns], width) =
-        (filter.taps.map(|taps| taps.count), size_of::<Chunk>() / float.size());
-    let row_chunks = columns.div_ceil(width);
-    let is_narrow = (1..2 * width).contains(&filter.inputs) && filter.inputs * row_chunks < columns;
-    let inputs = rows.checked_mul(row_chunks * width)?.checked_mul(filter.inputs)?;
-    (is_narrow
-        && filter.direction == Direction::Forward
-        && filter.groups == 1
-        && inputs < INDEX_LIMIT)
-        .then(|| {
-            let fold = Fold {
-                row_chunks: divisor(row_chunks),
-                rows: divisor(rows),
-                columns: columns as u32,
-                channels: filter.inputs as u32,
-            };
-            (
-                Filter {
-                    inputs,
-                    taps: filter.taps.map(|taps| Taps { count: 1, ..taps }),
-                    ..*filter
-                },
-                fold,
-            )
-        })
+    let ([down, across], width) = (filter.taps, size_of::<Chunk>() / float.size());
+    let rows = if down.stride > down.reach() { down.count } else { 1 };
+    let lines = filter.inputs.checked_mul(rows).filter(|lines| (1..INDEX_LIMIT).contains(lines))?;
+    let (pitch, parts) = (lines.next_multiple_of(4), across.count.div_ceil(width));
+    let unfolded = filter.inputs.div_ceil(width).next_multiple_of(4) * rows * across.count;
+    let inputs = pitch * parts * width;
+    let pays = filter.inputs < width && 2 * pitch * parts <= unfolded && inputs < INDEX_LIMIT;
+    (pays && filter.direction == Direction::Forward && filter.groups == 1).then(|| {
+        let fold = Fold {
+            rows: divisor(rows),
+            lines: lines as u32,
+            pitch: divisor(pitch),
+            columns: across.count as u32,
+        };
+        let taps = [Taps { count: down.count / rows, ..down }, Taps { count: 1, ..across }];
+        (Filter { inputs, taps, ..*filter }, fold)
+    })
 }

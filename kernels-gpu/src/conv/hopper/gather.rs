@@ -1,79 +1,60 @@
 //! Windows that pass through registers, to be transposed or activated.
 //!
 //! A thread's *load* is two slabs of one point, or of a pair. The warps take 32 loads each in turn, from one
-//! window on into the next, and wait for a free stage only when theirs are on the way.
+//! window on into the next, and wait for a free stage only when theirs are on the way. A lone warp takes
+//! some 3 cycles for an instruction and 25 for a branch, so both are kept few.
 
 use warpsmith_device::math::round_tf32;
-use warpsmith_device::{Float, Param, Shared, opaque, packed, rolled, tma, warp};
-use warpsmith_tile::{RingWriter, SharedTile, split_tf32};
+use warpsmith_device::{Float, Global, Shared, opaque, packed, rolled, tma, warp};
+use warpsmith_tile::{Ring, split_tf32};
 
-use super::{Access, Params};
-use crate::conv::input::Site;
-use crate::conv::view::Point;
-use crate::conv::{Chunk, Fold, chunk_channels, map_channels};
-use crate::gemm::{ALL, Spaced};
+use super::params::Item;
+use super::{Access, Params, window_layout};
+use crate::conv::{Chunk, chunk_channels, map_channels};
+use crate::math::leaky_relu;
 
 /// The warps that gather.
 pub const GATHER_WARPS: u32 = 7;
-/// The slabs of a load.
-pub const GATHER_SLABS: u32 = 2;
 
-const CHUNKS: usize = 2 * GATHER_SLABS as usize;
+/// The chunks of a load.
+const CHUNKS: usize = 4;
 
 /// A chunk of two points, as it arrives: by channel, and then by point.
 type Paired = [u32; 8];
 
 /// All that one of the [`GATHER_WARPS`] does.
 #[inline(always)]
-pub(super) fn load_windows<T: Float, const SPLIT: bool>(
-    p: &Params<T>,
-    warp: u32,
-    mut stages: RingWriter,
-) {
-    let (points, mut turn) = (1 + u32::from(p.access == Access::Pairs), warp);
+pub(super) fn load_windows<T: Float, const SPLIT: bool>(p: &Params<T>, warp: u32, ring: &Ring) {
+    let (windows, has_pairs) = (p.depths * p.window_count.get(), p.access == Access::Pairs);
+    let loads = windows * p.window_threads.get();
+    // The lap and the stage of an item's first window.
+    let (mut turn, mut first_lap, mut first_stage) = (warp, 0, 0);
     p.for_each_item(
         #[inline(always)]
         |item| {
-            p.for_each_depth(
-                #[inline(always)]
-                |first_slab, slabs| {
-                    for index in rolled(0..p.window_count) {
-                        let window = Param::of(p, &p.windows).at(index).load();
-                        let across = window.points >> (points - 1);
-                        let loads = across * slabs.div_ceil(GATHER_SLABS);
-                        while turn * warp::SIZE < loads {
-                            let own = turn * warp::SIZE + opaque(warp::lane());
-                            let part = u32::from(own >= across);
-                            let point = (own - part * across) * points;
-                            let (mut site, _) =
-                                p.strips.locate(item.first_column + window.start + point);
-                            site.exists &= own < loads;
-                            let load = Load {
-                                p,
-                                group: item.group,
-                                chunk: 2 * first_slab + part * CHUNKS as u32,
-                            };
-                            let (words, is_inside) = load.start(site, window.plane);
-                            let tile = p.window_layout::<SPLIT>().at(stages.peek_empty());
-                            if own < loads {
-                                let to = tile
-                                    .moved([point, part * CHUNKS as u32 * chunk_channels::<T>()]);
-                                load.store::<SPLIT>(&words, points, is_inside, &to);
-                            }
-                            warp::sync();
-                            turn += GATHER_WARPS;
-                        }
-                        turn -= loads.div_ceil(warp::SIZE);
-                        let (_, full) = stages.wait_empty();
-                        tma::fence_shared();
-                        warp::sync();
-                        if warp::elect() {
-                            full.arrive();
-                        }
-                        warp::sync();
-                    }
-                },
-            );
+            while turn * warp::SIZE < loads {
+                let (number, own) = p.window_threads.div_rem(turn * warp::SIZE + warp::lane());
+                let point = own << u32::from(has_pairs);
+                let is_wanted = (number < windows) & (point < p.window_points);
+                let load = Load::new(p, &item, number.min(windows - 1), point, is_wanted);
+                let words = load.start();
+                let (laps, stage) =
+                    p.window_ring.stages.div_rem(first_stage + number.min(windows - 1));
+                let (memory, full) = ring.wait_empty_at(first_lap + laps, stage);
+                warp::sync();
+                if is_wanted {
+                    load.store::<SPLIT>(words, memory, point, has_pairs);
+                }
+                tma::fence_shared();
+                if number < windows {
+                    full.arrive();
+                }
+                warp::sync();
+                turn += GATHER_WARPS;
+            }
+            let (laps, stage) = p.window_ring.stages.div_rem(first_stage + windows);
+            (turn, first_lap, first_stage) =
+                (turn - loads.div_ceil(warp::SIZE), first_lap + laps, stage);
         },
     );
 }
@@ -83,117 +64,161 @@ struct Load<'a, T> {
     p: &'a Params<T>,
     group: u32,
     chunk: u32,
+    image: u32,
+    /// The row and the column of the input, which may be padding.
+    at: [u32; 2],
+    /// False where it is all zeros, wherever it lies.
+    exists: bool,
 }
 
-impl<T: Float> Load<'_, T> {
+impl<'a, T: Float> Load<'a, T> {
     const WIDTH: usize = chunk_channels::<T>() as usize;
     /// The words of a [`Paired`] that a channel takes.
     const STEP: usize = 8 / Self::WIDTH;
 
-    /// Its chunks at a site, which are zeros where there is no input; and whether there is any.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn start(&self, site: Site, plane: [u32; 2]) -> ([Paired; CHUNKS], bool) {
-        let (mut run, count) = self.p.input.channels(site, self.group, plane, self.chunk);
-        let (mut words, has) =
-            ([[0; 8]; CHUNKS], |chunk: usize| ((chunk * Self::WIDTH) as u32) < count);
-        match self.p.access {
-            Access::Pairs => {
-                for chunk in 0..CHUNKS {
-                    if has(chunk) {
-                        words[chunk] = match size_of::<T>() {
-                            2 => run.load_as(ALL),
-                            _ => bytemuck::cast(run.load_as::<[u32; 2], 4>(ALL)),
-                        };
-                    }
-                }
-            }
-            Access::Singles => {
-                for chunk in 0..CHUNKS {
-                    if has(chunk) {
-                        words[chunk] = Self::singles(&mut run, u32::MAX);
-                    }
-                }
-            }
-            Access::Vectors => {
-                let vectors: [Chunk; CHUNKS] =
-                    run.by(Self::WIDTH as u64).load_as(count / Self::WIDTH as u32);
-                for chunk in 0..CHUNKS {
-                    for i in 0..4 {
-                        (words[chunk][2 * i], words[chunk][2 * i + 1]) =
-                            (vectors[chunk][i], vectors[chunk][i] >> 16);
-                    }
-                }
-            }
-            Access::Ragged | Access::Engine => {
-                for chunk in 0..CHUNKS {
-                    let mut wanted = low_bits(count.saturating_sub((chunk * Self::WIDTH) as u32));
-                    if let Some(fold) = &self.p.fold {
-                        (run, wanted) = self.taps(fold, &site, self.chunk + chunk as u32);
-                    }
-                    words[chunk] = Self::singles(&mut run, wanted);
-                }
-            }
+    #[inline(always)]
+    fn new(p: &'a Params<T>, item: &Item, number: u32, point: u32, is_wanted: bool) -> Self {
+        let (depth, window) = p.window(number);
+        let (site, _) = p.strips.locate(item.first_column + window.start + point);
+        let at = p.input.position(&site, [window.plane[0].into(), window.plane[1].into()]);
+        Load {
+            p,
+            group: item.group,
+            chunk: depth * CHUNKS as u32,
+            image: site.image,
+            at,
+            exists: site.exists & is_wanted,
         }
-        (words, count > 0)
     }
 
-    /// Those of a run's next chunk whose bits are `wanted`.
     #[inline(always)]
-    fn singles(run: &mut Spaced<T>, wanted: u32) -> Paired {
-        let mut words = [0; 8];
-        for i in 0..Self::WIDTH {
-            words[i * Self::STEP] = run.advance().load_word_if(wanted >> i & 1 == 1);
+    fn is_inside(&self) -> bool {
+        self.exists & (self.at[0] < self.p.input.size[0]) & (self.at[1] < self.p.input.size[1])
+    }
+
+    /// Its chunks, which are zeros where there is no input.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn start(&self) -> [Paired; CHUNKS] {
+        let (input, channel) = (&self.p.input, self.chunk * Self::WIDTH as u32);
+        let offset = input.x.offset([
+            self.image,
+            self.group * input.channels + channel,
+            self.at[0],
+            self.at[1],
+        ]);
+        let at = |channel: usize| self.element(offset, channel, input.x.strides[1] as u32);
+        let count = if self.is_inside() { input.channels - channel } else { 0 };
+        let (mut words, has) = ([[0; 8]; CHUNKS], |channel: usize| (channel as u32) < count);
+        if self.p.access == Access::Pairs {
+            for i in 0..CHUNKS * Self::WIDTH {
+                let (from, chunk, word) = (at(i), i / Self::WIDTH, i % Self::WIDTH * Self::STEP);
+                match size_of::<T>() {
+                    2 => words[chunk][word] = from.cast().load_if(has(chunk * Self::WIDTH)),
+                    _ => {
+                        [words[chunk][word], words[chunk][word + 1]] =
+                            from.cast().load_if(has(chunk * Self::WIDTH))
+                    }
+                }
+            }
+        } else if self.p.access == Access::Singles {
+            for i in 0..CHUNKS * Self::WIDTH {
+                words[i / Self::WIDTH][i % Self::WIDTH * Self::STEP] = at(i).load_word_if(has(i));
+            }
+        } else if self.p.access == Access::Vectors {
+            for chunk in 0..CHUNKS {
+                let vector: Chunk = at(0).cast().add(chunk).load_if(has(chunk * Self::WIDTH));
+                for i in 0..4 {
+                    (words[chunk][2 * i], words[chunk][2 * i + 1]) = (vector[i], vector[i] >> 16);
+                }
+            }
+        } else {
+            words = self.start_folded();
         }
         words
     }
 
-    /// The inputs of a folded chunk, and a bit for each that is not padding.
+    /// The input `count` steps past an offset. With 32 bits, that is two instructions.
     #[inline(always)]
-    fn taps(&self, fold: &Fold, site: &Site, chunk: u32) -> (Spaced<T>, u32) {
-        let (input, (channel, tap, taps)) = (&self.p.input, fold.chunk::<T>(chunk));
-        let ([y, x], step) = (input.position(site, tap), input.plane_step[1]);
-        let mut wanted = 0;
-        for i in 0..Self::WIDTH as u32 {
-            wanted |= u32::from(x.wrapping_add(i * step) < input.size[1]) << i;
-        }
-        let first = Point { image: site.image.into(), channel, y: y.into(), x: x as i32 as u64 };
-        let run = Spaced::new(input.x.at(first), input.x.strides[3].wrapping_mul(step.into()));
-        (run, if site.exists & (y < input.size[0]) { wanted & low_bits(taps) } else { 0 })
+    fn element(&self, offset: u32, count: usize, step: u32) -> Global<T> {
+        self.p.input.x.first.add(step.wrapping_mul(count as u32).wrapping_add(offset))
     }
 
-    /// Activates what has arrived, and writes it to the first `points` rows of `to`.
+    /// The same taps of four lines.
+    #[inline(always)]
+    fn start_folded(&self) -> [Paired; CHUNKS] {
+        let (Params { input, fold, .. }, mut words) = (self.p, [[0; 8]; CHUNKS]);
+        let ((first_line, tap), [down, across]) = (fold.chunk::<T>(self.chunk), input.plane_step);
+        let (x, mut columns) = (self.at[1].wrapping_add(tap * across), 0);
+        for i in 0..Self::WIDTH as u32 {
+            columns |=
+                u32::from((x.wrapping_add(i * across) < input.size[1]) & (tap + i < fold.columns))
+                    << i;
+        }
+        let step = across.wrapping_mul(input.x.strides[3] as u32);
+        for chunk in 0..CHUNKS {
+            let line = first_line + chunk as u32;
+            let (channel, row) = fold.rows.div_rem(line);
+            let y = self.at[0].wrapping_add(row * down);
+            let wanted = opaque(if self.exists & (line < fold.lines) & (y < input.size[0]) {
+                columns
+            } else {
+                0
+            });
+            let first = input.x.offset([self.image, channel, y, x]);
+            for i in 0..Self::WIDTH {
+                words[chunk][i * Self::STEP] =
+                    self.element(first, i, step).load_word_if(wanted & 1 << i);
+            }
+        }
+        words
+    }
+
+    /// Activates what has arrived, and writes it to a point of a window, and with pairs to the next.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn store<const SPLIT: bool>(
         &self,
-        words: &[Paired; CHUNKS],
-        points: u32,
-        is_inside: bool,
-        to: &SharedTile<T>,
+        mut words: [Paired; CHUNKS],
+        window: Shared<u8>,
+        point: u32,
+        has_pairs: bool,
     ) {
-        let (input, snakes) = (&self.p.input, is_inside & self.p.input.snake.is_present());
+        let (input, window) = (&self.p.input, window_layout::<T>(SPLIT).at(window));
+        if let Some(slope) = input.slope {
+            for four in words.as_flattened_mut().as_chunks_mut().0 {
+                *four = map_channels::<T>(*four, |_, value| leaky_relu(value, slope));
+            }
+        }
+        let snakes = input.snake.is_present() & self.is_inside();
+        let write = |second: bool| {
+            let to = window.vectors::<{ 2 * CHUNKS }>(point + u32::from(second));
+            for chunk in 0..CHUNKS {
+                Self::put::<SPLIT>(
+                    [to[chunk], to[CHUNKS + chunk]],
+                    Self::unzip(&words[chunk], second),
+                    !snakes,
+                );
+            }
+        };
         // Neighbouring fours of threads start with different points, so in other banks.
-        let point = |turn: u32| (turn ^ warp::lane() >> 2) & (points - 1);
-        let at =
-            |point: u32, chunk: u32| to.at([point, chunk * chunk_channels::<T>()]).cast::<Chunk>();
-        for turn in rolled(0..points) {
-            let mut chunks = [[0; 4]; CHUNKS];
-            for chunk in 0..CHUNKS {
-                chunks[chunk] = Self::unzip(&words[chunk], point(turn) == 1);
-            }
-            input.rectify(&mut chunks);
-            for chunk in 0..CHUNKS {
-                match size_of::<T>() == 4 && snakes {
-                    true => at(point(turn), chunk as u32).store(chunks[chunk]),
-                    false => Self::put::<SPLIT>(at(point(turn), chunk as u32), chunks[chunk]),
-                }
-            }
+        let is_swapped = has_pairs & (warp::lane() & 4 != 0);
+        write(is_swapped);
+        if has_pairs {
+            write(!is_swapped);
         }
         // Snake's parameters need the registers, so it reads the chunks back.
         for chunk in rolled(0..if snakes { CHUNKS as u32 } else { 0 }) {
             let snake = input.snake(self.group, self.chunk + chunk);
-            for turn in rolled(0..points) {
-                let at = at(point(turn), chunk);
-                Self::put::<SPLIT>(at, snake.apply::<T>(at.load()));
+            for turn in rolled(0..1 + u32::from(has_pairs)) {
+                let at = |chunk: u32| {
+                    window
+                        .at([point + (turn ^ u32::from(is_swapped)), chunk * Self::WIDTH as u32])
+                        .cast()
+                };
+                Self::put::<SPLIT>(
+                    [at(chunk), at(CHUNKS as u32 + chunk)],
+                    snake.apply::<T>(at(chunk).load()),
+                    true,
+                );
             }
         }
     }
@@ -204,38 +229,26 @@ impl<T: Float> Load<'_, T> {
         let mut chunk = [0; 4];
         for i in 0..4 {
             let (a, b) = (words[2 * i], words[2 * i + 1]);
-            chunk[i] = match size_of::<T>() {
-                2 => packed::zip_halves(a, b, second),
-                _ => {
-                    if second {
-                        b
-                    } else {
-                        a
-                    }
-                }
+            chunk[i] = match (size_of::<T>(), second) {
+                (2, _) => packed::zip_halves(a, b, second),
+                (_, false) => a,
+                (_, true) => b,
             };
         }
         chunk
     }
 
-    /// Writes a chunk as `wgmma` wants it, which would truncate f32.
+    /// Writes a chunk, and with `SPLIT` its trailing parts. If it `is_final`, f32 is rounded, which `wgmma`
+    /// would truncate.
     #[inline(always)]
-    fn put<const SPLIT: bool>(to: Shared<Chunk>, chunk: Chunk) {
+    fn put<const SPLIT: bool>([to, trailing]: [Shared<Chunk>; 2], chunk: Chunk, is_final: bool) {
+        let leading = |value| if SPLIT { split_tf32(value).0 } else { round_tf32(value) };
+        to.store(match size_of::<T>() {
+            2 => chunk,
+            _ => map_channels::<T>(chunk, |_, value| if is_final { leading(value) } else { value }),
+        });
         if SPLIT {
-            to.store(map_channels::<T>(chunk, |_, value| split_tf32(value).0));
-            let trailing =
-                Shared::from_address(to.address() ^ (CHUNKS * size_of::<Chunk>()) as u32);
             trailing.store(map_channels::<T>(chunk, |_, value| split_tf32(value).1));
-        } else if size_of::<T>() == 4 {
-            to.store(map_channels::<T>(chunk, |_, value| round_tf32(value)));
-        } else {
-            to.store(chunk);
         }
     }
-}
-
-/// The lowest `count` bits of a byte.
-#[inline(always)]
-fn low_bits(count: u32) -> u32 {
-    (1 << count.min(8)) - 1
 }

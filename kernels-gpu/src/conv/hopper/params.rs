@@ -15,58 +15,72 @@ pub const BLOCK_ROWS: u32 = 64;
 /// The bytes of a block's weights for one *slice*: one slab at one tap.
 pub const SLICE_BYTES: u32 = 2 * BLOCK_ROWS * size_of::<Chunk>() as u32;
 /// The most [`Window`]s of a filter.
-pub const MAX_WINDOWS: usize = 12;
-/// The most [`Run`]s of all its bands.
-pub const MAX_RUNS: usize = 24;
+pub const MAX_WINDOWS: usize = 16;
+/// The most [`Step`]s of all its bands, for one depth.
+pub const MAX_STEPS: usize = 32;
 
-/// The parameters of [`conv_wgmma`](super::conv_wgmma).
+/// The parameters of [`conv_wgmma`](super::conv_wgmma). No tensor spans 2^32 elements.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Params<T> {
     /// For [`Access::Engine`], the input in windows.
     pub map: TensorMap,
-    /// Those not in use have a `first_tile` that no tile reaches. Several share their one window.
-    pub bands: [Band; MAX_BANDS],
-    /// The first `window_count` of them hold all that a tile reads of some channels.
-    pub windows: [Window; MAX_WINDOWS],
-    /// The taps.
-    pub runs: [Run; MAX_RUNS],
-    /// The columns.
-    pub strips: Strips,
-    /// The input tensor.
-    pub input: Input<T>,
-    /// How it is read.
-    pub access: Access,
-    /// How the whole filter became channels, if it did.
-    pub fold: Option<Fold>,
-    /// The packed weights, in the order of a [tiled kernel's](crate::conv::Band).
-    pub weights: Global<Chunk>,
-    /// Where the sums go.
-    pub target: Target<T>,
-    /// How they get there.
-    pub exit: Exit,
-    /// Slabs of input channels.
-    pub slabs: u32,
-    /// Those of a window: 64 or 128 bytes of it at each point.
-    pub window_slabs: u32,
-    /// See `windows`.
-    pub window_count: u32,
-    /// Points between the taps of a run.
-    pub tap_step: u32,
+    /// The windows' ring.
+    pub window_ring: RingShape,
+    /// The weights' ring. A stage has a half for each of two blocks, or is all one block's.
+    pub weight_ring: RingShape,
+    /// The steps by which a warpgroup starts a tile ahead of the other.
+    pub lead: u32,
+    /// How the tiles fall into items.
+    pub schedule: Schedule,
     /// The blocks of rows in a tile. With 1, the warpgroups lie side by side.
     pub stacked: u32,
     /// The columns of a warpgroup.
     pub width: u32,
     /// Those before the next one's start: fewer, where a quad may lie in two columns.
     pub advance: u32,
-    /// How the tiles fall into items.
-    pub schedule: Schedule,
-    /// The stages of the windows' ring, and the bytes of each.
-    pub window_ring: [u32; 2],
-    /// The same for the weights.
-    pub weight_ring: [u32; 2],
-    /// The steps by which a warpgroup starts a tile ahead of the other.
-    pub lead: u32,
+    /// The slabs of a window: 2, or with the engine perhaps 4.
+    pub window_slabs: u32,
+    /// A tile's *depths*: the input's slabs, counted in those.
+    pub depths: u32,
+    /// The windows of each depth.
+    pub window_count: Divisor,
+    /// The points of each.
+    pub window_points: u32,
+    /// The threads that gather one. Some may have no point.
+    pub window_threads: Divisor,
+    /// Points between the taps of a run.
+    pub tap_step: u32,
+    /// The columns.
+    pub strips: Strips,
+    /// How the input is read.
+    pub access: Access,
+    /// How the results are written.
+    pub exit: Exit,
+    /// The input tensor.
+    pub input: Input<T>,
+    /// How taps became channels, for [`Access::Folded`].
+    pub fold: Fold,
+    /// The packed weights, in the order of a [tiled kernel's](crate::conv::Band).
+    pub weights: Global<Chunk>,
+    /// Where the sums go.
+    pub target: Target<T>,
+    /// Those not in use have a `first_tile` that no tile reaches. Several share their one window.
+    pub bands: [Band; MAX_BANDS],
+    /// Between them, they hold all that a tile reads of a depth.
+    pub windows: [Window; MAX_WINDOWS],
+    /// What the bands do with a depth.
+    pub steps: [Step; MAX_STEPS],
+}
+
+/// The size of a ring.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RingShape {
+    /// The number of stages.
+    pub stages: Divisor,
+    /// The bytes of each.
+    pub bytes: u32,
 }
 
 /// Phases that read the same inputs, as one GEMM.
@@ -81,34 +95,33 @@ pub struct Band {
     pub block_chunks: u32,
     /// Taps of a line.
     pub taps: u32,
-    /// The most slabs in a step.
+    /// The slabs of a step: 2, or 4 if a line has one tap.
     pub step_slabs: u32,
-    /// The start and the end of its runs.
-    pub runs: [u32; 2],
+    /// The start and the end of its steps.
+    pub steps: [u32; 2],
     /// Row tiles of the earlier bands.
     pub first_tile: u32,
 }
 
 /// Neighbouring points of one plane.
-#[repr(C, align(16))]
-#[derive(Clone, Copy, Default)]
-pub struct Window {
-    /// Down and across.
-    pub plane: [u32; 2],
-    /// How far its first point lies past a tile's first column.
-    pub start: u32,
-    /// The number of points.
-    pub points: u32,
-}
-
-/// Neighbouring taps of one line.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub struct Run {
-    /// The slice of a block's weights at which its first slab starts.
+pub struct Window {
+    /// How far its first point lies past a tile's first column.
+    pub start: u32,
+    /// Down and across.
+    pub plane: [u16; 2],
+}
+
+/// What a tile multiplies between two barriers: a *run* of neighbouring taps of one line, over some slabs.
+/// Its stage holds the weights by slab and tap.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Step {
+    /// The slice of a block's weights at which it starts, at depth 0.
     pub weights: u32,
-    /// The point of its window that the first tap reads for a tile's first column.
-    pub point: u32,
+    /// The bytes into its window, before the swizzle, that it starts at for a tile's first column.
+    pub inputs: u32,
     /// The number of taps.
     pub taps: u32,
     /// 1 if it is the first to read its window.
@@ -125,13 +138,13 @@ pub enum Access {
     Vectors,
     /// Two points that start at an even one are either aligned neighbours, or both padding.
     Pairs,
-    /// Any strides.
+    /// Any strides, and any number of channels. The two above take whole chunks.
     Singles,
-    /// Alone of these, it takes chunks that are not full, and a [`Fold`].
-    Ragged,
+    /// Any strides, and a chunk holds taps.
+    Folded,
 }
 
-/// How results leave. With quads, every offset fits 32 bits and is the same in the output and the residuals.
+/// How results leave. With quads, the residuals have the output's strides.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -189,15 +202,6 @@ pub(super) struct Item {
     pub row_tiles: Range<u32>,
 }
 
-/// What a tile multiplies between two barriers: a run, over some slabs.
-pub(super) struct Step {
-    pub run: Run,
-    /// The first slab of the window, and the first of the step within it.
-    pub first_slabs: [u32; 2],
-    pub slabs: u32,
-    pub opens_window: bool,
-}
-
 impl<T: Float> Params<T> {
     /// Visits this block's items.
     #[inline(always)]
@@ -227,61 +231,33 @@ impl<T: Float> Params<T> {
         Param::of(self, &self.bands).at(index).load()
     }
 
-    /// Visits the first slab, and the number of slabs, of each window's worth of channels.
+    /// Visits the steps of a tile, with their depths.
     #[inline(always)]
-    pub(super) fn for_each_depth(&self, visit: impl FnMut(u32, u32)) {
-        for_each_part(self.slabs, self.window_slabs, visit);
+    pub(super) fn for_each_step(&self, band: &Band, mut visit: impl FnMut(Step, u32)) {
+        let (mut index, mut depth) = (band.steps[0], 0);
+        loop {
+            visit(Param::of(self, &self.steps).at(index).load(), depth);
+            let is_last = index + 1 == band.steps[1];
+            (index, depth) = (
+                opaque(if is_last { band.steps[0] } else { index + 1 }),
+                depth + u32::from(is_last),
+            );
+            if depth == self.depths {
+                break;
+            }
+        }
     }
 
-    /// Visits the steps of a tile.
+    /// Which depth an item's window of this number belongs to, and which of that depth's it is.
     #[inline(always)]
-    pub(super) fn for_each_step(&self, band: &Band, mut visit: impl FnMut(Step)) {
-        self.for_each_depth(
-            #[inline(always)]
-            |first, count| {
-                for_each_part(
-                    band.runs[1] - band.runs[0],
-                    1,
-                    #[inline(always)]
-                    |index, _| {
-                        let run = Param::of(self, &self.runs).at(band.runs[0] + index).load();
-                        for_each_part(
-                            count,
-                            band.step_slabs,
-                            #[inline(always)]
-                            |slab, slabs| {
-                                let opens_window = run.opens_window > slab;
-                                visit(Step {
-                                    run,
-                                    first_slabs: [first, slab],
-                                    slabs,
-                                    opens_window,
-                                });
-                            },
-                        );
-                    },
-                );
-            },
-        );
-    }
-
-    /// A window has a row for each point. With `SPLIT` its second half has the trailing parts.
-    #[inline(always)]
-    pub(super) fn window_layout<const SPLIT: bool>(&self) -> SharedLayout<T> {
-        let is_wide = SPLIT || self.window_slabs == 4;
-        SharedLayout::one_panel(0, if is_wide { Swizzle::Bytes128 } else { Swizzle::Bytes64 })
+    pub(super) fn window(&self, number: u32) -> (u32, Window) {
+        let (depth, index) = self.window_count.div_rem(number);
+        (depth, Param::of(self, &self.windows).at(index).load())
     }
 }
 
-/// Visits the start and the length of each part of `0..len`, which is not empty.
+/// A window has a row for each point: of two slabs, or if it `is_wide` of four, or of the two parts of two.
 #[inline(always)]
-fn for_each_part(len: u32, most: u32, mut visit: impl FnMut(u32, u32)) {
-    let mut first = 0;
-    loop {
-        visit(first, most.min(len - first));
-        first = opaque(first + most);
-        if first >= len {
-            break;
-        }
-    }
+pub const fn window_layout<T: Float>(is_wide: bool) -> SharedLayout<T> {
+    SharedLayout::one_panel(0, if is_wide { Swizzle::Bytes128 } else { Swizzle::Bytes64 })
 }

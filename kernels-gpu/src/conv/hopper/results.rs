@@ -2,30 +2,22 @@
 //! of 64 columns at a time, so that neighbouring threads write neighbouring results.
 
 use warpsmith_device::{Float, Shared, opaque, rolled, thread, warp, wgmma};
-use warpsmith_tile::{PaddedTile, PerRow, RegisterTile};
+use warpsmith_tile::{PaddedTile, PerRow, RegisterTile, from_word};
 
+use super::exits::{COLUMN_PITCH, PIECE, ROW_PITCH, TAIL, Writer};
 use super::params::Item;
 use super::{BLOCK_ROWS, Exit, Params};
-use crate::conv::Rows;
-use crate::conv::input::Site;
-use crate::conv::placement::BandPlacement;
-use crate::conv::view::Point;
-use crate::gemm::epilogue::{Piece, Placement, Writers};
+use crate::gemm::epilogue::PerChannel;
 use crate::gemm::hopper::WARPS_IN_GROUP;
 use crate::math::{Activation, snake};
 
-const PIECE: u32 = 64;
-/// The columns that are activated together.
-const PART: usize = 32;
-/// Each staged row starts with so many columns of the previous piece, for the quads that lie in both.
-const TAIL: u32 = 8;
-/// The values between the staged columns of [`Exit::ChannelQuads`].
-const COLUMN_PITCH: u32 = BLOCK_ROWS + 4;
-/// A thread has 8 quads of a piece, and so many in registers.
-const BATCH: usize = 4;
+/// The columns that are activated together: half a piece.
+const HALF: usize = PIECE as usize / 2;
 
 /// The shared memory of one warpgroup.
-pub(super) const STAGING_BYTES: u32 = PaddedTile::bytes(BLOCK_ROWS, TAIL + PIECE);
+pub(super) const STAGING_BYTES: u32 = PaddedTile::bytes(BLOCK_ROWS, ROW_PITCH);
+
+type Half = RegisterTile<16, HALF>;
 
 /// A warp's view of its warpgroup's results.
 pub(super) struct Results<'a, T> {
@@ -35,7 +27,8 @@ pub(super) struct Results<'a, T> {
     /// Their first row in the band, and their first point.
     corner: [u32; 2],
     warp: u32,
-    biases: PerRow<16>,
+    /// As they were loaded: to convert them is to wait for them.
+    bias_bits: PerRow<16>,
 }
 
 impl<'a, T: Float> Results<'a, T> {
@@ -48,27 +41,13 @@ impl<'a, T: Float> Results<'a, T> {
         [row, column]: [u32; 2],
         warp: u32,
     ) -> Self {
-        let (corner, biases) = ([row, item.first_column + column], PerRow::splat(0.0));
-        let results = Results { p, band, group: item.group, corner, warp, biases };
-        let biases = results.placement().biases(results.top());
-        Results { biases, ..results }
-    }
-
-    /// Whoever needs it asks anew, so that nothing that follows from it waits in a register.
-    #[inline(always)]
-    fn placement(&self) -> BandPlacement<'a, T, impl Fn(u32) -> Site + use<'a, T>> {
-        let (p, first) = (self.p, opaque(self.corner[1]));
-        BandPlacement {
-            target: &p.target,
-            rows: p.band(opaque(self.band)).rows,
-            group: self.group,
-            first_row: opaque(self.corner[0]),
-            site: move |column: u32| {
-                let (site, is_own) = p.strips.locate(first + column.min(p.advance));
-                Site { exists: site.exists & is_own & (column < p.advance), ..site }
-            },
-            in_quads: false,
-        }
+        let (corner, bias_bits) = ([row, item.first_column + column], PerRow::splat(0.0));
+        let (results, output) =
+            (Results { p, band, group: item.group, corner, warp, bias_bits }, &p.target.output);
+        let bias = |channel: u32| output.bias.add(u64::from(channel) * output.bias_stride);
+        let bias_bits = results
+            .per_row(|channel| f32::from_bits(bias(channel).load_word_if(!output.bias.is_null())));
+        Results { bias_bits, ..results }
     }
 
     /// This warp's first row among them.
@@ -77,175 +56,105 @@ impl<'a, T: Float> Results<'a, T> {
         self.warp % WARPS_IN_GROUP * 16
     }
 
+    /// A value of each of its rows' channels. Rows past the band's end repeat its last.
+    #[inline(always)]
+    fn per_row(&self, value: impl Fn(u32) -> f32) -> PerRow<16> {
+        let (rows, top) = (self.p.band(self.band).rows, self.corner[0] + self.top());
+        PerRow::from_fn(
+            #[inline(always)]
+            |row| value(self.p.target.channel(&rows, self.group, (top + row).min(rows.count - 1))),
+        )
+    }
+
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn write<const COLUMNS: usize>(
         &self,
         sums: &RegisterTile<16, COLUMNS>,
         staging: Shared<u8>,
     ) {
-        let p = self.p;
-        let by_rows = PaddedTile::new(staging, TAIL + PIECE).moved([0, TAIL]);
-        let by_columns = PaddedTile::new(staging, COLUMN_PITCH);
+        let (p, output) = (self.p, &self.p.target.output);
+        // Nothing that follows from it may wait in a register through the products.
+        let staging = Shared::from_address(opaque(staging.address()));
+        let (by_rows, by_columns) =
+            (PaddedTile::new(staging, ROW_PITCH), PaddedTile::new(staging, COLUMN_PITCH));
+        let (own_rows, own_columns) =
+            (by_rows.moved([self.top(), 0]), by_columns.moved([0, self.top()]));
+        let biases = self.bias_bits.map(|bits| from_word::<T>(bits.to_bits()).to_f32());
+        let activates =
+            !matches!(output.activation, Activation::Identity) | output.snake.is_present();
         let sync = || thread::barrier_sync(3 + self.warp / WARPS_IN_GROUP, wgmma::THREADS);
-        let mut tail = RegisterTile::<16, { TAIL as usize }>::ZERO;
-        for piece in rolled(0..p.width.div_ceil(PIECE)) {
+        let after_tail = by_rows.moved([0, TAIL as u32]);
+        let writer = Writer::new(
+            p,
+            p.band(self.band).rows,
+            self.group,
+            self.corner,
+            [after_tail, by_columns],
+        );
+        let (mut tail, mut left) = (RegisterTile::<16, TAIL>::ZERO, 0);
+        loop {
+            let mut halves = Self::biased(sums, left, &biases);
+            for _ in rolled(0..if activates { 2 } else { 0 }) {
+                // Registers cannot be indexed at run time, so the halves swap places past one copy of the code.
+                let activated = self.activated(halves[0].part([0, 0]));
+                let [first, second] = &mut halves;
+                first.map_with(second, |_, second| second);
+                second.map_with(&activated, |_, activated| activated);
+            }
             sync();
-            if p.advance < p.width {
-                tail.store_padded(&PaddedTile::new(staging, TAIL + PIECE).moved([self.top(), 0]));
+            if p.exit == Exit::ChannelQuads {
+                halves[0].store_padded_transposed(&own_columns);
+                halves[1].store_padded_transposed(&own_columns.moved([HALF as u32, 0]));
+            } else {
+                tail.store_padded(&own_rows);
+                halves[0].store_padded(&own_rows.moved([0, TAIL as u32]));
+                halves[1].store_padded(&own_rows.moved([0, (TAIL + HALF) as u32]));
             }
-            for half in rolled(0..PIECE / PART as u32) {
-                let (part, left) = (self.activated(sums, 2 * piece + half), half * PART as u32);
-                match p.exit {
-                    Exit::ChannelQuads => {
-                        part.store_padded_transposed(&by_columns.moved([left, self.top()]))
-                    }
-                    _ => part.store_padded(&by_rows.moved([self.top(), left])),
-                }
-                tail = part.part_from([0, PART - TAIL as usize]);
-            }
+            tail = halves[1].part_from([0, HALF - TAIL]);
             sync();
-            let writers = Writers {
-                member: opaque(thread::thread_idx()) % wgmma::THREADS,
-                threads: wgmma::THREADS,
-            };
-            let placement = self.placement();
-            let (corner, rows) = ([0, piece * PIECE], placement.left([0, 0])[0].min(BLOCK_ROWS));
-            let piece = Piece { sums: by_rows, corner, shape: [BLOCK_ROWS, PIECE], rows, writers };
-            match p.exit {
-                Exit::RowQuads => self.write_row_quads(&placement, &piece),
-                Exit::ChannelQuads => {
-                    self.write_channel_quads(&placement, &Piece { sums: by_columns, ..piece })
-                }
-                Exit::Singles => {
-                    placement.write_by_phase(&piece, |portion| portion.write_any::<8>())
-                }
-            }
+            writer.write(left, &after_tail);
             warp::sync();
+            left = opaque(left + PIECE);
+            if left >= p.width {
+                break;
+            }
         }
     }
 
-    /// One of the parts of the sums, after its bias, activation and Snake.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn activated<const COLUMNS: usize>(
-        &self,
-        sums: &RegisterTile<16, COLUMNS>,
-        number: u32,
-    ) -> RegisterTile<16, PART> {
-        // Otherwise every part would get its bias before the loop, in registers of its own.
-        let pinned = |value: f32| f32::from_bits(opaque(value.to_bits()));
-        let biases = self.biases.map(pinned);
-        let biased = |number: usize| {
-            let mut part = sums.part_from([0, number * PART % COLUMNS]);
-            part.map_rows(&biases, |sum, bias| pinned(sum + bias));
-            part
-        };
-        // Registers cannot be indexed at run time, and a `match` becomes one jump.
-        let mut part = match number {
-            0 => biased(0),
-            1 => biased(1),
-            2 => biased(2),
-            3 => biased(3),
-            4 => biased(4),
-            _ => biased(5),
-        };
-        let output = &self.p.target.output;
-        if !matches!(output.activation, Activation::Identity) {
-            part.map_batches::<{ PART / 2 }>(
-                #[inline(always)]
-                |batch| output.activation.apply_many(batch),
-            );
-        }
-        if output.snake.is_present() {
-            let (placement, [alpha, inv_beta]) = (self.placement(), output.snake.per_channel());
-            let parameters = [
-                placement.parameters(&alpha, self.top()),
-                placement.parameters(&inv_beta, self.top()),
-            ];
-            part.map_rows_by_two(&parameters, snake);
-        }
-        part
-    }
-
-    /// A *line* is the rows that hold the phases across. A thread takes one quad of every line that starts 8
-    /// rows after its last. Where the output is cropped, the quads start up to 3 outputs before the piece.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn write_row_quads(&self, placement: &BandPlacement<T, impl Fn(u32) -> Site>, piece: &Piece) {
-        let Rows { phases, phases_across, first_output, .. } = &placement.rows;
-        let (across, member) = (phases_across.get(), piece.writers.member);
-        let row = member / (PIECE / 4) & !(across - 1);
-        let start = 4 * (member & (PIECE / 4 * across - 1)) as i32 - (first_output[1] & 3);
-        let place = |k: i32| {
-            [
-                row + ((start + k) as u32 & (across - 1)),
-                ((start + k) >> across.trailing_zeros()) as u32,
-            ]
-        };
-        let at = |k: i32| piece.sums.at([place(k)[0], 0]).add(place(k)[1]);
-        let (from, [own_row, column]) = ([at(0), at(1), at(2), at(3)], place(0));
-        let point =
-            placement.output(piece.corner[1].wrapping_add(column), own_row & (phases.get() - 1));
-        let first =
-            point.map(|point| self.offset(Point { channel: placement.channel(row), ..point }));
-        let step = self.offset(Point { image: 0, channel: phases.quotient(8), y: 0, x: 0 });
-        for batch in rolled(0..piece.rows.div_ceil(8 * BATCH as u32)) {
-            let (mut offsets, mut values) = ([None; BATCH], [[0.0; 4]; BATCH]);
-            let line = |i: usize| batch * BATCH as u32 + i as u32;
-            let below = |i: usize| piece.sums.distance([8 * line(i), 0]);
-            for i in 0..BATCH {
-                let exists = row + 8 * line(i) < piece.rows;
-                offsets[i] = first
-                    .map(|first| first.wrapping_add(line(i).wrapping_mul(step)))
-                    .filter(|_| exists);
-            }
-            if across == 1 {
-                (0..BATCH).for_each(|i| values[i] = from[0].add(below(i)).load_array());
-            } else {
-                (0..4 * BATCH)
-                    .for_each(|j| values[j / 4][j % 4] = from[j % 4].add(below(j / 4)).load());
-            }
-            self.p.target.output.write_quads(offsets, values);
-        }
-    }
-
-    /// Sixteen threads share a column, and each takes four channels of one phase.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn write_channel_quads(
-        &self,
-        placement: &BandPlacement<T, impl Fn(u32) -> Site>,
-        piece: &Piece,
-    ) {
-        let (phases, member) = (placement.rows.phases.get(), piece.writers.member);
-        let quads = 16 >> phases.trailing_zeros();
-        let (phase, row) =
-            (member % 16 >> (4 - phases.trailing_zeros()), 4 * phases * (member & (quads - 1)));
-        let channel = placement.channel(row);
-        for batch in rolled(0..8 / BATCH as u32) {
-            let (mut offsets, mut values) = ([None; BATCH], [[0.0; 4]; BATCH]);
-            let column = |i: usize| member / 16 + 8 * (batch * BATCH as u32 + i as u32);
-            let from = |i: usize| piece.sums.at([column(i), row + phase]);
-            if phases == 1 {
-                (0..BATCH).for_each(|i| values[i] = from(i).load_array());
-            } else {
-                (0..4 * BATCH).for_each(|j| {
-                    values[j / 4][j % 4] = from(j / 4).add(j as u32 % 4 * phases).load()
-                });
-            }
-            for i in 0..BATCH {
-                let point = placement
-                    .output(piece.corner[1] + column(i), phase)
-                    .filter(|_| row < piece.rows);
-                offsets[i] = point.map(|point| self.offset(Point { channel, ..point }));
-            }
-            self.p.target.output.write_quads(offsets, values);
-        }
-    }
-
+    /// The piece from column `left` on, with its biases.
     #[inline(always)]
-    fn offset(&self, Point { image, channel, y, x }: Point) -> u32 {
-        let (at, strides) =
-            ([image as u32, channel, y as u32, x as u32], &self.p.target.output.y.strides);
-        (0..4).fold(0u32, |offset, axis| {
-            offset.wrapping_add(at[axis].wrapping_mul(strides[axis] as u32))
-        })
+    fn biased<const COLUMNS: usize>(
+        sums: &RegisterTile<16, COLUMNS>,
+        left: u32,
+        biases: &PerRow<16>,
+    ) -> [Half; 2] {
+        // Otherwise every piece would get its biases before the loop, in registers of its own.
+        let pinned = |value: f32| f32::from_bits(opaque(value.to_bits()));
+        let biases = biases.map(pinned);
+        let half = |number: usize| {
+            let mut half = sums.part_from([0, number * HALF % COLUMNS]);
+            half.map_rows(&biases, |sum, bias| pinned(sum + bias));
+            half
+        };
+        match left {
+            0 => [half(0), half(1)],
+            _ if left == PIECE || COLUMNS == 2 * PIECE as usize => [half(2), half(3)],
+            _ => [half(4), half(5)],
+        }
+    }
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn activated(&self, mut half: Half) -> Half {
+        let output = &self.p.target.output;
+        half.map_batches::<{ HALF / 2 }>(
+            #[inline(always)]
+            |batch| output.activation.apply_many(batch),
+        );
+        if output.snake.is_present() {
+            let load = |values: &PerChannel| self.per_row(|channel| values.get::<T>(channel));
+            let [alpha, inv_beta] = output.snake.per_channel();
+            half.map_rows_by_two(&[load(&alpha), load(&inv_beta)], snake);
+        }
+        half
     }
 }

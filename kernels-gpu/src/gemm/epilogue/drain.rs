@@ -50,8 +50,7 @@ pub struct Staging<const ROWS: usize, const COLUMNS: usize> {
 
 /// Some of a tile's sums, in shared memory.
 pub struct Piece {
-    /// Where they are.
-    pub sums: PaddedTile,
+    pub(super) sums: PaddedTile,
     /// Its first row and column in the tile.
     pub corner: [u32; 2],
     /// Its rows and columns.

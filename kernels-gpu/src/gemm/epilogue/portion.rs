@@ -44,13 +44,8 @@ impl<T: Float, V: View> Portion<T, V> {
         }
     }
 
-    /// As [`write`](Self::write), for every [`then`](Epilogue::then).
-    #[inline(always)]
-    pub fn write_any<const BATCH: usize>(self) {
-        if self.epilogue.then.is_short() { self.write::<BATCH>() } else { self.write_activating() }
-    }
-
-    /// As [`write_any`](Self::write_any), but 16 at a time if they are aligned neighbours in every tensor.
+    /// As [`write`](Self::write), but 16 at a time if they are aligned neighbours in every tensor.
+    /// This alone takes every [`then`](Epilogue::then).
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn write_vectors(mut self) {
         if !self.epilogue.then.is_short() {

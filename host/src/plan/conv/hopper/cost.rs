@@ -3,7 +3,7 @@
 //! The tensor cores, each warpgroup, the loaders and the memory all work at once, so the slowest of them
 //! sets the pace. They hinder each other where they are about as slow.
 
-use warpsmith_kernels::conv::hopper::{Access, BLOCK_ROWS, Exit, GATHER_SLABS, SLICE_BYTES};
+use warpsmith_kernels::conv::hopper::{Access, BLOCK_ROWS, Exit, SLICE_BYTES};
 
 use super::Layout;
 use crate::plan::conv::cost::SNAKE_CYCLES;
@@ -40,7 +40,7 @@ cost_row! {
         vectors,
         pairs,
         singles,
-        ragged,
+        folded,
         /// The wait for each window.
         window,
         /// Bytes of weights in a cycle.
@@ -125,13 +125,16 @@ impl Model {
         let each = match layout.sheet.access {
             Access::Engine => load.engine,
             Access::Vectors => load.vectors,
-            Access::Pairs => load.pairs / 2.0,
+            Access::Pairs => load.pairs,
             Access::Singles => load.singles,
-            Access::Ragged => load.ragged,
+            Access::Folded => load.folded,
         };
-        let values = 32.0 * 64.0 / packing.float.size() as f64;
+        let threads =
+            if layout.sheet.access == Access::Engine { layout.points } else { layout.threads };
+        let values =
+            (32 * 64 * layout.points.div_ceil(threads)) as f64 / packing.float.size() as f64;
         let snake = if footprint.snakes_input { SNAKE_CYCLES * values } else { 0.0 };
-        let loads = (layout.points * packing.slabs.div_ceil(GATHER_SLABS as usize)) as f64 / 32.0;
+        let loads = (layout.windows * threads * packing.slabs / 2) as f64 / 32.0;
         loads * (each + snake) + layout.item_windows(footprint) as f64 * load.window
     }
 

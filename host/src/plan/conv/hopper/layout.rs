@@ -4,21 +4,25 @@ use std::fmt;
 
 use warpsmith_kernels::conv::MAX_BANDS;
 use warpsmith_kernels::conv::hopper::{
-    self, Access, BLOCK_ROWS, GATHER_SLABS, SLICE_BYTES, SPLIT_WIDTH, WIDTHS,
+    self, Access, BLOCK_ROWS, GATHER_WARPS, MAX_STEPS, SLICE_BYTES, SPLIT_WIDTH, WIDTHS,
 };
 
 use super::sheet::Sheet;
 use super::taps::{Limits, Taps};
 use crate::plan::conv::INDEX_LIMIT;
+use crate::plan::conv::bands::Band;
 use crate::plan::conv::footprint::Footprint;
+use crate::plan::conv::tiling::SLAB_BYTES;
 use crate::plan::units::Units;
 
 /// The most slices of weights in a stage, counting both blocks.
-const STAGE_SLICES: usize = 14;
-/// The ring of weights has about so many bytes.
+const STAGE_SLICES: usize = 16;
+/// The ring of weights has so many bytes at least, unless the windows stay.
 const WEIGHT_BYTES: usize = 72 << 10;
 /// The most stages of either ring.
 const MAX_STAGES: usize = 16;
+/// With more, most seats of the threads that write singles would be empty.
+const MAX_PHASES: usize = 512;
 /// The copy engine's longest walk.
 const MAX_POINTS: usize = 1024;
 
@@ -34,9 +38,10 @@ pub(in crate::plan::conv) struct Layout {
     pub(super) window_ring: [usize; 2],
     pub(super) weight_ring: [usize; 2],
     pub(super) limits: Limits,
-    /// The windows of some channels, and all their points.
+    /// The windows of a depth, and the points and the threads of each.
     pub(super) windows: usize,
     pub(super) points: usize,
+    pub(super) threads: usize,
     /// The steps of a tile of each band.
     pub(super) steps: [usize; MAX_BANDS],
 }
@@ -46,9 +51,11 @@ impl Layout {
     pub fn all(footprint: &Footprint) -> Vec<Self> {
         let (packing, mut all) = (&footprint.packing, Vec::new());
         let bands = &packing.bands.list;
-        if !packing.suits_wgmma
-            || bands.len() > MAX_BANDS
-            || bands.iter().any(|band| band.taps == 0)
+        let is_plain = |band: &Band| band.taps > 0 && band.phases() <= MAX_PHASES;
+        if !(packing.suits_wgmma
+            && footprint.layouts.short_offsets
+            && bands.len() <= MAX_BANDS
+            && bands.iter().all(is_plain))
         {
             return all;
         }
@@ -61,75 +68,85 @@ impl Layout {
                     .iter()
                     .filter_map(|&width| Self::new(footprint, sheet, stacked, width as usize))
                 {
-                    let lengths = layout.item_lengths(footprint);
-                    for item_tiles in lengths {
-                        all.push(Self { item_tiles, ..layout });
-                    }
+                    all.push(layout);
+                    all.extend(layout.with_resident_windows(footprint));
                 }
             }
         }
-        all.retain(|layout| layout.items(footprint) < INDEX_LIMIT);
+        all.retain(|layout| {
+            layout.items(footprint).max(layout.item_windows(footprint) * MAX_POINTS) < INDEX_LIMIT
+        });
         all
     }
 
     fn new(footprint: &Footprint, sheet: Sheet, stacked: usize, width: usize) -> Option<Self> {
-        let (packing, parts) =
-            (&footprint.packing, 1 + usize::from(footprint.packing.units == Units::Split));
-        let room = (footprint.gpu.shared_bytes
-            - hopper::shared_bytes([MAX_STAGES as u32, 0], [MAX_STAGES as u32, 0]))
-            as usize;
-        let point_bytes = |slabs: usize| 32 * parts * slabs;
-        let narrow = GATHER_SLABS as usize;
-        let points =
-            ((room - WEIGHT_BYTES) / 2 / 1024 * 1024 / point_bytes(narrow)).min(MAX_POINTS);
+        let (packing, is_split) = (&footprint.packing, footprint.packing.units == Units::Split);
+        let room = room(footprint);
+        let half = (room - WEIGHT_BYTES) / 2 / 1024 * 1024;
+        let points = (half / row_bytes(footprint, 2)).min(MAX_POINTS);
         let columns = width + (2 - stacked) * advance(&sheet, width);
-        let limits = Limits { columns, points, taps: STAGE_SLICES / stacked.max(parts) };
+        let limits =
+            Limits { columns, points, taps: STAGE_SLICES / 2 / if is_split { 2 } else { stacked } };
         let taps = Taps::new(footprint, &sheet, limits)?;
 
-        let window_bytes =
-            |slabs: usize| (taps.points() * point_bytes(slabs)).next_multiple_of(1024);
-        let fewest = if sheet.access == Access::Engine { 2 } else { 3 };
-        let is_wide = parts == 1
-            && packing.slabs > narrow
-            && fewest * window_bytes(2 * narrow) <= room - WEIGHT_BYTES;
-        let window_slabs = if is_wide { 2 * narrow } else { narrow };
+        let is_wide = sheet.access == Access::Engine
+            && packing.slabs.is_multiple_of(4)
+            && taps.points * row_bytes(footprint, 4) <= half
+            && 2 * taps.runs.len() <= MAX_STEPS;
+        let window_slabs = if is_wide { 4 } else { 2 };
         let (mut steps, mut slices) = ([0; MAX_BANDS], 0);
-        for (steps, runs) in steps.iter_mut().zip(&taps.runs) {
-            let (run_taps, step_slabs) = step_shape(runs, limits, window_slabs);
-            *steps = runs.len() * packing.slabs.div_ceil(step_slabs);
-            slices = slices.max(run_taps * step_slabs.min(packing.slabs));
+        for run in &taps.runs {
+            let slabs = step_slabs(&packing.bands.list[run.band], window_slabs);
+            steps[run.band] += packing.slabs / slabs;
+            slices = slices.max(run.taps * slabs);
         }
         let weight_bytes = stacked * slices * SLICE_BYTES as usize;
-        let weight_stages = (WEIGHT_BYTES / weight_bytes).min(MAX_STAGES);
-        let window_stages =
-            ((room - weight_stages * weight_bytes) / window_bytes(window_slabs)).min(MAX_STAGES);
-        Some(Self {
+        let window_bytes =
+            (taps.points * row_bytes(footprint, window_slabs)).next_multiple_of(1024);
+        let layout = Self {
             sheet,
             stacked,
             width,
             window_slabs,
             item_tiles: 1,
-            window_ring: [window_stages, window_bytes(window_slabs)],
-            weight_ring: [weight_stages, weight_bytes],
+            window_ring: [0, window_bytes],
+            weight_ring: [0, weight_bytes],
             limits,
             windows: taps.windows.len(),
-            points: taps.windows.iter().map(|window| window.points as usize).sum(),
+            points: taps.points,
+            threads: 0,
             steps,
-        })
+        };
+        let beside = |weight_stages: usize| {
+            (room - WEIGHT_BYTES.max(weight_stages * weight_bytes)) / window_bytes
+        };
+        Some(layout.with_window_stages(footprint, beside(4).max(beside(0).min(3))))
     }
 
-    /// The row tiles that an item may have: several only if all their windows stay in the ring.
-    fn item_lengths(&self, footprint: &Footprint) -> Vec<usize> {
-        let stays = self.item_windows(footprint) <= self.window_ring[0];
-        let parts = [1, 2, 3, 4, 6, 8].into_iter().filter(|_| stays);
+    /// The weights get the rest of the memory.
+    fn with_window_stages(mut self, footprint: &Footprint, stages: usize) -> Self {
+        self.window_ring[0] = stages.min(MAX_STAGES);
+        let rest = room(footprint).saturating_sub(self.window_ring[0] * self.window_ring[1]);
+        self.weight_ring[0] = (rest / self.weight_ring[1]).min(MAX_STAGES);
+        Self { threads: threads(self.sheet.access, self.points, self.window_ring[0]), ..self }
+    }
+
+    /// The same with several row tiles to an item, if all their windows can stay in the ring.
+    fn with_resident_windows(self, footprint: &Footprint) -> Vec<Self> {
+        let windows = self.item_windows(footprint);
+        let layout = self.with_window_stages(footprint, self.window_ring[0].max(windows));
+        let stays = layout.window_ring[0] >= windows && layout.weight_ring[0] >= 3;
         let mut lengths =
-            Vec::from_iter(parts.map(|parts| self.row_tiles(footprint).div_ceil(parts)).chain([1]));
+            Vec::from([1, 2, 3, 4, 6, 8].map(|parts| self.row_tiles(footprint).div_ceil(parts)));
+        lengths.retain(|&length| stays && length > 1);
         lengths.dedup();
-        lengths
+        let mut layouts = vec![layout; lengths.len()];
+        layouts.iter_mut().zip(lengths).for_each(|(layout, length)| layout.item_tiles = length);
+        layouts
     }
 
     pub(super) fn item_windows(&self, footprint: &Footprint) -> usize {
-        self.windows * footprint.packing.slabs.div_ceil(self.window_slabs)
+        self.windows * (footprint.packing.slabs / self.window_slabs)
     }
 
     /// The row tiles of a band with so many rows.
@@ -155,19 +172,35 @@ impl Layout {
     }
 }
 
+/// The bytes of both rings.
+fn room(footprint: &Footprint) -> usize {
+    (footprint.gpu.shared_bytes - hopper::other_bytes(2 * MAX_STAGES as u32)) as usize
+}
+
 /// Quads that straddle need the next column, and pairs an even one to start at.
 fn advance(sheet: &Sheet, width: usize) -> usize {
     width - 2 * usize::from(sheet.straddles)
 }
 
-/// The taps of a band's longest run, and the slabs of its steps.
-pub(super) fn step_shape(
-    runs: &[hopper::Run],
-    limits: Limits,
-    window_slabs: usize,
-) -> (usize, usize) {
-    let taps = runs.iter().map(|run| run.taps as usize).max().unwrap_or(1);
-    (taps, window_slabs.min(1 << (limits.taps / taps).ilog2()))
+/// The bytes of a window at each point.
+pub(super) fn row_bytes(footprint: &Footprint, slabs: usize) -> usize {
+    SLAB_BYTES * slabs * (1 + usize::from(footprint.packing.units == Units::Split))
+}
+
+pub(super) fn step_slabs(band: &Band, window_slabs: usize) -> usize {
+    if band.taps == 1 { window_slabs } else { 2 }
+}
+
+/// Those that fill a window. A warp may span two, and waits for both, unless the ring is too short for that.
+/// Its next loads are less than a lap further on.
+fn threads(access: Access, points: usize, stages: usize) -> usize {
+    let needed = match access {
+        Access::Engine => return 1,
+        Access::Pairs => points / 2,
+        _ => points,
+    };
+    let fewest = (32 * GATHER_WARPS as usize).div_ceil(stages - 1).max(32);
+    needed.max(fewest).next_multiple_of(if stages < 4 { 32 } else { 1 })
 }
 
 impl fmt::Display for Layout {

@@ -10,11 +10,12 @@ use std::array::from_fn;
 use warpsmith_device::instance::Instance;
 use warpsmith_device::tma::{Swizzle, TensorMap, TensorMapSpec, TmaElement};
 use warpsmith_kernels::conv::hopper::{
-    self, Access, Band, MAX_RUNS, MAX_WINDOWS, Params, Run, Schedule, Strips, Window,
+    self, Access, Band, MAX_STEPS, MAX_WINDOWS, Params, RingShape, Schedule, Step, Strips, Window,
 };
-use warpsmith_kernels::conv::{Images, Lattice, MAX_BANDS};
+use warpsmith_kernels::conv::{Fold, Images, Lattice, MAX_BANDS};
 
 use super::footprint::Footprint;
+use super::tiling::SLAB_BYTES;
 use super::{Operands, Packing, divisor, gcd};
 use crate::Grid;
 use crate::plan::units::Units;
@@ -29,7 +30,7 @@ pub(crate) struct Hopper {
     layout: Layout,
     bands: [Band; MAX_BANDS],
     windows: [Window; MAX_WINDOWS],
-    runs: [Run; MAX_RUNS],
+    steps: [Step; MAX_STEPS],
     lead: u32,
 }
 
@@ -47,26 +48,32 @@ pub(super) fn instance(packing: &Packing) -> Instance {
 
 impl Hopper {
     pub(super) fn new(footprint: Footprint, layout: Layout) -> Self {
-        let mut taps =
+        let taps =
             Taps::new(&footprint, &layout.sheet, layout.limits).expect("the layout came from them");
-        if layout.sheet.access == Access::Engine {
-            // A tensor map has one size of tile.
-            let points = taps.points() as u32;
-            taps.windows.iter_mut().for_each(|window| window.points = points);
-        }
-        let (packing, runs) = (&footprint.packing, taps.runs.concat());
-        let (mut bands, mut first_run, mut first_tile) = (Vec::new(), 0, 0);
-        for (index, (band, own)) in packing.bands.list.iter().zip(&taps.runs).enumerate() {
+        let (packing, row_bytes) =
+            (&footprint.packing, layout::row_bytes(&footprint, layout.window_slabs));
+        let (mut bands, mut steps, mut first_tile) = (Vec::new(), Vec::new(), 0);
+        for (index, band) in packing.bands.list.iter().enumerate() {
+            let (first_step, step_slabs) =
+                (steps.len(), layout::step_slabs(band, layout.window_slabs));
+            let mut window = None;
+            for run in taps.of_band(index) {
+                steps.extend((0..layout.window_slabs).step_by(step_slabs).map(|slab| Step {
+                    weights: (run.weights + slab * band.taps) as u32,
+                    inputs: (taps.point(run) * row_bytes + slab * SLAB_BYTES) as u32,
+                    taps: run.taps as u32,
+                    opens_window: (window.replace(run.window) != Some(run.window)).into(),
+                }));
+            }
             bands.push(Band {
                 rows: footprint.rows(band),
                 weights: packing.first_chunk(index) as u32,
                 block_chunks: packing.block_chunks(band) as u32,
                 taps: band.taps as u32,
-                step_slabs: layout::step_shape(own, layout.limits, layout.window_slabs).1 as u32,
-                runs: [first_run, first_run + own.len() as u32],
+                step_slabs: step_slabs as u32,
+                steps: [first_step, steps.len()].map(|step| step as u32),
                 first_tile,
             });
-            first_run += own.len() as u32;
             first_tile += layout.tiles_of(packing.rows(band)) as u32;
         }
         Self {
@@ -76,8 +83,8 @@ impl Hopper {
                 bands.get(index).copied().unwrap_or(Band { first_tile: u32::MAX, ..bands[0] })
             }),
             windows: from_fn(|index| taps.windows.get(index).copied().unwrap_or_default()),
-            runs: from_fn(|index| runs.get(index).copied().unwrap_or_default()),
-            lead: lead(&layout, &taps) as u32,
+            steps: from_fn(|index| steps.get(index).copied().unwrap_or_default()),
+            lead: lead(&layout, &steps, bands.len()) as u32,
             footprint,
             layout,
         }
@@ -104,7 +111,7 @@ impl Hopper {
         let strides = [1, 3, 2, 0].map(|axis| (x.strides[axis] * size_of::<T>() as u64).max(16));
         let element = if size_of::<T>() == 4 { TmaElement::Tf32 } else { TmaElement::Bits16 };
         let swizzle = if layout.window_slabs == 4 { Swizzle::Bytes128 } else { Swizzle::Bytes64 };
-        let tile = [swizzle.row_bytes() / size_of::<T>() as u32, self.windows[0].points, 1, 1];
+        let tile = [swizzle.row_bytes() / size_of::<T>() as u32, layout.points as u32, 1, 1];
         let mut spec =
             TensorMapSpec::new(x.first.address(), element, shape, strides, tile, swizzle);
         spec.walk = Some(walk);
@@ -118,11 +125,15 @@ impl Hopper {
         let (height, images) =
             (divisor(footprint.extents[0].pitch), footprint.problem.images as u32);
         let lattice = Lattice { height, width: divisor(sheet.pitch), images };
+        let ring = |[stages, bytes]: [usize; 2]| RingShape {
+            stages: divisor(stages),
+            bytes: bytes as u32,
+        };
         Params {
             map,
             bands: self.bands,
             windows: self.windows,
-            runs: self.runs,
+            steps: self.steps,
             strips: Strips {
                 lattice,
                 count: divisor(sheet.strips),
@@ -130,13 +141,20 @@ impl Hopper {
             },
             input,
             access: sheet.access,
-            fold: footprint.packing.fold,
+            fold: footprint.packing.fold.unwrap_or(Fold {
+                rows: divisor(1),
+                lines: 0,
+                pitch: divisor(1),
+                columns: 0,
+            }),
             weights: operands.packed_weights,
             target: footprint.target(operands.output),
             exit: sheet.exit,
-            slabs: footprint.packing.slabs as u32,
+            depths: (footprint.packing.slabs / layout.window_slabs) as u32,
             window_slabs: layout.window_slabs as u32,
-            window_count: layout.windows as u32,
+            window_count: divisor(layout.windows),
+            window_points: layout.points as u32,
+            window_threads: divisor(layout.threads),
             tap_step: footprint.lattice_steps()[1] as u32,
             stacked: layout.stacked as u32,
             width: layout.width as u32,
@@ -148,8 +166,8 @@ impl Hopper {
                 groups: divisor(footprint.problem.filter.groups),
                 items: layout.items(footprint) as u32,
             },
-            window_ring: layout.window_ring.map(|size| size as u32),
-            weight_ring: layout.weight_ring.map(|size| size as u32),
+            window_ring: ring(layout.window_ring),
+            weight_ring: ring(layout.weight_ring),
             lead: self.lead,
         }
     }
@@ -163,17 +181,17 @@ fn grid(footprint: &Footprint, layout: &Layout) -> Grid {
     let is_ragged =
         rows.div_ceil(hopper::BLOCK_ROWS as usize) != parts * layout.item_tiles * layout.stacked;
     let rotates = |blocks: &usize| *blocks == items || !is_ragged || gcd(*blocks, parts) == 1;
-    let [windows, weights] =
-        [layout.window_ring, layout.weight_ring].map(|ring| ring.map(|size| size as u32));
-    Grid::new((1..=most).rev().find(rotates).unwrap_or(1))
-        .shared(hopper::shared_bytes(windows, weights))
-        .overlap_previous()
+    let ([a, a_bytes], [b, b_bytes]) = (layout.window_ring, layout.weight_ring);
+    let shared = (a * a_bytes + b * b_bytes) as u32 + hopper::other_bytes((a + b) as u32);
+    Grid::new((1..=most).rev().find(rotates).unwrap_or(1)).shared(shared).overlap_previous()
 }
 
 /// Half of what the rings allow, so that the other half still hides the wait for memory. A tile has more steps.
-fn lead(layout: &Layout, taps: &Taps) -> usize {
-    let windows = taps.runs.iter().flat_map(|runs| runs.chunk_by(|_, next| next.opens_window == 0));
-    let window_steps = windows.map(<[Run]>::len).min().unwrap_or(1);
-    let steps = layout.steps[..taps.runs.len()].iter().min().unwrap_or(&1);
-    ((layout.weight_ring[0] - 1) / 2).min(layout.window_ring[0] / 2 * window_steps).min(steps - 1)
+fn lead(layout: &Layout, steps: &[Step], bands: usize) -> usize {
+    let window_steps =
+        steps.chunk_by(|_, next| next.opens_window == 0).map(<[Step]>::len).min().unwrap_or(1);
+    let tile_steps = layout.steps[..bands].iter().min().unwrap_or(&1);
+    ((layout.weight_ring[0] - 1) / 2)
+        .min(layout.window_ring[0] / 2 * window_steps)
+        .min(tile_steps - 1)
 }

@@ -100,7 +100,7 @@ fn access(footprint: &Footprint) -> Access {
         !footprint.snakes_input && !footprint.rectifies_input && packing.units != Units::Split;
     // A slab must not take in the next group's channels, whose NaN the zeros of the weights would spread.
     let has_own_slabs = problem.filter.groups == 1
-        || (problem.filter.inputs * packing.float.size()).is_multiple_of(2 * size_of::<Chunk>());
+        || (problem.filter.inputs * packing.float.size()).is_multiple_of(4 * size_of::<Chunk>());
     match layouts.input_vectors && is_plain && has_own_slabs && packing.fold.is_none() {
         true => Access::Engine,
         false => gathering(footprint),
@@ -111,8 +111,10 @@ fn gathering(footprint: &Footprint) -> Access {
     let Footprint { problem, packing, layouts, .. } = footprint;
     let has_full_chunks =
         (problem.filter.inputs * packing.float.size()).is_multiple_of(size_of::<Chunk>());
-    if packing.fold.is_some() || !has_full_chunks {
-        Access::Ragged
+    if packing.fold.is_some() {
+        Access::Folded
+    } else if !has_full_chunks {
+        Access::Singles
     } else if layouts.input_vectors {
         Access::Vectors
     } else if layouts.input_pairs
