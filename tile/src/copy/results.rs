@@ -1,5 +1,7 @@
 //! From registers to shared or global memory.
 
+use core::ops::Range;
+
 use warpsmith_device::{Arch, Float, Shared, mma, opaque, thread, warp};
 
 use crate::product::Side;
@@ -121,6 +123,27 @@ impl<T: Float> SharedTile<T> {
 }
 
 impl<T: Float, const ROWS: usize, const COLUMNS: usize> OperandTile<T, ROWS, COLUMNS> {
+    /// Writes its `rows` to `to`, which is row-major and one panel wide, and `down` rows further there.
+    /// The others go to the 512 aligned bytes of `waste`. Needs sm_90a.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[track_caller]
+    pub fn store_some(&self, rows: Range<u32>, down: i32, to: &SharedTile<T>, waste: Shared<u8>) {
+        let (lane, vector) = (warp::lane(), vector_len::<T>());
+        for strip in 0..ROWS / 16 {
+            let row = 16 * strip as u32 + lane % 16;
+            let own = to.spot([row.wrapping_add_signed(down), lane / 16 * vector]);
+            for slice in 0..Self::SLICES {
+                let line = own.moved([0, slice_depth::<T>() * slice as u32]).cast();
+                let line = if (row >= rows.start) & (row < rows.end) {
+                    line
+                } else {
+                    waste.add(16 * lane).cast()
+                };
+                mma::store_matrices::<4, false>(line, self.block(strip, slice));
+            }
+        }
+    }
+
     /// Writes the first `ROWS` by `COLUMNS` of `to`, which is row-major.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]

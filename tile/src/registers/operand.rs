@@ -39,6 +39,16 @@ impl<T: Float, const ROWS: usize, const COLUMNS: usize> OperandTile<T, ROWS, COL
         tile
     }
 
+    /// Replaces each of this lane's words, 16 bytes at a time and in no stated order, by `f` of them.
+    #[inline(always)]
+    pub fn map_words(&mut self, f: impl Fn([u32; 4]) -> [u32; 4]) {
+        for strip in 0..ROWS / 16 {
+            for slice in 0..Self::SLICES {
+                self.set_block(strip, slice, f(self.block(strip, slice)));
+            }
+        }
+    }
+
     /// Halves as f32: the inverse of [`RegisterTile::narrow`].
     #[inline(always)]
     pub fn widen(&self) -> RegisterTile<ROWS, COLUMNS> {

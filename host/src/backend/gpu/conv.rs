@@ -143,6 +143,8 @@ fn layouts<T: Float>(call: &Call<T>, filter: &Filter, out: &TensorMut<'_, T>) ->
         input_pairs: has_vectors(x.address(), x.layout(), COLUMNS, 2),
         input_vectors: has_vectors(x.address(), x.layout(), CHANNELS, 16 / size_of::<T>())
             && !is_broadcast,
+        input_rows: has_vectors(x.address(), x.layout(), COLUMNS, 16 / size_of::<T>())
+            && !is_broadcast,
         output_quads: has_quads(COLUMNS),
         channels_last: strides[CHANNELS] == 1,
         channel_quads: has_quads(CHANNELS),

@@ -74,6 +74,8 @@ pub(crate) struct Request {
 pub(crate) struct Layouts {
     /// The input's rows are made of aligned pairs.
     pub input_pairs: bool,
+    /// They start on 16 bytes of their own.
+    pub input_rows: bool,
     /// Its channels are neighbours, and every pixel starts on 16 bytes of its own.
     pub input_vectors: bool,
     /// The rows of the output and the residuals are made of aligned fours, and what is fused

@@ -26,14 +26,14 @@ type Paired = [u32; 8];
 #[inline(always)]
 pub(super) fn load_windows<T: Float, const SPLIT: bool>(p: &Params<T>, warp: u32, ring: &Ring) {
     let (windows, has_pairs) = (p.depths * p.window_count.get(), p.access == Access::Pairs);
-    let loads = windows * p.window_threads.get();
+    let loads = windows * p.window_arrivals.get();
     // The lap and the stage of an item's first window.
     let (mut turn, mut first_lap, mut first_stage) = (warp, 0, 0);
     p.for_each_item(
         #[inline(always)]
         |item| {
             while turn * warp::SIZE < loads {
-                let (number, own) = p.window_threads.div_rem(turn * warp::SIZE + warp::lane());
+                let (number, own) = p.window_arrivals.div_rem(turn * warp::SIZE + warp::lane());
                 let point = own << u32::from(has_pairs);
                 let is_wanted = (number < windows) & (point < p.window_points);
                 let load = Load::new(p, &item, number.min(windows - 1), point, is_wanted);
@@ -192,7 +192,7 @@ impl<'a, T: Float> Load<'a, T> {
         let write = |second: bool| {
             let to = window.vectors::<{ 2 * CHUNKS }>(point + u32::from(second));
             for chunk in 0..CHUNKS {
-                Self::put::<SPLIT>(
+                put::<T, SPLIT>(
                     [to[chunk], to[CHUNKS + chunk]],
                     Self::unzip(&words[chunk], second),
                     !snakes,
@@ -214,7 +214,7 @@ impl<'a, T: Float> Load<'a, T> {
                         .at([point + (turn ^ u32::from(is_swapped)), chunk * Self::WIDTH as u32])
                         .cast()
                 };
-                Self::put::<SPLIT>(
+                put::<T, SPLIT>(
                     [at(chunk), at(CHUNKS as u32 + chunk)],
                     snake.apply::<T>(at(chunk).load()),
                     true,
@@ -237,18 +237,22 @@ impl<'a, T: Float> Load<'a, T> {
         }
         chunk
     }
+}
 
-    /// Writes a chunk, and with `SPLIT` its trailing parts. If it `is_final`, f32 is rounded, which `wgmma`
-    /// would truncate.
-    #[inline(always)]
-    fn put<const SPLIT: bool>([to, trailing]: [Shared<Chunk>; 2], chunk: Chunk, is_final: bool) {
-        let leading = |value| if SPLIT { split_tf32(value).0 } else { round_tf32(value) };
-        to.store(match size_of::<T>() {
-            2 => chunk,
-            _ => map_channels::<T>(chunk, |_, value| if is_final { leading(value) } else { value }),
-        });
-        if SPLIT {
-            trailing.store(map_channels::<T>(chunk, |_, value| split_tf32(value).1));
-        }
+/// Writes a chunk, and with `SPLIT` its trailing parts. If it `is_final`, f32 is rounded, which `wgmma`
+/// would truncate.
+#[inline(always)]
+pub(super) fn put<T: Float, const SPLIT: bool>(
+    [to, trailing]: [Shared<Chunk>; 2],
+    chunk: Chunk,
+    is_final: bool,
+) {
+    let leading = |value| if SPLIT { split_tf32(value).0 } else { round_tf32(value) };
+    to.store(match size_of::<T>() {
+        2 => chunk,
+        _ => map_channels::<T>(chunk, |_, value| if is_final { leading(value) } else { value }),
+    });
+    if SPLIT {
+        trailing.store(map_channels::<T>(chunk, |_, value| split_tf32(value).1));
     }
 }

@@ -4,12 +4,15 @@
 //! and `wgmma` reads a window from any point on, so that one serves many taps. The two warpgroups that
 //! multiply stay some steps apart, and each writes its results behind the other's products.
 
+mod boxes;
 mod engine;
-mod exits;
 mod gather;
 mod params;
+mod quads;
 mod results;
+mod singles;
 mod sums;
+mod writer;
 
 use warpsmith_device::{
     Float, Shared, bf16, f16, grid, kernel, opaque, rolled, thread, warm_parameters_among, warp,
@@ -18,11 +21,13 @@ use warpsmith_device::{
 use warpsmith_tile::{Lease, Ring, RingReader, SharedLayout, Turns, slice_depth};
 
 use crate::gemm::hopper::WARPS_IN_GROUP;
+pub use boxes::{BOX_POINTS, Boxes};
 pub use gather::GATHER_WARPS;
 pub use params::*;
-use results::{Results, STAGING_BYTES};
+use results::Results;
 pub use sums::SPLIT_WIDTH;
 use sums::{Idle, Plain, Slices, Split, Sums};
+use writer::STAGING_BYTES;
 
 /// The widths that a warpgroup's sums may have. One kernel has them all, and with them one epilogue. ptxas
 /// allows no wider product in a block of so many threads.
@@ -31,7 +36,7 @@ pub const WIDTHS: [u32; 8] = [32, 48, 64, 96, 112, 128, 160, 192];
 /// One warp loads the weights, the others of two warpgroups the windows, and two warpgroups multiply.
 const THREADS: u32 = 4 * wgmma::THREADS;
 
-/// The shared memory of a block beside the stages of its rings, which number so many together.
+/// The shared memory of a block beside its boxes and the stages of its rings, which number so many together.
 pub const fn other_bytes(stages: u32) -> u32 {
     2 * STAGING_BYTES + stages * Ring::BARRIER_BYTES
 }
@@ -55,12 +60,13 @@ fn run<T: Float, S: Sums<T>, const SPLIT: bool>(p: &Params<T>) {
     warm_parameters_among(p, warp, THREADS / warp::SIZE);
     let [window_stages, weight_stages] = [p.window_ring.stages.get(), p.weight_ring.stages.get()];
     let weight_memory = Shared::base().add(window_stages * p.window_ring.bytes);
-    let staging = weight_memory.add(weight_stages * p.weight_ring.bytes);
+    let boxes = weight_memory.add(weight_stages * p.weight_ring.bytes);
+    let staging = boxes.add(Boxes::shared_bytes(p.boxes.buffers, p.boxes.bytes));
     let barriers = staging.add(2 * STAGING_BYTES);
     let windows = Ring::new(Shared::base(), window_stages, p.window_ring.bytes, barriers);
     let barriers = barriers.add(window_stages * Ring::BARRIER_BYTES);
     let weights = Ring::new(weight_memory, weight_stages, p.weight_ring.bytes, barriers);
-    windows.prepare(warp == 0, p.window_threads.get(), 2 * WARPS_IN_GROUP);
+    windows.prepare(warp == 0, p.window_arrivals.get(), 2 * WARPS_IN_GROUP);
     weights.prepare(warp == 1, 1, 2 * WARPS_IN_GROUP);
     thread::sync_threads();
 
@@ -69,6 +75,8 @@ fn run<T: Float, S: Sums<T>, const SPLIT: bool>(p: &Params<T>) {
         grid::wait_for_previous();
         if warp == GATHER_WARPS {
             engine::load_weights(p, weights.writer());
+        } else if p.access == Access::Boxes {
+            boxes::load_windows::<T, SPLIT>(p, warp, boxes, &windows);
         } else if SPLIT || p.access != Access::Engine {
             gather::load_windows::<T, SPLIT>(p, warp, &windows);
         } else if warp == 0 {

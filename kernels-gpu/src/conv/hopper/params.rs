@@ -6,6 +6,7 @@ use warpsmith_device::tma::{Swizzle, TensorMap};
 use warpsmith_device::{Float, Global, Param, opaque, thread};
 use warpsmith_tile::SharedLayout;
 
+use super::Boxes;
 use crate::conv::input::Site;
 use crate::conv::{Chunk, Fold, Input, Lattice, MAX_BANDS, Rows, Target};
 use crate::index::Divisor;
@@ -23,7 +24,7 @@ pub const MAX_STEPS: usize = 32;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Params<T> {
-    /// For [`Access::Engine`], the input in windows.
+    /// The input in windows for [`Access::Engine`], or in boxes for [`Access::Boxes`].
     pub map: TensorMap,
     /// The windows' ring.
     pub window_ring: RingShape,
@@ -47,8 +48,8 @@ pub struct Params<T> {
     pub window_count: Divisor,
     /// The points of each.
     pub window_points: u32,
-    /// The threads that gather one. Some may have no point.
-    pub window_threads: Divisor,
+    /// The arrivals that fill one: of the threads that gather it, some of which may have no point, or of its boxes.
+    pub window_arrivals: Divisor,
     /// Points between the taps of a run.
     pub tap_step: u32,
     /// The columns.
@@ -59,6 +60,8 @@ pub struct Params<T> {
     pub exit: Exit,
     /// The input tensor.
     pub input: Input<T>,
+    /// For [`Access::Boxes`]; otherwise it has no buffers.
+    pub boxes: Boxes,
     /// How taps became channels, for [`Access::Folded`].
     pub fold: Fold,
     /// The packed weights, in the order of a [tiled kernel's](crate::conv::Band).
@@ -134,6 +137,8 @@ pub struct Step {
 pub enum Access {
     /// The copy engine walks the lattice. Channels are neighbours, and nothing is applied to them.
     Engine,
+    /// It brings boxes of aligned rows, which warps transpose. The stride across is 1.
+    Boxes,
     /// A chunk is an aligned vector of the tensor.
     Vectors,
     /// Two points that start at an even one are either aligned neighbours, or both padding.
@@ -206,17 +211,21 @@ impl<T: Float> Params<T> {
     /// Visits this block's items.
     #[inline(always)]
     pub(super) fn for_each_item(&self, mut visit: impl FnMut(Item)) {
-        let (schedule, mut index) = (&self.schedule, thread::block_idx_x());
-        while index < schedule.items {
-            let (rest, part) = schedule.row_parts.div_rem(index);
-            let ((tile, group), first) =
-                (schedule.groups.div_rem(rest), part * schedule.item_tiles);
-            visit(Item {
-                group,
-                first_column: tile * self.advance * (3 - self.stacked),
-                row_tiles: first..schedule.row_tiles.min(first + schedule.item_tiles),
-            });
+        let mut index = thread::block_idx_x();
+        while index < self.schedule.items {
+            visit(self.item(index));
             index += thread::grid_dim_x();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn item(&self, index: u32) -> Item {
+        let (schedule, (rest, part)) = (&self.schedule, self.schedule.row_parts.div_rem(index));
+        let ((tile, group), first) = (schedule.groups.div_rem(rest), part * schedule.item_tiles);
+        Item {
+            group,
+            first_column: tile * self.advance * (3 - self.stacked),
+            row_tiles: first..schedule.row_tiles.min(first + schedule.item_tiles),
         }
     }
 

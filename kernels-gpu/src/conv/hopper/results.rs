@@ -1,23 +1,16 @@
-//! How a warpgroup's sums leave: activated in its registers, and then through shared memory, a *piece*
-//! of 64 columns at a time, so that neighbouring threads write neighbouring results.
+//! A warpgroup's sums become results in its registers, up to the residuals. They then leave through shared
+//! memory, so that neighbouring threads write neighbouring results.
 
-use warpsmith_device::{Float, Shared, opaque, rolled, thread, warp, wgmma};
-use warpsmith_tile::{PaddedTile, PerRow, RegisterTile, from_word};
+use warpsmith_device::{Float, Shared, opaque, rolled, warp};
+use warpsmith_tile::{PerRow, RegisterTile, from_word};
 
-use super::exits::{COLUMN_PITCH, PIECE, ROW_PITCH, TAIL, Writer};
 use super::params::Item;
-use super::{BLOCK_ROWS, Exit, Params};
+use super::quads::Quads;
+use super::writer::{HALF, Half, PIECE, Writer};
+use super::{Exit, Params, singles};
 use crate::gemm::epilogue::PerChannel;
 use crate::gemm::hopper::WARPS_IN_GROUP;
 use crate::math::{Activation, snake};
-
-/// The columns that are activated together: half a piece.
-const HALF: usize = PIECE as usize / 2;
-
-/// The shared memory of one warpgroup.
-pub(super) const STAGING_BYTES: u32 = PaddedTile::bytes(BLOCK_ROWS, ROW_PITCH);
-
-type Half = RegisterTile<16, HALF>;
 
 /// A warp's view of its warpgroup's results.
 pub(super) struct Results<'a, T> {
@@ -50,22 +43,18 @@ impl<'a, T: Float> Results<'a, T> {
         Results { bias_bits, ..results }
     }
 
-    /// This warp's first row among them.
-    #[inline(always)]
-    fn top(&self) -> u32 {
-        self.warp % WARPS_IN_GROUP * 16
-    }
-
-    /// A value of each of its rows' channels. Rows past the band's end repeat its last.
+    /// A value of each of this warp's rows' channels. Rows past the band's end repeat its last.
     #[inline(always)]
     fn per_row(&self, value: impl Fn(u32) -> f32) -> PerRow<16> {
-        let (rows, top) = (self.p.band(self.band).rows, self.corner[0] + self.top());
+        let (rows, top) =
+            (self.p.band(self.band).rows, self.corner[0] + self.warp % WARPS_IN_GROUP * 16);
         PerRow::from_fn(
             #[inline(always)]
             |row| value(self.p.target.channel(&rows, self.group, (top + row).min(rows.count - 1))),
         )
     }
 
+    /// It only reads the sums: ptxas would copy them all to change some behind a branch.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn write<const COLUMNS: usize>(
         &self,
@@ -73,25 +62,11 @@ impl<'a, T: Float> Results<'a, T> {
         staging: Shared<u8>,
     ) {
         let (p, output) = (self.p, &self.p.target.output);
-        // Nothing that follows from it may wait in a register through the products.
-        let staging = Shared::from_address(opaque(staging.address()));
-        let (by_rows, by_columns) =
-            (PaddedTile::new(staging, ROW_PITCH), PaddedTile::new(staging, COLUMN_PITCH));
-        let (own_rows, own_columns) =
-            (by_rows.moved([self.top(), 0]), by_columns.moved([0, self.top()]));
         let biases = self.bias_bits.map(|bits| from_word::<T>(bits.to_bits()).to_f32());
         let activates =
             !matches!(output.activation, Activation::Identity) | output.snake.is_present();
-        let sync = || thread::barrier_sync(3 + self.warp / WARPS_IN_GROUP, wgmma::THREADS);
-        let after_tail = by_rows.moved([0, TAIL as u32]);
-        let writer = Writer::new(
-            p,
-            p.band(self.band).rows,
-            self.group,
-            self.corner,
-            [after_tail, by_columns],
-        );
-        let (mut tail, mut left) = (RegisterTile::<16, TAIL>::ZERO, 0);
+        let writer = Writer::new(p, self.band, self.group, self.corner, self.warp, staging);
+        let (quads, mut tail, mut left) = (Quads::new(&writer), RegisterTile::ZERO, 0);
         loop {
             let mut halves = Self::biased(sums, left, &biases);
             for _ in rolled(0..if activates { 2 } else { 0 }) {
@@ -101,18 +76,17 @@ impl<'a, T: Float> Results<'a, T> {
                 first.map_with(second, |_, second| second);
                 second.map_with(&activated, |_, activated| activated);
             }
-            sync();
+            writer.sync();
             if p.exit == Exit::ChannelQuads {
-                halves[0].store_padded_transposed(&own_columns);
-                halves[1].store_padded_transposed(&own_columns.moved([HALF as u32, 0]));
+                writer.stage_columns(&halves);
+                quads.write_channels(&writer, left);
             } else {
-                tail.store_padded(&own_rows);
-                halves[0].store_padded(&own_rows.moved([0, TAIL as u32]));
-                halves[1].store_padded(&own_rows.moved([0, (TAIL + HALF) as u32]));
+                writer.stage_rows(&halves, &mut tail);
+                match p.exit {
+                    Exit::RowQuads => quads.write_rows(&writer, left),
+                    _ => singles::write(&writer, left),
+                }
             }
-            tail = halves[1].part_from([0, HALF - TAIL]);
-            sync();
-            writer.write(left, &after_tail);
             warp::sync();
             left = opaque(left + PIECE);
             if left >= p.width {

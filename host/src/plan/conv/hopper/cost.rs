@@ -37,6 +37,8 @@ cost_row! {
     /// The loads of 32 threads, or as many bytes by the engine.
     struct LoadCosts {
         engine,
+        /// A box of any size.
+        boxes,
         vectors,
         pairs,
         singles,
@@ -124,13 +126,16 @@ impl Model {
         let (load, packing) = (&self.load, &footprint.packing);
         let each = match layout.sheet.access {
             Access::Engine => load.engine,
+            Access::Boxes => {
+                return (layout.item_windows(footprint) * layout.arrivals) as f64 * load.boxes;
+            }
             Access::Vectors => load.vectors,
             Access::Pairs => load.pairs,
             Access::Singles => load.singles,
             Access::Folded => load.folded,
         };
         let threads =
-            if layout.sheet.access == Access::Engine { layout.points } else { layout.threads };
+            if layout.sheet.access == Access::Engine { layout.points } else { layout.arrivals };
         let values =
             (32 * 64 * layout.points.div_ceil(threads)) as f64 / packing.float.size() as f64;
         let snake = if footprint.snakes_input { SNAKE_CYCLES * values } else { 0.0 };

@@ -4,7 +4,8 @@ use std::fmt;
 
 use warpsmith_kernels::conv::MAX_BANDS;
 use warpsmith_kernels::conv::hopper::{
-    self, Access, BLOCK_ROWS, GATHER_WARPS, MAX_STEPS, SLICE_BYTES, SPLIT_WIDTH, WIDTHS,
+    self, Access, BLOCK_ROWS, BOX_POINTS, Boxes, GATHER_WARPS, MAX_STEPS, SLICE_BYTES, SPLIT_WIDTH,
+    WIDTHS,
 };
 
 use super::sheet::Sheet;
@@ -37,11 +38,12 @@ pub(in crate::plan::conv) struct Layout {
     /// Stages, and the bytes of each.
     pub(super) window_ring: [usize; 2],
     pub(super) weight_ring: [usize; 2],
+    pub(super) boxes: Boxes,
     pub(super) limits: Limits,
-    /// The windows of a depth, and the points and the threads of each.
+    /// The windows of a depth, and the points of each and the arrivals that fill it.
     pub(super) windows: usize,
     pub(super) points: usize,
-    pub(super) threads: usize,
+    pub(super) arrivals: usize,
     /// The steps of a tile of each band.
     pub(super) steps: [usize; MAX_BANDS],
 }
@@ -66,7 +68,7 @@ impl Layout {
             for stacked in 1..=1 + usize::from(is_tall) {
                 for layout in widths
                     .iter()
-                    .filter_map(|&width| Self::new(footprint, sheet, stacked, width as usize))
+                    .flat_map(|&width| Self::of_tile(footprint, sheet, stacked, width as usize))
                 {
                     all.push(layout);
                     all.extend(layout.with_resident_windows(footprint));
@@ -79,21 +81,39 @@ impl Layout {
         all
     }
 
-    fn new(footprint: &Footprint, sheet: Sheet, stacked: usize, width: usize) -> Option<Self> {
-        let (packing, is_split) = (&footprint.packing, footprint.packing.units == Units::Split);
-        let room = room(footprint);
-        let half = (room - WEIGHT_BYTES) / 2 / 1024 * 1024;
-        let points = (half / row_bytes(footprint, 2)).min(MAX_POINTS);
+    /// Those of one tile, with a row tile to each item.
+    fn of_tile(footprint: &Footprint, sheet: Sheet, stacked: usize, width: usize) -> Vec<Self> {
+        let is_split = footprint.packing.units == Units::Split;
+        let can_be_wide = footprint.packing.slabs.is_multiple_of(4) && !is_split;
+        // The slabs of a window, and the buffers for boxes.
+        let shapes: &[(usize, usize)] = match (sheet.access, can_be_wide) {
+            (Access::Boxes, true) => &[(4, 1), (4, 2), (2, 2)],
+            (Access::Boxes, false) => &[(2, 2)],
+            (Access::Engine, true) => &[(4, 0), (2, 0)],
+            _ => &[(2, 0)],
+        };
         let columns = width + (2 - stacked) * advance(&sheet, width);
-        let limits =
-            Limits { columns, points, taps: STAGE_SLICES / 2 / if is_split { 2 } else { stacked } };
-        let taps = Taps::new(footprint, &sheet, limits)?;
+        let taps = STAGE_SLICES / 2 / if is_split { 2 } else { stacked };
+        let layout = |&(window_slabs, buffers): &(usize, usize)| {
+            let half = (room(footprint, window_slabs, buffers) - WEIGHT_BYTES) / 2 / 1024 * 1024;
+            let points = (half / row_bytes(footprint, window_slabs)).min(MAX_POINTS);
+            Self::new(
+                footprint,
+                sheet,
+                [stacked, width, window_slabs, buffers],
+                Limits { columns, points, taps },
+            )
+        };
+        shapes.iter().filter_map(layout).collect()
+    }
 
-        let is_wide = sheet.access == Access::Engine
-            && packing.slabs.is_multiple_of(4)
-            && taps.points * row_bytes(footprint, 4) <= half
-            && 2 * taps.runs.len() <= MAX_STEPS;
-        let window_slabs = if is_wide { 4 } else { 2 };
+    fn new(
+        footprint: &Footprint,
+        sheet: Sheet,
+        [stacked, width, window_slabs, buffers]: [usize; 4],
+        limits: Limits,
+    ) -> Option<Self> {
+        let (packing, taps) = (&footprint.packing, Taps::new(footprint, &sheet, limits)?);
         let (mut steps, mut slices) = ([0; MAX_BANDS], 0);
         for run in &taps.runs {
             let slabs = step_slabs(&packing.bands.list[run.band], window_slabs);
@@ -103,6 +123,7 @@ impl Layout {
         let weight_bytes = stacked * slices * SLICE_BYTES as usize;
         let window_bytes =
             (taps.points * row_bytes(footprint, window_slabs)).next_multiple_of(1024);
+        let (windows, points) = (taps.windows.len(), taps.points);
         let layout = Self {
             sheet,
             stacked,
@@ -111,24 +132,43 @@ impl Layout {
             item_tiles: 1,
             window_ring: [0, window_bytes],
             weight_ring: [0, weight_bytes],
+            boxes: Boxes {
+                buffers: buffers as u32,
+                bytes: box_bytes(window_slabs),
+                ..sheet.boxes(footprint, windows, points)
+            },
             limits,
-            windows: taps.windows.len(),
-            points: taps.points,
-            threads: 0,
+            windows,
+            points,
+            arrivals: 0,
             steps,
         };
         let beside = |weight_stages: usize| {
-            (room - WEIGHT_BYTES.max(weight_stages * weight_bytes)) / window_bytes
+            room(footprint, window_slabs, buffers)
+                .saturating_sub(WEIGHT_BYTES.max(weight_stages * weight_bytes))
+                / window_bytes
         };
-        Some(layout.with_window_stages(footprint, beside(4).max(beside(0).min(3))))
+        let layout = layout.with_window_stages(footprint, beside(4).max(beside(0).min(3)));
+        let depth_steps = steps.iter().sum::<usize>() * window_slabs / packing.slabs;
+        // A lane works out each box, and a warp's next is at most a lap further on.
+        let suits_boxes = layout.boxes.in_depth.get() <= 32
+            && layout.arrivals * layout.window_ring[0] >= GATHER_WARPS as usize;
+        (depth_steps <= MAX_STEPS && (buffers == 0 || suits_boxes)).then_some(layout)
     }
 
     /// The weights get the rest of the memory.
     fn with_window_stages(mut self, footprint: &Footprint, stages: usize) -> Self {
         self.window_ring[0] = stages.min(MAX_STAGES);
-        let rest = room(footprint).saturating_sub(self.window_ring[0] * self.window_ring[1]);
+        let room = room(footprint, self.window_slabs, self.boxes.buffers as usize);
+        let rest = room.saturating_sub(self.window_ring[0] * self.window_ring[1]);
         self.weight_ring[0] = (rest / self.weight_ring[1]).min(MAX_STAGES);
-        Self { threads: threads(self.sheet.access, self.points, self.window_ring[0]), ..self }
+        self.arrivals = match self.sheet.access {
+            Access::Engine => 1,
+            Access::Boxes => self.boxes.in_window.get() as usize,
+            Access::Pairs => threads(self.points / 2, self.window_ring[0]),
+            _ => threads(self.points, self.window_ring[0]),
+        };
+        self
     }
 
     /// The same with several row tiles to an item, if all their windows can stay in the ring.
@@ -173,8 +213,13 @@ impl Layout {
 }
 
 /// The bytes of both rings.
-fn room(footprint: &Footprint) -> usize {
-    (footprint.gpu.shared_bytes - hopper::other_bytes(2 * MAX_STAGES as u32)) as usize
+fn room(footprint: &Footprint, window_slabs: usize, buffers: usize) -> usize {
+    let boxes = Boxes::shared_bytes(buffers as u32, box_bytes(window_slabs));
+    (footprint.gpu.shared_bytes - hopper::other_bytes(2 * MAX_STAGES as u32) - boxes) as usize
+}
+
+fn box_bytes(window_slabs: usize) -> u32 {
+    BOX_POINTS * (window_slabs * SLAB_BYTES) as u32
 }
 
 /// Quads that straddle need the next column, and pairs an even one to start at.
@@ -191,14 +236,9 @@ pub(super) fn step_slabs(band: &Band, window_slabs: usize) -> usize {
     if band.taps == 1 { window_slabs } else { 2 }
 }
 
-/// Those that fill a window. A warp may span two, and waits for both, unless the ring is too short for that.
+/// Those that gather a window. A warp may span two, and waits for both, unless the ring is too short for that.
 /// Its next loads are less than a lap further on.
-fn threads(access: Access, points: usize, stages: usize) -> usize {
-    let needed = match access {
-        Access::Engine => return 1,
-        Access::Pairs => points / 2,
-        _ => points,
-    };
+fn threads(needed: usize, stages: usize) -> usize {
     let fewest = (32 * GATHER_WARPS as usize).div_ceil(stages - 1).max(32);
     needed.max(fewest).next_multiple_of(if stages < 4 { 32 } else { 1 })
 }
@@ -207,7 +247,11 @@ impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self { sheet, stacked, width, item_tiles, .. }, rows) = (self, BLOCK_ROWS as usize);
         let Sheet { access, exit, strips, .. } = sheet;
+        let (slabs, buffers) = (self.window_slabs, self.boxes.buffers);
         let tile = format!("{}x{}", stacked * rows, (3 - stacked) * width);
-        write!(f, "conv_wgmma, {item_tiles} of {tile} on {strips} strips, {access:?} to {exit:?}")
+        write!(
+            f,
+            "conv_wgmma, {item_tiles} of {tile} on {strips} strips, {access:?} {slabs}x{buffers} to {exit:?}"
+        )
     }
 }

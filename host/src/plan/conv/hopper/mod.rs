@@ -8,17 +8,18 @@ mod taps;
 use std::array::from_fn;
 
 use warpsmith_device::instance::Instance;
-use warpsmith_device::tma::{Swizzle, TensorMap, TensorMapSpec, TmaElement};
+use warpsmith_device::tma::{TensorMap, TensorMapSpec, TmaElement};
 use warpsmith_kernels::conv::hopper::{
-    self, Access, Band, MAX_STEPS, MAX_WINDOWS, Params, RingShape, Schedule, Step, Strips, Window,
+    self, Access, BOX_POINTS, Band, Boxes, MAX_STEPS, MAX_WINDOWS, Params, RingShape, Schedule,
+    Step, Strips, Window,
 };
 use warpsmith_kernels::conv::{Fold, Images, Lattice, MAX_BANDS};
 
 use super::footprint::Footprint;
 use super::tiling::SLAB_BYTES;
 use super::{Operands, Packing, divisor, gcd};
-use crate::Grid;
 use crate::plan::units::Units;
+use crate::{Float, Grid};
 pub(super) use cost::Model;
 pub(super) use layout::Layout;
 use taps::Taps;
@@ -100,21 +101,41 @@ impl Hopper {
     }
 
     /// The input's tensor map, if the copy engine reads it.
-    pub fn input_map<T>(&self, x: &Images<T>) -> Option<TensorMapSpec> {
-        let (Footprint { problem, .. }, layout) = (&self.footprint, &self.layout);
-        let walk =
-            layout.sheet.walk(&self.footprint).filter(|_| layout.sheet.access == Access::Engine)?;
-        let channels = problem.filter.groups * problem.filter.inputs;
-        let shape =
-            [channels, problem.input[1], problem.input[0], problem.images].map(|size| size as u64);
+    pub fn input_map<T: Float>(&self, x: &Images<T>) -> Option<TensorMapSpec> {
+        let (Footprint { problem, packing, .. }, layout) = (&self.footprint, &self.layout);
+        let sizes = [
+            problem.images,
+            problem.filter.groups * problem.filter.inputs,
+            problem.input[0],
+            problem.input[1],
+        ];
+        let channels = (layout.window_slabs * SLAB_BYTES / size_of::<T>()) as u32;
+        let (axes, tile, swizzle, walk) = match layout.sheet.access {
+            Access::Engine => {
+                let swizzle = hopper::window_layout::<T>(layout.window_slabs == 4).swizzle();
+                (
+                    [1, 3, 2, 0],
+                    [channels, layout.points as u32, 1, 1],
+                    swizzle,
+                    layout.sheet.walk(&self.footprint),
+                )
+            }
+            Access::Boxes => {
+                ([3, 2, 1, 0], [BOX_POINTS, 1, channels, 1], Boxes::swizzle(size_of::<T>()), None)
+            }
+            _ => return None,
+        };
+        let element = match size_of::<T>() {
+            2 => TmaElement::Bits16,
+            _ if packing.tf32() && walk.is_some() => TmaElement::Tf32,
+            _ => TmaElement::Bits32,
+        };
         // The driver wants a real stride even on an axis of size 1.
-        let strides = [1, 3, 2, 0].map(|axis| (x.strides[axis] * size_of::<T>() as u64).max(16));
-        let element = if size_of::<T>() == 4 { TmaElement::Tf32 } else { TmaElement::Bits16 };
-        let swizzle = if layout.window_slabs == 4 { Swizzle::Bytes128 } else { Swizzle::Bytes64 };
-        let tile = [swizzle.row_bytes() / size_of::<T>() as u32, layout.points as u32, 1, 1];
+        let strides = axes.map(|axis| (x.strides[axis] * size_of::<T>() as u64).max(16));
+        let shape = axes.map(|axis| sizes[axis] as u64);
         let mut spec =
             TensorMapSpec::new(x.first.address(), element, shape, strides, tile, swizzle);
-        spec.walk = Some(walk);
+        spec.walk = walk;
         Some(spec)
     }
 
@@ -140,6 +161,7 @@ impl Hopper {
                 width: sheet.strip_width as u32,
             },
             input,
+            boxes: layout.boxes,
             access: sheet.access,
             fold: footprint.packing.fold.unwrap_or(Fold {
                 rows: divisor(1),
@@ -154,7 +176,7 @@ impl Hopper {
             window_slabs: layout.window_slabs as u32,
             window_count: divisor(layout.windows),
             window_points: layout.points as u32,
-            window_threads: divisor(layout.threads),
+            window_arrivals: divisor(layout.arrivals),
             tap_step: footprint.lattice_steps()[1] as u32,
             stacked: layout.stacked as u32,
             width: layout.width as u32,
@@ -182,7 +204,9 @@ fn grid(footprint: &Footprint, layout: &Layout) -> Grid {
         rows.div_ceil(hopper::BLOCK_ROWS as usize) != parts * layout.item_tiles * layout.stacked;
     let rotates = |blocks: &usize| *blocks == items || !is_ragged || gcd(*blocks, parts) == 1;
     let ([a, a_bytes], [b, b_bytes]) = (layout.window_ring, layout.weight_ring);
-    let shared = (a * a_bytes + b * b_bytes) as u32 + hopper::other_bytes((a + b) as u32);
+    let shared = (a * a_bytes + b * b_bytes) as u32
+        + hopper::other_bytes((a + b) as u32)
+        + Boxes::shared_bytes(layout.boxes.buffers, layout.boxes.bytes);
     Grid::new((1..=most).rev().find(rotates).unwrap_or(1)).shared(shared).overlap_previous()
 }
 

@@ -2,10 +2,10 @@
 
 use warpsmith_device::tma::PixelWalk;
 use warpsmith_kernels::conv::Chunk;
-use warpsmith_kernels::conv::hopper::{Access, Exit};
+use warpsmith_kernels::conv::hopper::{Access, BOX_POINTS, Boxes, Exit};
 
-use crate::plan::conv::INDEX_LIMIT;
 use crate::plan::conv::footprint::{Footprint, OVERHANG};
+use crate::plan::conv::{INDEX_LIMIT, divisor};
 use crate::plan::units::Units;
 
 /// The widths that strips come near.
@@ -30,20 +30,22 @@ pub(super) struct Sheet {
 
 impl Sheet {
     pub fn all(footprint: &Footprint) -> Vec<Self> {
-        let (access, exit) = (access(footprint), exit(footprint));
+        let (exit, accesses) = (exit(footprint), accesses(footprint));
         let mut all = Vec::new();
         let (used, has_rows) = (footprint.extents[1].used, footprint.packing.bands.halo[0] > 0);
         let counts = STRIP_WIDTHS.map(|width| (used + width / 2) / width);
         for strips in
             [1].into_iter().chain(counts.into_iter().filter(|&count| count > 1 && has_rows))
         {
-            let fastest = Self::new(footprint, access, exit, strips);
-            // Quads may need padding, which costs products.
-            let singles = Self::new(footprint, access, Exit::Singles, strips);
-            all.extend(fastest);
-            all.extend(
-                singles.filter(|singles| fastest.is_none_or(|it| singles.columns < it.columns)),
-            );
+            for &access in &accesses {
+                let fastest = Self::new(footprint, access, exit, strips);
+                // Quads may need padding, which costs products.
+                let singles = Self::new(footprint, access, Exit::Singles, strips);
+                all.extend(fastest);
+                all.extend(
+                    singles.filter(|singles| fastest.is_none_or(|it| singles.columns < it.columns)),
+                );
+            }
         }
         all.retain(|sheet| sheet.strips == 1 || sheet.access != Access::Engine);
         all
@@ -77,6 +79,19 @@ impl Sheet {
         (reach < INDEX_LIMIT - OVERHANG).then_some(Self { access, ..sheet })
     }
 
+    /// How windows of so many points fall into boxes, which have no buffers yet.
+    pub fn boxes(&self, footprint: &Footprint, windows: usize, points: usize) -> Boxes {
+        let (vector, len) =
+            (size_of::<Chunk>() / footprint.packing.float.size(), BOX_POINTS as usize);
+        let lead = footprint.extents[1].origin.rem_euclid(vector as isize) as usize;
+        let in_row = (lead + self.pitch).div_ceil(len);
+        // The boxes pass by some points between the rows.
+        let passed = (in_row * len - self.pitch) * (points - 1).div_ceil(self.pitch);
+        let in_window = (points - 1 + passed).div_ceil(len) + 1;
+        let [in_row, in_window, in_depth] = [in_row, in_window, windows * in_window].map(divisor);
+        Boxes { lead: lead as u32, in_row, in_window, in_depth, buffers: 0, bytes: 0 }
+    }
+
     /// The copy engine's walk over it, if that is within its limits.
     pub fn walk(&self, footprint: &Footprint) -> Option<PixelWalk> {
         let Footprint { problem, extents, packing, .. } = footprint;
@@ -94,16 +109,19 @@ impl Sheet {
     }
 }
 
-fn access(footprint: &Footprint) -> Access {
+fn accesses(footprint: &Footprint) -> Vec<Access> {
     let Footprint { problem, packing, layouts, .. } = footprint;
-    let is_plain =
-        !footprint.snakes_input && !footprint.rectifies_input && packing.units != Units::Split;
-    // A slab must not take in the next group's channels, whose NaN the zeros of the weights would spread.
+    // A window must not take in the next group's channels, whose NaN the zeros of the weights would spread.
     let has_own_slabs = problem.filter.groups == 1
         || (problem.filter.inputs * packing.float.size()).is_multiple_of(4 * size_of::<Chunk>());
-    match layouts.input_vectors && is_plain && has_own_slabs && packing.fold.is_none() {
-        true => Access::Engine,
-        false => gathering(footprint),
+    let suits_engine = has_own_slabs && packing.fold.is_none() && !footprint.snakes_input;
+    let is_plain = !footprint.rectifies_input && packing.units != Units::Split;
+    if suits_engine && layouts.input_vectors && is_plain {
+        vec![Access::Engine]
+    } else if suits_engine && layouts.input_rows && problem.filter.steps(1).1 == 1 {
+        vec![Access::Boxes, gathering(footprint)]
+    } else {
+        vec![gathering(footprint)]
     }
 }
 
