@@ -195,9 +195,9 @@ fn any_plan_matches_the_definition(
 #[test]
 fn any_plan_of_hoppers_kernel_matches_in_the_simulator() {
     let device = Device::sim_with(Arch::Sm90a, SimOptions::new().multiprocessors(2));
-    let n = std::env::var("N").map_or(60, |n| n.parse().unwrap());
-    any_plan_matches_the_definition(&device, model_layer(), n);
-    any_plan_matches_the_definition(&device, convolution(1..72, 150), n);
+
+    any_plan_matches_the_definition(&device, model_layer(), 150);
+    any_plan_matches_the_definition(&device, convolution(1..72, 150), 150);
 }
 
 gpu_test! {

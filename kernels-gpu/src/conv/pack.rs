@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::math::round_tf32;
 use warpsmith_device::{
-    Float, Global, Param, bf16, f16, grid, kernel, rolled, thread, warm_parameters,
+    Float, Global, Param, bf16, f16, grid, kernel, rolled, thread, warm_parameters, warp,
 };
 
 use super::{Chunk, Fold, Input, Lattice, MAX_BANDS, Weight, chunk_channels, digits};
@@ -20,8 +20,8 @@ pub const INPUT_SLABS: u32 = 2;
 #[repr(C, align(16))]
 #[derive(Clone, Copy)]
 pub struct BandWeights {
-    /// A thread's index has these digits, the lowest first: the tap, the row of a block, the chunk
-    /// of depth, the line and the block. What is left is the group.
+    /// A thread's index has these digits, the lowest first: the tap, the line, the row of a block, the chunk
+    /// of depth and the block. What is left is the group. So a warp reads few runs of the tensor.
     pub digits: [Divisor; 5],
     /// The number of phases.
     pub phases: Divisor,
@@ -75,7 +75,7 @@ pub struct Weights {
     pub blocks: u32,
 }
 
-/// The input, to be packed by group, plane, chunk and point.
+/// The input, to be packed by group, plane, row of chunks and point.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Inputs<T> {
@@ -85,8 +85,10 @@ pub struct Inputs<T> {
     pub lattice: Lattice,
     /// The packed input.
     pub to: Global<Chunk>,
-    /// Points of each chunk there.
+    /// Points of each row there: whole warps.
     pub points: u32,
+    /// The chunks of a point that stay together: 1, or for the copy engine 4 or 8.
+    pub row_chunks: Divisor,
     /// Slabs of a group.
     pub slabs: u32,
     /// A block's index has these digits, the lowest first: its slabs, the plane down, the plane
@@ -130,8 +132,8 @@ pub fn conv_pack<T: Float>(p: &Params<T>) {
 impl Weights {
     #[inline(always)]
     fn pack<T: Float, const WIDTH: usize>(&self, band: &BandWeights, index: u32) {
-        let ([tap, own_row, chunk, line, block], group) = digits(&band.digits, index);
-        let [taps, block_rows, chunks, lines, blocks] =
+        let ([tap, line, own_row, chunk, block], group) = digits(&band.digits, index);
+        let [taps, lines, block_rows, chunks, blocks] =
             [0, 1, 2, 3, 4].map(|i| band.digits[i].get());
         let row = block * block_rows + own_row;
         let (output, phase) = band.phases.div_rem(row);
@@ -198,14 +200,29 @@ impl<T: Float> Inputs<T> {
         }
         self.from.prepare(&mut chunks);
         let plane = (group * self.digits[2].get() + across) * self.digits[1].get() + down;
-        let row = 2 * plane * self.slabs + first;
-        for i in 0..2 * INPUT_SLABS {
-            if first + i < 2 * self.slabs {
-                self.to
-                    .add(u64::from(row + i) * u64::from(self.points))
-                    .add(point)
-                    .store(chunks[i as usize]);
+        let (row, along) = self.row_chunks.div_rem(2 * plane * self.slabs + first);
+        let at = |row: u32, point: u32| {
+            let point = u64::from(row) * u64::from(self.points) + u64::from(point);
+            self.to.add(point * u64::from(self.row_chunks.get()))
+        };
+        if self.row_chunks.get() == 1 {
+            for i in 0..2 * INPUT_SLABS {
+                if first + i < 2 * self.slabs {
+                    at(row + i, point).store(chunks[i as usize]);
+                }
             }
+            return;
+        }
+        // Two lanes trade chunks, so that each store fills whole sectors.
+        let is_odd = point % 2 == 1;
+        let [to_even, to_odd] = [at(row, point & !1), at(row, point | 1)];
+        for slab in 0..INPUT_SLABS {
+            let [low, high] = [chunks[2 * slab as usize], chunks[2 * slab as usize + 1]];
+            let mut traded = if is_odd { low } else { high };
+            (0..4).for_each(|i| traded[i] = warp::shuffle_xor(traded[i], 1));
+            let chunk = along + 2 * slab + point % 2;
+            to_even.add(chunk).store(if is_odd { traded } else { low });
+            to_odd.add(chunk).store(if is_odd { high } else { traded });
         }
     }
 }

@@ -231,15 +231,7 @@ fn run_gemm<T: Float>(
     let operands =
         operands(&mut launch, call, filter, (plan.packing(), image), plan.packed_input_bytes, out)?;
     let input = plan.input_packing(&operands);
-    if image.is_none() || input.is_some() {
-        let from = weight(&mut launch, filter, &call.weight);
-        let mut packs = plan.packing().launches(from, operands.packed_weights);
-        if image.is_some() {
-            packs.truncate(1);
-            packs[0].blocks = 0;
-        }
-        run_packs(&mut launch, &packs, input)?;
-    }
+    pack_operands(&mut launch, call, filter, (plan.packing(), image), input, &operands)?;
     for pass in &plan.passes {
         let kernel = pass.tiling.variant.instance.kernel();
         // SAFETY: the plan keeps every index within 32 bits and every window within the packed
@@ -257,14 +249,19 @@ fn run_hopper<T: Float>(
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
     let mut launch = call.x.device().launch();
-    let operands = operands(&mut launch, call, filter, (plan.packing(), image), 0, out)?;
+    let operands = operands(
+        &mut launch,
+        call,
+        filter,
+        (plan.packing(), image),
+        plan.packed_input_bytes(),
+        out,
+    )?;
     let map = plan
-        .input_map(&operands.x)
+        .input_map(&operands)
         .map_or(Ok(TensorMap::default()), |spec| launch.tensor_map(&spec))?;
-    if image.is_none() {
-        let from = weight(&mut launch, filter, &call.weight);
-        run_packs::<T>(&mut launch, &plan.packing().launches(from, operands.packed_weights), None)?;
-    }
+    let input = plan.input_packing(&operands);
+    pack_operands(&mut launch, call, filter, (plan.packing(), image), input, &operands)?;
     // SAFETY: the plan keeps every index within 32 bits and every window within its stage, the weights are
     // packed, reads of the input are tested against its sizes, and each output belongs to one tile.
     unsafe { launch.run_shipped(plan.instance.kernel(), plan.grid, &plan.params(&operands, map)) }
@@ -293,6 +290,26 @@ fn operands<T: Float>(
             .map_or(Ok(scratch.cast()), |image| launch.read(image).map(Global::cast::<Chunk>))?,
         output: output(launch, call, filter, out)?,
     })
+}
+
+/// Fills that scratch.
+fn pack_operands<T: Float>(
+    launch: &mut Launch<'_>,
+    call: &Call<T>,
+    filter: &Filter,
+    (packing, image): (&Packing, Option<&Tensor<T>>),
+    input: Option<(pack::Inputs<T>, usize)>,
+    operands: &Operands<T>,
+) -> Result<()> {
+    if image.is_some() && input.is_none() {
+        return Ok(());
+    }
+    let mut packs = packing.launches(weight(launch, filter, &call.weight), operands.packed_weights);
+    if image.is_some() {
+        packs.truncate(1);
+        packs[0].blocks = 0;
+    }
+    run_packs(launch, &packs, input)
 }
 
 /// Packs the weights, and with the first of them the input, if there is one with its thread blocks.

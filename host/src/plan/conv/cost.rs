@@ -106,7 +106,8 @@ impl Model {
         match choice {
             Choice::Tiled(tiling) => self.tiled(footprint, tiling),
             Choice::Hopper(layout) => {
-                self.packing(footprint, 0) + self.hopper.cycles(footprint, layout)
+                self.packing(footprint, layout.input_bytes(footprint))
+                    + self.hopper.cycles(footprint, layout)
             }
         }
     }

@@ -1,9 +1,10 @@
 //! How one problem lies on the implicit GEMM's lattice, whatever the tiling.
 
-use warpsmith_kernels::conv::{Chunk, Input, Output, Rows, Target};
+use warpsmith_kernels::conv::{Input, Output, Rows, Target};
 
 use super::bands::{Band, Extent};
 use super::packing::{Packing, break_even};
+use super::repack::Repack;
 use super::tiling::{Steps, Tiling};
 use super::{INDEX_LIMIT, Layouts, Operands, Request, divisor};
 use crate::limits::GpuLimits;
@@ -95,17 +96,11 @@ impl Footprint {
 
     /// Bytes of scratch for the packed input; 0 if the kernel gathers it.
     pub fn input_bytes(&self, tiling: &Tiling) -> usize {
-        let [down, across] = self.packing.bands.planes;
-        let chunks = self.problem.filter.groups * down * across * 2 * self.packing.slabs;
-        if tiling.packs_input {
-            chunks.saturating_mul(self.packed_points(tiling) * size_of::<Chunk>())
-        } else {
-            0
-        }
+        if tiling.packs_input { self.repack(tiling).bytes(self) } else { 0 }
     }
 
-    /// Points up to the end of the last window.
-    pub fn packed_points(&self, tiling: &Tiling) -> usize {
+    /// It reaches to the end of the last window.
+    pub fn repack(&self, tiling: &Tiling) -> Repack {
         let [line_step, tap_step] = self.lattice_steps();
         let last_tile = (self.columns - 1) / tiling.columns * tiling.columns;
         let ends = self.with_taps().map(|band| {
@@ -116,7 +111,7 @@ impl Footprint {
                 + (tap_groups - 1) * taps * tap_step
                 + window
         });
-        (last_tile + ends.max().unwrap_or(0)).next_multiple_of(8)
+        Repack::new(last_tile + ends.max().unwrap_or(0), 1)
     }
 
     pub fn tiles(&self, tiling: &Tiling, band: &Band) -> f64 {

@@ -11,6 +11,7 @@ use warpsmith_kernels::index::Divisor;
 use super::divisor;
 use super::footprint::Footprint;
 use super::packing::Packing;
+use super::repack::Repack;
 use super::tiling::{Steps, Tiling};
 use crate::limits::GpuLimits;
 use crate::{Arch, Grid};
@@ -22,7 +23,7 @@ pub(crate) struct Gemm {
     pub packed_input_bytes: usize,
     /// Whether its input must have had its Snake.
     pub snakes_apart: bool,
-    packed_points: usize,
+    repack: Repack,
     lattice: Lattice,
     groups: Divisor,
     footprint: Footprint,
@@ -61,7 +62,7 @@ impl Gemm {
             passes,
             packed_input_bytes: footprint.input_bytes(&tiling),
             snakes_apart: footprint.snakes_apart(&tiling),
-            packed_points: footprint.packed_points(&tiling),
+            repack: footprint.repack(&tiling),
             lattice: Lattice { height, width, images: footprint.problem.images as u32 },
             groups: divisor(footprint.problem.filter.groups),
             footprint,
@@ -72,37 +73,13 @@ impl Gemm {
         &self.footprint.packing
     }
 
-    fn input<T: Copy>(&self, operands: &Operands<T>) -> Input<T> {
-        Input {
-            // `mma.sync` rounds for itself, after Snake.
-            tf32: self.packing().tf32() && self.packed_input_bytes > 0,
-            in_pairs: self.footprint.reads_pairs(),
-            ..self.footprint.input(operands)
-        }
-    }
-
     /// What packs the input, if anything does, and its thread blocks.
     pub fn input_packing<T: Copy>(
         &self,
         operands: &Operands<T>,
     ) -> Option<(pack::Inputs<T>, usize)> {
-        if self.packed_input_bytes == 0 {
-            return None;
-        }
-        let Footprint { problem, packing, .. } = &self.footprint;
-        let stretches = self.packed_points.div_ceil(pack::THREADS as usize);
-        let slab_groups = packing.slabs.div_ceil(pack::INPUT_SLABS as usize);
-        let [down, across] = packing.bands.planes;
-        let digits = [slab_groups, down, across, problem.filter.groups];
-        let inputs = pack::Inputs {
-            from: self.input(operands),
-            lattice: self.lattice,
-            to: operands.packed_input,
-            points: self.packed_points as u32,
-            slabs: packing.slabs as u32,
-            digits: digits.map(divisor),
-        };
-        Some((inputs, digits.iter().product::<usize>() * stretches))
+        (self.packed_input_bytes > 0)
+            .then(|| self.repack.launch(&self.footprint, self.lattice, operands))
     }
 
     pub fn product<T: Copy>(&self, pass: &Pass, operands: &Operands<T>) -> ImplicitGemm<T> {
@@ -111,9 +88,12 @@ impl Gemm {
         ImplicitGemm {
             bands: pass.bands,
             lattice: self.lattice,
-            input: self.input(operands),
+            input: Input {
+                in_pairs: self.footprint.reads_pairs(),
+                ..self.footprint.input(operands)
+            },
             packed_input: operands.packed_input,
-            packed_points: self.packed_points as u32,
+            packed_points: self.repack.points as u32,
             planes: packing.bands.planes.iter().product::<usize>() as u32,
             planes_down: divisor(packing.bands.planes[0]),
             filter_rows: divisor(problem.filter.taps[0].count),

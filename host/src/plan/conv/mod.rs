@@ -10,6 +10,7 @@ mod hopper;
 mod packing;
 mod parts;
 mod planes;
+mod repack;
 mod tiling;
 mod variants;
 
@@ -117,7 +118,9 @@ impl Request {
 
     fn choices(&self, footprint: &Footprint) -> Vec<Choice> {
         let tiled = footprint.tilings(self.room).into_iter().map(Choice::Tiled);
-        tiled.chain(hopper::Layout::all(footprint).into_iter().map(Choice::Hopper)).collect()
+        tiled
+            .chain(hopper::Layout::all(footprint, self.room).into_iter().map(Choice::Hopper))
+            .collect()
     }
 
     /// `None` if another kernel must run.

@@ -163,7 +163,7 @@ impl Packing {
     fn band_weights(&self, index: usize, band: &Band, first_block: u32) -> BandWeights {
         let blocks = self.rows(band).div_ceil(self.block_rows);
         BandWeights {
-            digits: [band.taps, self.block_rows, 2 * self.slabs, band.lines, blocks].map(divisor),
+            digits: [band.taps, band.lines, self.block_rows, 2 * self.slabs, blocks].map(divisor),
             phases: divisor(band.phases()),
             phases_across: divisor(band.strips[1].phases),
             rows: self.rows(band) as u32,

@@ -3,7 +3,7 @@
 use warpsmith_device::{Float, Param, rolled, tma, warp};
 use warpsmith_tile::{RingWriter, slice_depth};
 
-use super::{BLOCK_ROWS, Params, SLICE_BYTES};
+use super::{Access, BLOCK_ROWS, Params, SLICE_BYTES};
 
 #[inline(always)]
 pub(super) fn load_weights<T: Float>(p: &Params<T>, mut stages: RingWriter) {
@@ -68,16 +68,27 @@ pub(super) fn load_windows<T: Float>(p: &Params<T>, mut stages: RingWriter) {
         |item| {
             for number in rolled(0..p.depths * p.window_count.get()) {
                 let (depth, window) = p.window(number);
-                let channel =
-                    item.group * p.input.channels + depth * p.window_slabs * slice_depth::<T>();
-                let site = p.strips.lattice.locate(item.first_column + window.start);
-                let [y, x] = p.input.position(&site, [0, 0]);
-                let shift =
-                    |axis: usize| (u32::from(window.plane[axis]) * p.input.plane_step[axis]) as u8;
+                let (point, [down, across]) = (
+                    item.first_column + window.start,
+                    [u32::from(window.plane[0]), u32::from(window.plane[1])],
+                );
+                let (at, shifts) = if p.access == Access::Packed {
+                    let plane = item.group * p.planes[1] + across * p.planes[0] + down;
+                    ([0, point, 0, plane * p.depths + depth], [0; 2])
+                } else {
+                    let channel =
+                        item.group * p.input.channels + depth * p.window_slabs * slice_depth::<T>();
+                    let site = p.strips.lattice.locate(point);
+                    let [y, x] = p.input.position(&site, [0, 0]);
+                    let shifts = [
+                        (across * p.input.plane_step[1]) as u8,
+                        (down * p.input.plane_step[0]) as u8,
+                    ];
+                    ([channel, x, y, site.image], shifts)
+                };
                 let (stage, full) = stages.wait_empty();
                 full.arrive_expecting(p.window_points * p.window_slabs * 32);
-                let at = bytemuck::cast([channel, x, y, site.image]);
-                tma::load_pixels(stage, Param::of(p, &p.map), at, [shift(1), shift(0)], full);
+                tma::load_pixels(stage, Param::of(p, &p.map), bytemuck::cast(at), shifts, full);
             }
         },
     );

@@ -77,7 +77,7 @@ fn run<T: Float, S: Sums<T>, const SPLIT: bool>(p: &Params<T>) {
             engine::load_weights(p, weights.writer());
         } else if p.access == Access::Boxes {
             boxes::load_windows::<T, SPLIT>(p, warp, boxes, &windows);
-        } else if SPLIT || p.access != Access::Engine {
+        } else if SPLIT || !p.access.is_one_copy() {
             gather::load_windows::<T, SPLIT>(p, warp, &windows);
         } else if warp == 0 {
             engine::load_windows(p, windows.writer());

@@ -24,7 +24,7 @@ pub const MAX_STEPS: usize = 32;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Params<T> {
-    /// The input in windows for [`Access::Engine`], or in boxes for [`Access::Boxes`].
+    /// The input in windows, or in boxes for [`Access::Boxes`].
     pub map: TensorMap,
     /// The windows' ring.
     pub window_ring: RingShape,
@@ -64,6 +64,8 @@ pub struct Params<T> {
     pub boxes: Boxes,
     /// How taps became channels, for [`Access::Folded`].
     pub fold: Fold,
+    /// The planes down, and of a group, for [`Access::Packed`].
+    pub planes: [u32; 2],
     /// The packed weights, in the order of a [tiled kernel's](crate::conv::Band).
     pub weights: Global<Chunk>,
     /// Where the sums go.
@@ -137,6 +139,8 @@ pub struct Step {
 pub enum Access {
     /// The copy engine walks the lattice. Channels are neighbours, and nothing is applied to them.
     Engine,
+    /// It reads a copy of the lattice, which the launch that packs the weights has made.
+    Packed,
     /// It brings boxes of aligned rows, which warps transpose. The stride across is 1.
     Boxes,
     /// A chunk is an aligned vector of the tensor.
@@ -147,6 +151,14 @@ pub enum Access {
     Singles,
     /// Any strides, and a chunk holds taps.
     Folded,
+}
+
+impl Access {
+    /// Whether a window is one copy of the engine.
+    #[inline(always)]
+    pub const fn is_one_copy(self) -> bool {
+        matches!(self, Self::Engine | Self::Packed)
+    }
 }
 
 /// How results leave. With quads, the residuals have the output's strides.

@@ -125,7 +125,7 @@ impl Model {
     fn windows(&self, footprint: &Footprint, layout: &Layout) -> f64 {
         let (load, packing) = (&self.load, &footprint.packing);
         let each = match layout.sheet.access {
-            Access::Engine => load.engine,
+            Access::Engine | Access::Packed => load.engine,
             Access::Boxes => {
                 return (layout.item_windows(footprint) * layout.arrivals) as f64 * load.boxes;
             }
@@ -134,11 +134,12 @@ impl Model {
             Access::Singles => load.singles,
             Access::Folded => load.folded,
         };
-        let threads =
-            if layout.sheet.access == Access::Engine { layout.points } else { layout.arrivals };
+        let is_one_copy = layout.sheet.access.is_one_copy();
+        let threads = if is_one_copy { layout.points } else { layout.arrivals };
         let values =
             (32 * 64 * layout.points.div_ceil(threads)) as f64 / packing.float.size() as f64;
-        let snake = if footprint.snakes_input { SNAKE_CYCLES * values } else { 0.0 };
+        let snake =
+            if footprint.snakes_input && !is_one_copy { SNAKE_CYCLES * values } else { 0.0 };
         let loads = (layout.windows * threads * packing.slabs / 2) as f64 / 32.0;
         loads * (each + snake) + layout.item_windows(footprint) as f64 * load.window
     }

@@ -13,6 +13,7 @@ use super::taps::{Limits, Taps};
 use crate::plan::conv::INDEX_LIMIT;
 use crate::plan::conv::bands::Band;
 use crate::plan::conv::footprint::Footprint;
+use crate::plan::conv::repack::Repack;
 use crate::plan::conv::tiling::SLAB_BYTES;
 use crate::plan::units::Units;
 
@@ -49,8 +50,8 @@ pub(in crate::plan::conv) struct Layout {
 }
 
 impl Layout {
-    /// None if the kernel cannot run the problem.
-    pub fn all(footprint: &Footprint) -> Vec<Self> {
+    /// None if the kernel cannot run the problem with so many bytes of scratch.
+    pub fn all(footprint: &Footprint, scratch: usize) -> Vec<Self> {
         let (packing, mut all) = (&footprint.packing, Vec::new());
         let bands = &packing.bands.list;
         let is_plain = |band: &Band| band.taps > 0 && band.phases() <= MAX_PHASES;
@@ -76,7 +77,11 @@ impl Layout {
             }
         }
         all.retain(|layout| {
-            layout.items(footprint).max(layout.item_windows(footprint) * MAX_POINTS) < INDEX_LIMIT
+            let rows = layout.repack(footprint).map_or(0, |repack| repack.rows(footprint));
+            let counts =
+                [layout.items(footprint), layout.item_windows(footprint) * MAX_POINTS, rows];
+            counts.iter().all(|&count| count < INDEX_LIMIT)
+                && layout.input_bytes(footprint).saturating_add(footprint.weight_bytes) <= scratch
         });
         all
     }
@@ -89,7 +94,7 @@ impl Layout {
         let shapes: &[(usize, usize)] = match (sheet.access, can_be_wide) {
             (Access::Boxes, true) => &[(4, 1), (4, 2), (2, 2)],
             (Access::Boxes, false) => &[(2, 2)],
-            (Access::Engine, true) => &[(4, 0), (2, 0)],
+            (Access::Engine | Access::Packed, true) => &[(4, 0), (2, 0)],
             _ => &[(2, 0)],
         };
         let columns = width + (2 - stacked) * advance(&sheet, width);
@@ -163,7 +168,7 @@ impl Layout {
         let rest = room.saturating_sub(self.window_ring[0] * self.window_ring[1]);
         self.weight_ring[0] = (rest / self.weight_ring[1]).min(MAX_STAGES);
         self.arrivals = match self.sheet.access {
-            Access::Engine => 1,
+            Access::Engine | Access::Packed => 1,
             Access::Boxes => self.boxes.in_window.get() as usize,
             Access::Pairs => threads(self.points / 2, self.window_ring[0]),
             _ => threads(self.points, self.window_ring[0]),
@@ -183,6 +188,19 @@ impl Layout {
         let mut layouts = vec![layout; lengths.len()];
         layouts.iter_mut().zip(lengths).for_each(|(layout, length)| layout.item_tiles = length);
         layouts
+    }
+
+    /// What [`Access::Packed`] reads. Windows that run past its end feed no output from there.
+    pub(super) fn repack(&self, footprint: &Footprint) -> Option<Repack> {
+        let (Sheet { access, pitch, columns, .. }, halo) =
+            (self.sheet, footprint.packing.bands.halo);
+        (access == Access::Packed)
+            .then(|| Repack::new(columns + halo[0] * pitch + halo[1], 2 * self.window_slabs))
+    }
+
+    /// The scratch for that.
+    pub fn input_bytes(&self, footprint: &Footprint) -> usize {
+        self.repack(footprint).map_or(0, |repack| repack.bytes(footprint))
     }
 
     pub(super) fn item_windows(&self, footprint: &Footprint) -> usize {

@@ -2,18 +2,18 @@
 
 mod cost;
 mod layout;
+mod maps;
 mod sheet;
 mod taps;
 
 use std::array::from_fn;
 
 use warpsmith_device::instance::Instance;
-use warpsmith_device::tma::{TensorMap, TensorMapSpec, TmaElement};
+use warpsmith_device::tma::{TensorMap, TensorMapSpec};
 use warpsmith_kernels::conv::hopper::{
-    self, Access, BOX_POINTS, Band, Boxes, MAX_STEPS, MAX_WINDOWS, Params, RingShape, Schedule,
-    Step, Strips, Window,
+    self, Band, Boxes, MAX_STEPS, MAX_WINDOWS, Params, RingShape, Schedule, Step, Strips, Window,
 };
-use warpsmith_kernels::conv::{Fold, Images, Lattice, MAX_BANDS};
+use warpsmith_kernels::conv::{Fold, Lattice, MAX_BANDS, pack};
 
 use super::footprint::Footprint;
 use super::tiling::SLAB_BYTES;
@@ -100,52 +100,35 @@ impl Hopper {
         self.footprint.snakes_input && self.packing().fold.is_some()
     }
 
+    /// Bytes of scratch for the packed input; 0 if the kernel reads it in place.
+    pub fn packed_input_bytes(&self) -> usize {
+        self.layout.input_bytes(&self.footprint)
+    }
+
+    /// What packs the input, if anything does, and its thread blocks.
+    pub fn input_packing<T: Copy>(
+        &self,
+        operands: &Operands<T>,
+    ) -> Option<(pack::Inputs<T>, usize)> {
+        Some(self.layout.repack(&self.footprint)?.launch(&self.footprint, self.lattice(), operands))
+    }
+
     /// The input's tensor map, if the copy engine reads it.
-    pub fn input_map<T: Float>(&self, x: &Images<T>) -> Option<TensorMapSpec> {
-        let (Footprint { problem, packing, .. }, layout) = (&self.footprint, &self.layout);
-        let sizes = [
-            problem.images,
-            problem.filter.groups * problem.filter.inputs,
-            problem.input[0],
-            problem.input[1],
-        ];
-        let channels = (layout.window_slabs * SLAB_BYTES / size_of::<T>()) as u32;
-        let (axes, tile, swizzle, walk) = match layout.sheet.access {
-            Access::Engine => {
-                let swizzle = hopper::window_layout::<T>(layout.window_slabs == 4).swizzle();
-                (
-                    [1, 3, 2, 0],
-                    [channels, layout.points as u32, 1, 1],
-                    swizzle,
-                    layout.sheet.walk(&self.footprint),
-                )
-            }
-            Access::Boxes => {
-                ([3, 2, 1, 0], [BOX_POINTS, 1, channels, 1], Boxes::swizzle(size_of::<T>()), None)
-            }
-            _ => return None,
-        };
-        let element = match size_of::<T>() {
-            2 => TmaElement::Bits16,
-            _ if packing.tf32() && walk.is_some() => TmaElement::Tf32,
-            _ => TmaElement::Bits32,
-        };
-        // The driver wants a real stride even on an axis of size 1.
-        let strides = axes.map(|axis| (x.strides[axis] * size_of::<T>() as u64).max(16));
-        let shape = axes.map(|axis| sizes[axis] as u64);
-        let mut spec =
-            TensorMapSpec::new(x.first.address(), element, shape, strides, tile, swizzle);
-        spec.walk = walk;
-        Some(spec)
+    pub fn input_map<T: Float>(&self, operands: &Operands<T>) -> Option<TensorMapSpec> {
+        maps::input(&self.footprint, &self.layout, operands)
+    }
+
+    fn lattice(&self) -> Lattice {
+        let Footprint { extents, problem, .. } = &self.footprint;
+        let [height, width] = [extents[0].pitch, self.layout.sheet.pitch].map(divisor);
+        Lattice { height, width, images: problem.images as u32 }
     }
 
     pub fn params<T: Copy>(&self, operands: &Operands<T>, map: TensorMap) -> Params<T> {
         let (footprint, layout, sheet) = (&self.footprint, &self.layout, &self.layout.sheet);
         let mut input = footprint.input(operands);
         input.origin[1] -= sheet.shift as i32;
-        let (height, images) =
-            (divisor(footprint.extents[0].pitch), footprint.problem.images as u32);
-        let lattice = Lattice { height, width: divisor(sheet.pitch), images };
+        let [down, across] = footprint.packing.bands.planes.map(|planes| planes as u32);
         let ring = |[stages, bytes]: [usize; 2]| RingShape {
             stages: divisor(stages),
             bytes: bytes as u32,
@@ -156,7 +139,7 @@ impl Hopper {
             windows: self.windows,
             steps: self.steps,
             strips: Strips {
-                lattice,
+                lattice: self.lattice(),
                 count: divisor(sheet.strips),
                 width: sheet.strip_width as u32,
             },
@@ -169,6 +152,7 @@ impl Hopper {
                 pitch: divisor(1),
                 columns: 0,
             }),
+            planes: [down, down * across],
             weights: operands.packed_weights,
             target: footprint.target(operands.output),
             exit: sheet.exit,

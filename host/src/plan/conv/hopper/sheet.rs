@@ -47,7 +47,7 @@ impl Sheet {
                 );
             }
         }
-        all.retain(|sheet| sheet.strips == 1 || sheet.access != Access::Engine);
+        all.retain(|sheet| sheet.strips == 1 || !sheet.access.is_one_copy());
         all
     }
 
@@ -117,12 +117,12 @@ fn accesses(footprint: &Footprint) -> Vec<Access> {
     let suits_engine = has_own_slabs && packing.fold.is_none() && !footprint.snakes_input;
     let is_plain = !footprint.rectifies_input && packing.units != Units::Split;
     if suits_engine && layouts.input_vectors && is_plain {
-        vec![Access::Engine]
-    } else if suits_engine && layouts.input_rows && problem.filter.steps(1).1 == 1 {
-        vec![Access::Boxes, gathering(footprint)]
-    } else {
-        vec![gathering(footprint)]
+        return vec![Access::Engine];
     }
+    let has_boxes = suits_engine && layouts.input_rows && problem.filter.steps(1).1 == 1;
+    let can_pack = packing.fold.is_none() && packing.units != Units::Split;
+    let others = [has_boxes.then_some(Access::Boxes), can_pack.then_some(Access::Packed)];
+    others.into_iter().flatten().chain([gathering(footprint)]).collect()
 }
 
 fn gathering(footprint: &Footprint) -> Access {
