@@ -9,6 +9,7 @@ on_every_backend!(
     random_resizings_match_the_reference,
     random_group_norms_match_the_reference,
     random_calls_on_whole_vectors_match_the_reference,
+    random_halving_pools_match_the_reference,
     long_and_extreme_groups_are_normalised,
     extremes_are_kept,
     channels_last_stays_so,
@@ -102,6 +103,22 @@ fn random_calls_on_whole_vectors_match_the_reference(device: &Device) {
     });
 }
 
+fn random_halving_pools_match_the_reference(device: &Device) {
+    Draw::assert_cases(device, 200, |draw| {
+        let (rows, overlap) = (draw.size(3), draw.below(2));
+        let case = match draw.one_in(2) {
+            true => Case::new("max_pool2d"),
+            false => Case::new("avg_pool2d").arg("count_include_pad", draw.one_in(2)),
+        };
+        let shape = [draw.size(2), draw.size(3), 2 + draw.size(9), 8 * draw.size(4)];
+        case.arg("kernel", [rows, 2 + overlap])
+            .arg("stride", [draw.size(4), 2])
+            .arg("padding", [draw.below(rows / 2 + 1), overlap])
+            .arg("ceil_mode", draw.one_in(3))
+            .random("x", draw.pick(&FLOATS), shape)
+    });
+}
+
 /// Each line has several pieces. The values hardly vary, are constant, are huge, or are tiny.
 fn long_and_extreme_groups_are_normalised(device: &Device) {
     let patterns: [&[f64]; 4] =
@@ -125,6 +142,17 @@ fn extremes_are_kept(device: &Device) {
             .arg("kernel", [1, 2])
             .arg("stride", 1)
             .assert_on(device);
+    }
+    // Whole vectors take a third.
+    for (op, values) in [
+        ("max_pool2d", &edges[..]),
+        ("avg_pool2d", &edges),
+        ("avg_pool2d", &[3e38]),
+        ("avg_pool2d", &[1e-44]),
+    ] {
+        let case = Case::new(op).values("x", F32, [1, 3, 16], values);
+        case.clone().arg("kernel", [1, 2]).assert_on(device);
+        case.arg("kernel", 3).arg("stride", 2).arg("padding", 1).assert_on(device);
     }
     for (mode, size) in [("nearest", 7), ("linear", 7), ("nearest", 16), ("linear", 16)] {
         let case = Case::new("interpolate").values("x", F16, [1, 1, 7], &edges);

@@ -17,6 +17,7 @@ pub fn cases() -> Vec<Case> {
         let calls = [
             Case::new("max_pool2d").arg("kernel", 3).arg("stride", 2).arg("padding", 1),
             Case::new("avg_pool2d").arg("kernel", [2, 3]).arg("padding", 1).arg("ceil_mode", true),
+            Case::new("avg_pool2d").label("halving").arg("kernel", 2),
             Case::new("adaptive_avg_pool2d").arg("size", [4, 5]),
             Case::new("interpolate").label("nearest").arg("size", size),
             Case::new("interpolate").label("bilinear").arg("size", size).arg("mode", "bilinear"),

@@ -45,4 +45,9 @@ impl Slabs {
             threads: count * width,
         })
     }
+
+    /// The channels that an access may hold.
+    pub fn vector_channels(&self) -> usize {
+        if self.interleaved == 1 { 1 } else { self.vector }
+    }
 }

@@ -1,7 +1,7 @@
 //! Which kernel pools or interpolates, and how its threads share the outputs.
 
 use warpsmith_kernels::index::Divisor;
-use warpsmith_kernels::resample::{POOLED_PLANES, ShortAxis};
+use warpsmith_kernels::resample::{HALVED_ROWS, Method, POOLED_PLANES, ShortAxis};
 
 use crate::limits::GpuLimits;
 use crate::problem::axes::Axis;
@@ -43,6 +43,41 @@ impl Pooling {
         };
         let firsts = Planes { shape: [leading[0], leading[1], rows, columns], strides, ..*all };
         (firsts.len() < LIMIT).then_some(Self { firsts, planes })
+    }
+}
+
+/// A pool whose threads each halve a vector of a few rows.
+pub(crate) struct Halving {
+    pub plane_stride: usize,
+    /// The vectors of an input row.
+    pub vectors: usize,
+    pub threads: usize,
+}
+
+impl Halving {
+    /// `vector` elements make 16 bytes, and `is_aligned` says whether the input starts on such.
+    pub fn new(all: &Planes, vector: usize, is_aligned: bool) -> Option<Self> {
+        let ([images, channels, _, columns], [by_image, by_channel], [down, across]) =
+            (all.shape, all.strides, all.axes);
+        let planes = Axis { len: images, stride: by_image }
+            .join(Axis { len: channels, stride: by_channel })?;
+        let is_plain = matches!(all.method, Method::Max | Method::Mean | Method::PaddedMean)
+            && all.axes.iter().all(|axis| axis.dilation.get() == 1);
+        let halves = across.step == 2
+            && across.lead <= 1
+            && across.reach == 2 + across.lead
+            && across.len as usize == 2 * columns;
+        let steps = planes.stride | down.stride as usize | across.len as usize;
+        let in_vectors =
+            is_aligned && !all.channels_last && across.stride == 1 && steps.is_multiple_of(vector);
+        let threads = all.len() / (vector / 2);
+        let is_short = down.reach as usize <= HALVED_ROWS
+            && threads.max(down.len as usize).max(down.step as usize) < LIMIT / 2;
+        (is_plain && halves && in_vectors && is_short).then_some(Self {
+            plane_stride: planes.stride,
+            vectors: 2 * columns / vector,
+            threads,
+        })
     }
 }
 

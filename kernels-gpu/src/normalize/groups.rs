@@ -76,9 +76,14 @@ pub struct GroupParams<T> {
     pub options: Options,
 }
 
-/// Normalises vectors of `N`.
-#[kernel(threads = THREADS, min_blocks = 512 / THREADS, tiers = [Sm75], for (T, N) in [(f32, 4), (f16, 8), (bf16, 8), (f32, 1), (f16, 1), (bf16, 1)])]
-pub fn apply_groups<T: Float, const N: usize>(p: &GroupParams<T>) {
+/// Normalises vectors of `N`, which have `CHANNELS` different channels.
+#[kernel(
+    threads = THREADS,
+    min_blocks = if CHANNELS == 1 { 1024 } else { 512 } / THREADS,
+    tiers = [Sm75],
+    for (T, N, CHANNELS) in [(f32, 4, 4), (f16, 8, 8), (bf16, 8, 8), (f32, 4, 1), (f16, 8, 1), (bf16, 8, 1), (f32, 1, 1), (f16, 1, 1), (bf16, 1, 1)]
+)]
+pub fn apply_groups<T: Float, const N: usize, const CHANNELS: usize>(p: &GroupParams<T>) {
     // Backwards, to start with what the first pass has left in the L2 cache.
     let number =
         (thread::grid_dim_x() - 1 - thread::block_idx_x()) * THREADS + thread::thread_idx();
@@ -86,7 +91,7 @@ pub fn apply_groups<T: Float, const N: usize>(p: &GroupParams<T>) {
         return;
     }
     let ((slab, mut vector), width) = (p.width.div_rem(number), p.width.get());
-    let channels: [_; N] = core::array::from_fn(
+    let channels: [_; CHANNELS] = core::array::from_fn(
         #[inline(always)]
         |i| {
             let interleaved = p.interleaved.div_rem(vector * N as u32 + i as u32).1;
@@ -105,7 +110,7 @@ pub fn apply_groups<T: Float, const N: usize>(p: &GroupParams<T>) {
         // The vectors rotate past one copy of the activations.
         for _ in rolled(0..GROUP_BATCH as u32) {
             let mut values = T::widen(held[0]);
-            (0..N).for_each(|i| values[i] = channels[i](values[i]));
+            (0..N).for_each(|i| values[i] = channels[i % CHANNELS](values[i]));
             p.activation.apply(&mut values);
             if vector < p.slab_len {
                 y.add(vector).store(T::narrow(values));

@@ -1,12 +1,15 @@
 //! Pooling and interpolation: each output is made from a window of one plane of the input.
 //!
-//! Finding a window costs more than using it. So [`pool`] uses one for several planes, and [`nearest`] and
-//! [`bilinear`] use a column's for many rows. [`resample`] takes whatever they do not.
+//! Finding a window costs more than using it. So [`pool`] uses one for several planes, [`halve`] takes those
+//! of a vector together, and [`nearest`] and [`bilinear`] use a column's for many rows. [`resample`] takes
+//! whatever they do not.
 
+mod halve;
 mod pool;
 mod resize;
 mod window;
 
+pub use halve::*;
 pub use pool::*;
 pub use resize::*;
 pub use window::{Axis, Method, Resampling};

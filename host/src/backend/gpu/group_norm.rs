@@ -75,7 +75,8 @@ pub(crate) fn run<T: Float>(
     };
     let instances = normalize::apply_groups_instances()
         .into_iter()
-        .filter(|instance| instance.number("N") == Some(slabs.vector as u32));
+        .filter(|instance| instance.number("N") == Some(slabs.vector as u32))
+        .filter(|instance| instance.number("CHANNELS") == Some(slabs.vector_channels() as u32));
     let apply_kernel = super::instance_for(instances, "T", T::DTYPE)?.kernel();
 
     let merge_grid = Grid::new(count.div_ceil(teams.count() as usize)).shared(EXCHANGE_BYTES);

@@ -2,12 +2,12 @@
 
 use warpsmith_kernels::index::Divisor;
 use warpsmith_kernels::resample::{
-    self, Method, PoolParams, ResampleParams, ResizeParams, THREADS,
+    self, HalveParams, Method, PoolParams, ResampleParams, ResizeParams, THREADS,
 };
 
 use super::instance_for;
 use crate::limits::GpuLimits;
-use crate::plan::resample::{Pooling, Resizing};
+use crate::plan::resample::{Halving, Pooling, Resizing};
 use crate::problem::resample::Planes;
 use crate::tensor::{Reading, Writing};
 use crate::{Grid, Result};
@@ -49,6 +49,25 @@ pub(crate) fn run(x: &Reading, planes: &Planes, gpu: &GpuLimits, y: &Writing) ->
         };
         // SAFETY: every place lies inside its plane, and each vector of `y` belongs to one thread.
         return unsafe { launch.run_shipped(instance.kernel(), grid(plan.threads), &params) };
+    }
+    if let Some(plan) = Halving::new(planes, vector, is_aligned) {
+        let [down, across] = planes.axes;
+        let params = HalveParams {
+            x,
+            y,
+            plane_stride: plan.plane_stride as u64,
+            row_stride: down.stride as u64,
+            method: planes.method,
+            digits: [plan.vectors, planes.shape[2]].map(divisor),
+            height: down.len as i32,
+            rows: down.reach as i32,
+            step: down.step as i32,
+            padding: [down.lead as i32, across.lead as i32],
+            threads: plan.threads as u32,
+        };
+        let kernel = instance_for(resample::halve_instances(), "T", dtype)?.kernel();
+        // SAFETY: the vectors are aligned, every window is cut to its plane, and each element of `y` has one thread.
+        return unsafe { launch.run_shipped(kernel, grid(plan.threads), &params) };
     }
     if !interpolates && let Some(plan) = Pooling::new(planes, vector, is_aligned) {
         let is_interleaved = Some(u32::from(plan.planes.is_none()));
