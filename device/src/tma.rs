@@ -181,7 +181,7 @@ pub fn load<const RANK: usize>(
 }
 
 /// Starts loading a tile of a map with a [`PixelWalk`]: the engine's *im2col* mode. `at` is a place on the
-/// walk, and each pixel is read from `shift` further across and down. Otherwise it is as [`load`].
+/// walk, and each pixel is read from `shift` further across and down. Otherwise it is as [`load_with`].
 #[inline(always)]
 #[track_caller]
 pub fn load_pixels(
@@ -190,15 +190,23 @@ pub fn load_pixels(
     at: [i32; 4],
     shift: [u8; 2],
     done: Mbarrier,
+    multicast: Option<u16>,
 ) {
     let (to, map, done) = (to.address(), map.generic_address(), done.address());
     primitive!(
-        ptx = ptx!(
-            "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [{}], [{}, {{{}, {}, {}, {}}}], [{}], {{{}, {}}};",
-            in(reg32) to, in(reg64) map, in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) at[3],
-            in(reg32) done, in(reg16) u16::from(shift[0]), in(reg16) u16::from(shift[1])
-        ),
-        sim = crate::sim::tma::load_pixels(to, map, at, shift, done),
+        ptx = match multicast {
+            None => ptx!(
+                "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [{}], [{}, {{{}, {}, {}, {}}}], [{}], {{{}, {}}};",
+                in(reg32) to, in(reg64) map, in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) at[3],
+                in(reg32) done, in(reg16) u16::from(shift[0]), in(reg16) u16::from(shift[1])
+            ),
+            Some(blocks) => ptx!(
+                "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes.multicast::cluster [{}], [{}, {{{}, {}, {}, {}}}], [{}], {{{}, {}}}, {};",
+                in(reg32) to, in(reg64) map, in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) at[3],
+                in(reg32) done, in(reg16) u16::from(shift[0]), in(reg16) u16::from(shift[1]), in(reg16) blocks
+            ),
+        },
+        sim = crate::sim::tma::load_pixels(to, map, at, shift, done, multicast),
     )
 }
 

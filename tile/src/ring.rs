@@ -57,15 +57,15 @@ impl Ring {
         }
     }
 
-    /// As [`open`](Self::open), for one of several rings whose stages are no constant, and with no cluster.
-    /// It is done by the one warp that `is_chosen`, and a barrier follows.
+    /// As [`open`](Self::open), for one of several rings whose stages are no constant. It is done by the one
+    /// warp that `is_chosen`, and a barrier of the block, or of the cluster, follows.
     #[inline(always)]
     #[track_caller]
     pub fn prepare(&self, is_chosen: bool, arrivals: u32, warps: u32) {
         if is_chosen && warp::elect() {
             for stage in rolled(0..self.stages) {
                 self.full(stage).init(arrivals);
-                self.empty(stage).init(warps);
+                self.empty(stage).init(warps * self.blocks);
             }
             Mbarrier::publish_init();
         }
@@ -189,7 +189,7 @@ impl RingReader {
     }
 
     /// As [`wait_full`](Self::wait_full), for a stage that is handed back through the lease. That is
-    /// quicker, and with a copy of the reader the stage can be leased again. It is not for a cluster.
+    /// quicker, and with a copy of the reader the stage can be leased again.
     #[inline(always)]
     #[track_caller]
     pub fn lease(&mut self) -> Lease {
@@ -231,6 +231,17 @@ impl Lease {
         warp::sync();
         if is_due & (warp::lane() == 0) {
             self.empty.arrive();
+        }
+        warp::sync();
+    }
+
+    /// The same for a ring [across](Ring::across_cluster) all the `blocks` of its cluster.
+    #[inline(always)]
+    #[track_caller]
+    pub fn release_across_if(self, blocks: u32, is_due: bool) {
+        warp::sync();
+        if is_due & (warp::lane() < blocks) {
+            self.empty.arrive_in(warp::lane());
         }
         warp::sync();
     }

@@ -218,26 +218,44 @@ pub(crate) fn load_tile(
     execute(|cluster| {
         let map = cluster.tensor_map(map)?;
         let chunks = tile(&map, corner, destination)?;
-        let Some(mask) = multicast else {
-            return cluster.bulk_load(&chunks, map.element, barrier, |address| address);
-        };
-        let size = cluster.launch.cluster;
-        let fits = mask != 0 && u32::from(mask) >> size == 0;
-        require!(fits, IllegalInstruction, "multicast to {mask:#b} in a cluster of {size}");
-        (0..size).filter(|rank| mask >> rank & 1 == 1).try_for_each(|rank| {
-            cluster.bulk_load(&chunks, map.element, barrier, |address| in_block(address, rank))
-        })
+        deliver(cluster, &chunks, map.element, barrier, multicast)
     });
 }
 
 /// The same in its im2col mode.
 #[track_caller]
-pub(crate) fn load_pixels(destination: u32, map: u64, at: [i32; 4], shift: [u8; 2], barrier: u32) {
+pub(crate) fn load_pixels(
+    destination: u32,
+    map: u64,
+    at: [i32; 4],
+    shift: [u8; 2],
+    barrier: u32,
+    multicast: Option<u16>,
+) {
     execute(|cluster| {
         let map = cluster.tensor_map(map)?;
         let chunks = pixels(&map, at, shift, destination)?;
-        cluster.bulk_load(&chunks, map.element, barrier, |address| address)
+        deliver(cluster, &chunks, map.element, barrier, multicast)
     });
+}
+
+/// Loads into this block, or into each that has its bit in `multicast`.
+fn deliver(
+    cluster: &mut Cluster,
+    chunks: &[Chunk],
+    element: TmaElement,
+    barrier: u32,
+    multicast: Option<u16>,
+) -> Checked {
+    let Some(mask) = multicast else {
+        return cluster.bulk_load(chunks, element, barrier, |address| address);
+    };
+    let size = cluster.launch.cluster;
+    let fits = mask != 0 && u32::from(mask) >> size == 0;
+    require!(fits, IllegalInstruction, "multicast to {mask:#b} in a cluster of {size}");
+    (0..size).filter(|rank| mask >> rank & 1 == 1).try_for_each(|rank| {
+        cluster.bulk_load(chunks, element, barrier, |address| in_block(address, rank))
+    })
 }
 
 /// `cp.async.bulk.tensor` from shared to global memory.

@@ -94,7 +94,7 @@ pub fn conform_tma_pixels(p: &Params) {
     init_mbarriers([1]);
     if warp::uniform_index() == 0 && warp::elect() {
         mbarrier(0).arrive_expecting(bytes);
-        tma::load_pixels(Shared::base(), Param::of(p, &p.map), corner(p), shift, mbarrier(0));
+        tma::load_pixels(Shared::base(), Param::of(p, &p.map), corner(p), shift, mbarrier(0), None);
     }
     mbarrier(0).wait(0);
     p.record_shared(Shared::base(), bytes);

@@ -1,6 +1,6 @@
 //! What the copy engine loads: the weights, and windows whose channels are neighbours.
 
-use warpsmith_device::{Float, Param, rolled, tma, warp};
+use warpsmith_device::{Float, Param, cluster, rolled, tma, warp};
 use warpsmith_tile::{RingWriter, slice_depth};
 
 use super::{Access, BLOCK_ROWS, Params, SLICE_BYTES};
@@ -57,19 +57,21 @@ pub(super) fn load_weights<T: Float>(p: &Params<T>, mut stages: RingWriter) {
     );
 }
 
-/// The engine's walk over the pixels is the lattice, so a window is one copy.
+/// The engine's walk over the pixels is the lattice, so a window is one copy. In a cluster, each block brings half.
 #[inline(always)]
 pub(super) fn load_windows<T: Float>(p: &Params<T>, mut stages: RingWriter) {
     if !warp::elect() {
         return;
     }
+    let (skipped, multicast) =
+        (cluster::rank() * p.window_points / 2, (p.cluster > 1).then_some(0b11));
     p.for_each_item(
         #[inline(always)]
         |item| {
             for number in rolled(0..p.depths * p.window_count.get()) {
                 let (depth, window) = p.window(number);
                 let (point, [down, across]) = (
-                    item.first_column + window.start,
+                    item.first_column + window.start + skipped,
                     [u32::from(window.plane[0]), u32::from(window.plane[1])],
                 );
                 let (at, shifts) = if p.access == Access::Packed {
@@ -88,8 +90,17 @@ pub(super) fn load_windows<T: Float>(p: &Params<T>, mut stages: RingWriter) {
                 };
                 let (stage, full) = stages.wait_empty();
                 full.arrive_expecting(p.window_points * p.window_slabs * 32);
-                tma::load_pixels(stage, Param::of(p, &p.map), bytemuck::cast(at), shifts, full);
+                let to = stage.add(skipped * p.window_slabs * 32);
+                tma::load_pixels(
+                    to,
+                    Param::of(p, &p.map),
+                    bytemuck::cast(at),
+                    shifts,
+                    full,
+                    multicast,
+                );
             }
         },
     );
+    stages.close();
 }

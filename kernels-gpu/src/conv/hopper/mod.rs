@@ -2,7 +2,7 @@
 //!
 //! A block stays for many tiles. Windows of the input and steps of the weights reach it through two rings,
 //! and `wgmma` reads a window from any point on, so that one serves many taps. The two warpgroups that
-//! multiply stay some steps apart, and each writes its results behind the other's products.
+//! multiply stay at least a step apart, and each writes its results behind the other's products.
 
 mod boxes;
 mod engine;
@@ -15,8 +15,8 @@ mod sums;
 mod writer;
 
 use warpsmith_device::{
-    Float, Shared, bf16, f16, grid, kernel, opaque, rolled, thread, warm_parameters_among, warp,
-    wgmma,
+    Float, Shared, bf16, cluster, f16, grid, kernel, opaque, rolled, thread, warm_parameters_among,
+    warp, wgmma,
 };
 use warpsmith_tile::{Lease, Ring, RingReader, SharedLayout, Turns, slice_depth};
 
@@ -63,12 +63,17 @@ fn run<T: Float, S: Sums<T>, const SPLIT: bool>(p: &Params<T>) {
     let boxes = weight_memory.add(weight_stages * p.weight_ring.bytes);
     let staging = boxes.add(Boxes::shared_bytes(p.boxes.buffers, p.boxes.bytes));
     let barriers = staging.add(2 * STAGING_BYTES);
-    let windows = Ring::new(Shared::base(), window_stages, p.window_ring.bytes, barriers);
+    let windows = Ring::new(Shared::base(), window_stages, p.window_ring.bytes, barriers)
+        .across_cluster(p.cluster);
     let barriers = barriers.add(window_stages * Ring::BARRIER_BYTES);
     let weights = Ring::new(weight_memory, weight_stages, p.weight_ring.bytes, barriers);
     windows.prepare(warp == 0, p.window_arrivals.get(), 2 * WARPS_IN_GROUP);
     weights.prepare(warp == 1, 1, 2 * WARPS_IN_GROUP);
     thread::sync_threads();
+    if p.cluster > 1 {
+        cluster::arrive_relaxed();
+        cluster::wait();
+    }
 
     if warp <= GATHER_WARPS {
         wgmma::shrink_registers::<72>();
@@ -180,7 +185,10 @@ impl<T: Float, const SPLIT: bool> Multiplier<'_, T, SPLIT> {
                 // Waiting here leaves the rest of a step queued while the next is looked up.
                 wgmma::wait::<1>();
                 last_stage.release_if(steps > 0);
-                last_window.release_if((steps > 0) & (step.opens_window == 1) & share.is_last);
+                last_window.release_across_if(
+                    p.cluster,
+                    (steps > 0) & (step.opens_window == 1) & share.is_last,
+                );
                 let mut left = if is_deep { 1 } else { step.taps - 1 };
                 while left > 0 {
                     pair.weights = pair.weights.moved([0, if is_deep { 2 * depth } else { depth }]);
@@ -189,7 +197,7 @@ impl<T: Float, const SPLIT: bool> Multiplier<'_, T, SPLIT> {
                     sums.start::<WIDTH>(&pair, [true, true]);
                     left = opaque(left - 1);
                 }
-                if steps == p.lead {
+                if steps == 0 {
                     self.turns.pass();
                 }
                 sums.end_step();
@@ -198,6 +206,6 @@ impl<T: Float, const SPLIT: bool> Multiplier<'_, T, SPLIT> {
         );
         wgmma::wait::<0>();
         stage.release_if(true);
-        window.release_if(share.is_last);
+        window.release_across_if(p.cluster, share.is_last);
     }
 }

@@ -30,8 +30,8 @@ pub struct Params<T> {
     pub window_ring: RingShape,
     /// The weights' ring. A stage has a half for each of two blocks, or is all one block's.
     pub weight_ring: RingShape,
-    /// The steps by which a warpgroup starts a tile ahead of the other.
-    pub lead: u32,
+    /// The blocks that share their windows: 1, or 2 if each is one copy. Their items have the same columns.
+    pub cluster: u32,
     /// How the tiles fall into items.
     pub schedule: Schedule,
     /// The blocks of rows in a tile. With 1, the warpgroups lie side by side.

@@ -8,6 +8,7 @@ use warpsmith_kernels::conv::hopper::{Access, BLOCK_ROWS, Exit, SLICE_BYTES};
 use super::Layout;
 use crate::plan::conv::cost::SNAKE_CYCLES;
 use crate::plan::conv::footprint::Footprint;
+use crate::plan::conv::tiling::SLAB_BYTES;
 use crate::plan::costs::{Lookup, cost_row};
 use crate::plan::units::Units;
 
@@ -28,6 +29,8 @@ cost_row! {
         tile,
         /// The factor on all of those with `Precision::Split`.
         split,
+        /// What a launch in clusters adds.
+        cluster,
         /// The share of an item's results that the last one cannot hide.
         tail,
     }
@@ -47,6 +50,9 @@ cost_row! {
         window,
         /// Bytes of weights in a cycle.
         weight_rate,
+        /// The factor on a byte of a window that two blocks share, and on one that they do not.
+        shared,
+        alone,
         /// Bytes of the tensors in a cycle, for each multiprocessor.
         memory_rate,
     }
@@ -99,10 +105,19 @@ impl Model {
         let (parts, items) = (layout.row_parts(footprint) as f64, layout.items(footprint) as f64);
         let share = layout.item_tiles as f64 / layout.row_tiles(footprint) as f64;
         let windows = self.windows(footprint, layout);
+        let window_bytes =
+            (layout.item_windows(footprint) * layout.points * layout.window_slabs * SLAB_BYTES)
+                as f64;
+        let (sharing, clustering) = if layout.cluster > 1 {
+            (self.load.shared, main.cluster)
+        } else {
+            (self.load.alone, 0.0)
+        };
         let item = slowest([
             share * slices * slice * (3 - layout.stacked) as f64,
             share * (warpgroup + results),
-            share * slices * f64::from(SLICE_BYTES) / self.load.weight_rate,
+            (share * slices * f64::from(SLICE_BYTES) + window_bytes * sharing)
+                / self.load.weight_rate,
             windows,
         ]);
         let [inputs, outputs] =
@@ -116,6 +131,7 @@ impl Model {
         let first_window = windows / layout.item_windows(footprint) as f64;
         let last_results = main.tail * results / parts / layout.item_tiles as f64;
         main.launch
+            + clustering
             + first_window
             + last_results
             + slowest([rounds * item, bytes / multiprocessors / self.load.memory_rate])

@@ -36,6 +36,7 @@ pub(in crate::plan::conv) struct Layout {
     pub(super) width: usize,
     pub(super) window_slabs: usize,
     pub(super) item_tiles: usize,
+    pub(super) cluster: usize,
     /// Stages, and the bytes of each.
     pub(super) window_ring: [usize; 2],
     pub(super) weight_ring: [usize; 2],
@@ -73,6 +74,7 @@ impl Layout {
                 {
                     all.push(layout);
                     all.extend(layout.with_resident_windows(footprint));
+                    all.extend(layout.in_pairs(footprint));
                 }
             }
         }
@@ -135,6 +137,7 @@ impl Layout {
             width,
             window_slabs,
             item_tiles: 1,
+            cluster: 1,
             window_ring: [0, window_bytes],
             weight_ring: [0, weight_bytes],
             boxes: Boxes {
@@ -190,12 +193,25 @@ impl Layout {
         layouts
     }
 
-    /// What [`Access::Packed`] reads. Windows that run past its end feed no output from there.
+    /// The same with two blocks to each window, if neighbouring items always have the same columns.
+    fn in_pairs(self, footprint: &Footprint) -> Option<Self> {
+        let has_pairs =
+            self.row_parts(footprint).is_multiple_of(2) && footprint.gpu.multiprocessors >= 2;
+        // Each half starts on 128 bytes.
+        let points = self.points.next_multiple_of(4);
+        (has_pairs && self.sheet.access.is_one_copy()).then_some(Self {
+            cluster: 2,
+            points,
+            ..self
+        })
+    }
+
+    /// What [`Access::Packed`] reads. Every copy starts inside it, and what lies past its end feeds no output.
     pub(super) fn repack(&self, footprint: &Footprint) -> Option<Repack> {
         let (Sheet { access, pitch, columns, .. }, halo) =
             (self.sheet, footprint.packing.bands.halo);
-        (access == Access::Packed)
-            .then(|| Repack::new(columns + halo[0] * pitch + halo[1], 2 * self.window_slabs))
+        let points = columns + halo[0] * pitch + halo[1] + (self.cluster - 1) * self.points / 2;
+        (access == Access::Packed).then(|| Repack::new(points, 2 * self.window_slabs))
     }
 
     /// The scratch for that.
@@ -269,7 +285,8 @@ impl fmt::Display for Layout {
         let tile = format!("{}x{}", stacked * rows, (3 - stacked) * width);
         write!(
             f,
-            "conv_wgmma, {item_tiles} of {tile} on {strips} strips, {access:?} {slabs}x{buffers} to {exit:?}"
+            "conv_wgmma, {item_tiles} of {tile} on {strips} strips, {access:?} {slabs}x{buffers} to {exit:?}{}",
+            if self.cluster > 1 { ", in pairs" } else { "" }
         )
     }
 }

@@ -21,7 +21,7 @@ pub(super) fn input<T: Float>(
     let bits = if size_of::<T>() == 2 { TmaElement::Bits16 } else { TmaElement::Bits32 };
     let windows = |address, element, shape, strides, walk| {
         let swizzle = hopper::window_layout::<T>(layout.window_slabs == 4).swizzle();
-        let tile = [channels, layout.points as u32, 1, 1];
+        let tile = [channels, (layout.points / layout.cluster) as u32, 1, 1];
         let mut spec = TensorMapSpec::new(address, element, shape, strides, tile, swizzle);
         spec.walk = Some(walk);
         spec

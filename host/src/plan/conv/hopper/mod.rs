@@ -32,7 +32,6 @@ pub(crate) struct Hopper {
     bands: [Band; MAX_BANDS],
     windows: [Window; MAX_WINDOWS],
     steps: [Step; MAX_STEPS],
-    lead: u32,
 }
 
 /// The kernel that reads this packing.
@@ -85,7 +84,6 @@ impl Hopper {
             }),
             windows: from_fn(|index| taps.windows.get(index).copied().unwrap_or_default()),
             steps: from_fn(|index| steps.get(index).copied().unwrap_or_default()),
-            lead: lead(&layout, &steps, bands.len()) as u32,
             footprint,
             layout,
         }
@@ -174,32 +172,30 @@ impl Hopper {
             },
             window_ring: ring(layout.window_ring),
             weight_ring: ring(layout.weight_ring),
-            lead: self.lead,
+            cluster: layout.cluster as u32,
         }
     }
 }
 
 fn grid(footprint: &Footprint, layout: &Layout) -> Grid {
-    let (items, parts) = (layout.items(footprint), layout.row_parts(footprint));
-    let most = items.min(footprint.gpu.multiprocessors as usize);
-    // Where the parts differ in work, a block must not keep meeting the same.
+    let counts = [
+        layout.items(footprint),
+        layout.row_parts(footprint),
+        footprint.gpu.multiprocessors as usize,
+    ];
+    let [items, parts, seats] = counts.map(|count| count / layout.cluster);
+    // Where the parts differ in work, a cluster must not keep meeting the same.
     let rows = footprint.packing.rows(&footprint.packing.bands.list[0]);
-    let is_ragged =
-        rows.div_ceil(hopper::BLOCK_ROWS as usize) != parts * layout.item_tiles * layout.stacked;
-    let rotates = |blocks: &usize| *blocks == items || !is_ragged || gcd(*blocks, parts) == 1;
+    let is_ragged = rows.div_ceil(hopper::BLOCK_ROWS as usize)
+        != counts[1] * layout.item_tiles * layout.stacked;
+    let rotates = |count: &usize| *count == items || !is_ragged || gcd(*count, parts) == 1;
     let ([a, a_bytes], [b, b_bytes]) = (layout.window_ring, layout.weight_ring);
     let shared = (a * a_bytes + b * b_bytes) as u32
         + hopper::other_bytes((a + b) as u32)
         + Boxes::shared_bytes(layout.boxes.buffers, layout.boxes.bytes);
-    Grid::new((1..=most).rev().find(rotates).unwrap_or(1)).shared(shared).overlap_previous()
-}
-
-/// Half of what the rings allow, so that the other half still hides the wait for memory. A tile has more steps.
-fn lead(layout: &Layout, steps: &[Step], bands: usize) -> usize {
-    let window_steps =
-        steps.chunk_by(|_, next| next.opens_window == 0).map(<[Step]>::len).min().unwrap_or(1);
-    let tile_steps = layout.steps[..bands].iter().min().unwrap_or(&1);
-    ((layout.weight_ring[0] - 1) / 2)
-        .min(layout.window_ring[0] / 2 * window_steps)
-        .min(tile_steps - 1)
+    let clusters = (1..=items.min(seats)).rev().find(rotates).unwrap_or(1);
+    Grid::new(clusters * layout.cluster)
+        .cluster(layout.cluster as u32)
+        .shared(shared)
+        .overlap_previous()
 }
