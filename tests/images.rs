@@ -126,6 +126,10 @@ fn long_and_extreme_groups_are_normalised(device: &Device) {
     for (values, eps) in patterns.into_iter().zip([1e-5, 1e-5, 1e-5, 0.0]) {
         let [channels, positions] = [4, 7_000];
         let case = Case::new("group_norm").arg("groups", 2).arg("eps", eps).sampled(500);
+        // One block takes a whole group of this length, and none does of that.
+        for positions in [2_400, 16_000] {
+            case.clone().values("x", F32, [1, channels, positions], values).assert_on(device);
+        }
         case.clone().values("x", F32, [1, channels, positions], values).assert_on(device);
         let stored = case.values("x", F32, [positions, channels], values);
         stored.view("x", [1, channels, positions], [0, 1, channels], 0).assert_on(device);

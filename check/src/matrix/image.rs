@@ -25,5 +25,8 @@ pub fn cases() -> Vec<Case> {
         ];
         cases.extend(calls.into_iter().flat_map(|call| with_inputs(call, input)));
     }
+    // Groups that are too long for one block.
+    let long = Case::new("group_norm").label("long").arg("groups", 1).sampled(500);
+    cases.extend(FLOATS.map(|dtype| long.clone().random("x", dtype, [1, 2, 30_000])));
     cases
 }

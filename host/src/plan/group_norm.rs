@@ -1,12 +1,25 @@
-//! How the threads of a group norm's last pass share its elements.
+//! How the threads of a group norm share its elements.
 
 use warpsmith_kernels::index::Divisor;
-use warpsmith_kernels::normalize::GROUP_BATCH;
+use warpsmith_kernels::normalize::{GROUP_BATCH, WHOLE_THREADS};
+use warpsmith_kernels::staged::Teams;
 
 use crate::limits::GpuLimits;
 use crate::problem::normalize::Groups;
 
-/// The tensor as slabs: planes, or with the channels last images.
+/// The teams that each take a whole group, in aligned vectors of so many elements. `None` if they cannot, or
+/// if the groups of a multiprocessor's two blocks would not stay in its cache.
+pub(crate) fn whole_teams(groups: &Groups, vector: usize, gpu: &GpuLimits) -> Option<Teams> {
+    let &Groups { images, channels, positions, size, .. } = groups;
+    let len = size * positions / vector;
+    let is_plain = !groups.channels_last && vector > 1 && positions.is_multiple_of(vector);
+    let fits = 16 * len <= gpu.shared_bytes as usize / 2
+        && images * channels < Divisor::LIMIT as usize / 2;
+    let team = || len.div_ceil(GROUP_BATCH).next_power_of_two().min(WHOLE_THREADS as usize) as u32;
+    (is_plain && fits).then(|| Teams::new(team(), 1))
+}
+
+/// For the last of three launches, the tensor as slabs: planes, or with the channels last images.
 pub(crate) struct Slabs {
     /// The elements of an access.
     pub vector: usize,

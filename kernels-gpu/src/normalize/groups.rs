@@ -41,6 +41,31 @@ pub fn merge_groups(params: &GroupMergeParams) {
     }
 }
 
+/// A group norm's weight and bias.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct ChannelTables<T> {
+    /// The first value of each, or null.
+    pub firsts: [Global<T>; 2],
+    /// The elements between their values.
+    pub strides: [u64; 2],
+    /// The channels of an image.
+    pub channels: Divisor,
+}
+
+impl<T: Float> ChannelTables<T> {
+    /// Those of a channel, counted through all the images.
+    #[inline(always)]
+    pub(super) fn at(&self, number: u32) -> [f32; 2] {
+        let channel = u64::from(self.channels.div_rem(number).1);
+        let entry = |table: usize, default: f32| match self.firsts[table].is_null() {
+            true => default,
+            false => self.firsts[table].add(channel * self.strides[table]).load_readonly().to_f32(),
+        };
+        [entry(0, 1.0), entry(1, 0.0)]
+    }
+}
+
 /// The parameters of [`apply_groups`]. Both tensors are contiguous *slabs*: planes, or with the channels
 /// last images.
 #[repr(C)]
@@ -52,16 +77,12 @@ pub struct GroupParams<T> {
     pub y: Global<T>,
     /// The summary of each group.
     pub summaries: Global<Summary>,
-    /// The weight and the bias, or null.
-    pub tables: [Global<T>; 2],
-    /// The elements between the values of each.
-    pub table_strides: [u64; 2],
+    /// The weight and the bias.
+    pub tables: ChannelTables<T>,
     /// The elements of a group.
     pub group_len: f32,
     /// The channels of a group.
     pub group_channels: Divisor,
-    /// Those of an image.
-    pub channels: Divisor,
     /// Those that are interleaved in a slab.
     pub interleaved: Divisor,
     /// The vectors of a slab.
@@ -126,14 +147,7 @@ impl<T: Float> GroupParams<T> {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn normalizer(&self, number: u32) -> impl Fn(f32) -> f32 + use<T> {
         let summary = self.summaries.add(self.group_channels.quotient(number)).load_readonly();
-        let entry = |table: usize, default: f32| match self.tables[table].is_null() {
-            true => default,
-            false => {
-                let channel = u64::from(self.channels.div_rem(number).1);
-                self.tables[table].add(channel * self.table_strides[table]).load_readonly().to_f32()
-            }
-        };
-        let (weight, bias) = (entry(0, 1.0), entry(1, 0.0));
+        let [weight, bias] = self.tables.at(number);
         let standard = standardizer(summary, self.group_len, &self.options);
         move |x| fma(standard(x), weight, bias)
     }

@@ -13,6 +13,7 @@ mod norm;
 mod rows;
 mod running;
 mod softmax;
+mod whole_groups;
 
 pub use columns::*;
 pub use groups::*;
@@ -20,6 +21,7 @@ pub use held::*;
 pub use norm::Norm;
 pub use rows::*;
 pub use softmax::Softmax;
+pub use whole_groups::*;
 
 use warpsmith_device::{
     Float, Global, Shared, bf16, cluster, f16, grid, kernel, opaque, thread, warp,
