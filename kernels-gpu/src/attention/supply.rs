@@ -8,10 +8,9 @@
 use core::marker::PhantomData;
 use core::mem::replace;
 
-use warpsmith_device::tma::{self, TensorMap};
+use warpsmith_device::tma;
 use warpsmith_device::{
-    Arch, Float, Global, Mbarrier, Param, Shared, cp_async, grid, opaque, rolled, thread, warp,
-    wgmma,
+    Arch, Float, Global, Param, Shared, cp_async, grid, opaque, rolled, thread, warp, wgmma,
 };
 use warpsmith_tile::{Ring, RingReader, RingWriter, RowAddresses, SharedLayout, SharedTile};
 
@@ -22,15 +21,12 @@ use super::work::{Walk, Work};
 /// The rows of a warpgroup.
 pub const GROUP_ROWS: u32 = 64;
 
-/// The fewest keys that the copy engine takes at a time: one pattern of the swizzle.
-const SHORT_RUN: u32 = 8;
-
-/// The keys that it takes at a time from blocks of `block_len`; 1 if it takes none.
+/// The keys that the copy engine takes at a time from blocks of `block_len`; 1 if it takes none.
 pub const fn run_keys(block_len: usize) -> u32 {
     match block_len.trailing_zeros() {
         0..3 => 1,
-        3 => SHORT_RUN,
-        _ => 2 * SHORT_RUN,
+        3 => 8,
+        _ => 16,
     }
 }
 
@@ -145,7 +141,7 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
         warp::sync();
     }
 
-    /// The first key of the run that this thread finds, which may lie past the step.
+    /// The first key of the run that this thread copies, which may lie past the step.
     #[inline(always)]
     fn own_run(launch: &HopperParams) -> u32 {
         let thread = opaque(thread::thread_idx());
@@ -173,7 +169,7 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
     /// Loads the keys of one step, and then the values of another.
     #[inline(always)]
     fn load_pair(launch: &HopperParams, stages: &mut RingWriter, keys: Source, values: Source) {
-        let p = &launch.common;
+        let (p, run) = (&launch.common, launch.run_keys);
         for which in rolled(0..2) {
             let (Source { place, in_runs }, tensor) =
                 if which == 0 { (keys, p.k) } else { (values, p.v) };
@@ -187,7 +183,13 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
                     tile.start_load(map, at, full);
                 }
             } else if in_runs {
-                Self::load_runs(launch.run_keys, &tile, map, at, full);
+                let top = Self::own_run(launch);
+                if top < KEYS as u32 {
+                    full.arrive_expecting(Self::STEP.bytes() / KEYS as u32 * run);
+                    tile.rows(top, run).start_load(map, at, full);
+                } else {
+                    full.arrive();
+                }
             } else {
                 let row =
                     if place[0] == Source::NO_BLOCK { Global::NULL } else { tensor.row(place) };
@@ -195,31 +197,6 @@ impl<T: Float, const HEAD: usize, const KEYS: usize, const GROUPS: u32>
                 cp_async::arrive_when_done(full);
             }
             warp::sync();
-        }
-    }
-
-    /// One lane starts all the copies of a warp, from the places that each has found. Copies by several
-    /// would become a loop of elections.
-    #[inline(always)]
-    fn load_runs(
-        run: u32,
-        tile: &SharedTile<T>,
-        map: Param<TensorMap>,
-        [_, slot, head, block]: [i32; 4],
-        full: Mbarrier,
-    ) {
-        let warp = warp::uniform_index();
-        if warp == 0 && warp::elect() {
-            full.arrive_expecting(Self::STEP.bytes());
-        } else {
-            full.arrive();
-        }
-        for finder in 0..(KEYS as u32).div_ceil(SHORT_RUN * GROUP_WARPS) {
-            let at = [0, warp::shuffle(slot, finder), head, warp::shuffle(block, finder)];
-            let top = (finder * GROUP_WARPS + warp) * run;
-            if top < KEYS as u32 && warp::elect() {
-                tile.rows(top, run).start_load(map, at, full);
-            }
         }
     }
 }
