@@ -38,9 +38,16 @@ pub(super) fn load_windows<T: Float, const SPLIT: bool>(p: &Params<T>, warp: u32
                 let is_wanted = (number < windows) & (point < p.window_points);
                 let load = Load::new(p, &item, number.min(windows - 1), point, is_wanted);
                 let words = load.start();
-                let (laps, stage) =
-                    p.window_ring.stages.div_rem(first_stage + number.min(windows - 1));
-                let (memory, full) = ring.wait_empty_at(first_lap + laps, stage);
+                // The lanes span at most two windows. All wait for both, which keeps the loop uniform.
+                let window_of = |lane: u32| {
+                    p.window_arrivals.quotient(turn * warp::SIZE + lane).min(windows - 1)
+                };
+                let wait = |number: u32| {
+                    let (laps, stage) = p.window_ring.stages.div_rem(first_stage + number);
+                    ring.wait_empty_at(first_lap + laps, stage)
+                };
+                let (first, last) = (wait(window_of(0)), wait(window_of(warp::SIZE - 1)));
+                let (memory, full) = if number == window_of(0) { first } else { last };
                 warp::sync();
                 if is_wanted {
                     load.store::<SPLIT>(words, memory, point, has_pairs);

@@ -90,10 +90,16 @@ impl<'a, T: Float> Writer<'a, T> {
         PaddedTile::new(self.staging, COLUMN_PITCH)
     }
 
+    /// This warp's first row. From a shuffle, it cannot be worked out early and held in a register.
+    #[inline(always)]
+    fn top() -> u32 {
+        warp::uniform_index() % WARPS_IN_GROUP * 16
+    }
+
     /// Stages this warp's part of a piece after the `tail` of the previous one, which it replaces.
     #[inline(always)]
     pub fn stage_rows(&self, halves: &[Half; 2], tail: &mut RegisterTile<16, TAIL>) {
-        let to = PaddedTile::new(self.staging, ROW_PITCH).moved([self.member / warp::SIZE * 16, 0]);
+        let to = PaddedTile::new(self.staging, ROW_PITCH).moved([Self::top(), 0]);
         tail.store_padded(&to);
         halves[0].store_padded(&to.moved([0, TAIL as u32]));
         halves[1].store_padded(&to.moved([0, (TAIL + HALF) as u32]));
@@ -102,7 +108,7 @@ impl<'a, T: Float> Writer<'a, T> {
 
     #[inline(always)]
     pub fn stage_columns(&self, halves: &[Half; 2]) {
-        let to = self.by_columns().moved([0, self.member / warp::SIZE * 16]);
+        let to = self.by_columns().moved([0, Self::top()]);
         halves[0].store_padded_transposed(&to);
         halves[1].store_padded_transposed(&to.moved([HALF as u32, 0]));
     }
