@@ -4,6 +4,7 @@
 //! window on into the next, and wait for a free stage only when theirs are on the way. A lone warp takes
 //! some 3 cycles for an instruction and 25 for a branch, so both are kept few.
 
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::math::round_tf32;
 use warpsmith_device::{Float, Global, Shared, opaque, packed, rolled, tma, warp};
 use warpsmith_tile::{Ring, split_tf32};
@@ -119,9 +120,11 @@ impl<'a, T: Float> Load<'a, T> {
         if self.p.access == Access::Pairs {
             for i in 0..CHUNKS * Self::WIDTH {
                 let (from, chunk, word) = (at(i), i / Self::WIDTH, i % Self::WIDTH * Self::STEP);
-                match size_of::<T>() {
-                    2 => words[chunk][word] = from.cast().load_if(has(chunk * Self::WIDTH)),
-                    _ => {
+                match T::FLOAT_TYPE {
+                    FloatType::F16 | FloatType::BF16 => {
+                        words[chunk][word] = from.cast().load_if(has(chunk * Self::WIDTH))
+                    }
+                    FloatType::F32 => {
                         [words[chunk][word], words[chunk][word + 1]] =
                             from.cast().load_if(has(chunk * Self::WIDTH))
                     }
@@ -255,9 +258,11 @@ pub(super) fn put<T: Float, const SPLIT: bool>(
     is_final: bool,
 ) {
     let leading = |value| if SPLIT { split_tf32(value).0 } else { round_tf32(value) };
-    to.store(match size_of::<T>() {
-        2 => chunk,
-        _ => map_channels::<T>(chunk, |_, value| if is_final { leading(value) } else { value }),
+    to.store(match T::FLOAT_TYPE {
+        FloatType::F16 | FloatType::BF16 => chunk,
+        FloatType::F32 => {
+            map_channels::<T>(chunk, |_, value| if is_final { leading(value) } else { value })
+        }
     });
     if SPLIT {
         trailing.store(map_channels::<T>(chunk, |_, value| split_tf32(value).1));
