@@ -12,7 +12,7 @@
 //! | | [`PaddedTile`] | plain rows of f32 |
 //! | | [`Ring`] | the barriers and phases of a pipeline's stages |
 //! | global memory | [`GlobalTile`] | the strides and the edges |
-//! | on the way | [`VectorCopy`], [`ElementCopy`], [`Strips`], [`Scatter`] | which thread moves which bytes |
+//! | on the way | [`VectorCopy`], [`ElementCopy`], [`Strips`] | which thread moves which bytes |
 //!
 //! A step of attention, by one warp:
 //!
