@@ -218,13 +218,13 @@ mod tests {
         let old = Table::read(table::SHIPPED.as_ref())?.constants("9.0")?;
         let mut truth = old.clone();
         for (row, column) in
-            [("wgmma_64x64", "launch"), ("wgmma_128x256", "step_busy"), ("conv_pack", "launch")]
+            [("wgmma_64x64", "launch"), ("wgmma_128x256", "step_busy"), ("conv_wgmma", "launch")]
         {
             truth.0.entry(row.into()).or_default().insert(column.into(), 4.0 * old.0[row][column]);
         }
         let (gpu, truth) = (GpuLimits::smallest(Arch::Sm90a, 132), truth.costs());
         let mut samples = Vec::new();
-        for (arch, shape) in crate::draw::shapes(1, gpu.arch, Vec::new()).take(120) {
+        for (arch, shape) in crate::draw::shapes(1, gpu.arch, Vec::new()).take(360) {
             let timed =
                 shape.candidates(&gpu)?.into_iter().map(|plan| (plan.cycles(&truth) / 1e3, plan));
             let plans: Vec<_> = timed.map(|(time, plan)| (plan, time)).collect();
@@ -235,7 +235,7 @@ mod tests {
                 plans,
             }));
         }
-        let (held_out, fitted) = samples.split_at(40);
+        let (held_out, fitted) = samples.split_at(180);
         let new = fit(&fitted.iter().collect::<Vec<_>>(), &old, 0.01);
         let [before, after] = [old, new].map(|constants| {
             let costs = constants.costs();
