@@ -79,8 +79,8 @@ fn patch(entry: &str, kernel: &str) -> Result<String> {
     let directives = format!(")\n.maxntid {threads}\n.minnctapersm {min_blocks}\n{{");
     let entry = before.replacen(")\n{", &directives, 1) + after;
     // A tensor map needs 64 bytes of alignment, and rustc crashes on a parameter with more than 16.
-    let entry = entry.replace(&format!("{kernel}_param_0"), "parameters");
-    Ok(entry.replacen(".align 16 .b8 parameters[", ".align 64 .b8 parameters[", 1))
+    let entry = entry.replace(&format!("{kernel}_param_0"), "args");
+    Ok(entry.replacen(".align 16 .b8 args[", ".align 64 .b8 args[", 1))
 }
 
 /// The entry after the header and every symbol that it needs, under neutral names.
@@ -106,12 +106,12 @@ fn with_dependencies(entry: &str, others: &[String]) -> String {
     }
 }
 
-/// Drops the function's position in the crate from its labels: `$L__BB17_3` becomes `$L_3`.
+/// Drops the function's position in the crate from its labels: `$L__BB17_3` becomes `$3`.
 fn renumber_labels(text: &str) -> String {
     let mut pieces = text.split("$L__BB");
     let start = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(start, |text, piece| {
-        text + "$L" + piece.trim_start_matches(|c: char| c.is_ascii_digit())
+        text + "$" + piece.trim_start_matches(|c: char| c.is_ascii_digit()).trim_start_matches('_')
     })
 }
 
@@ -132,9 +132,9 @@ mod tests {
         let modules = into_modules(CRATE, "sm_80").unwrap();
         let header = ".version 8.0\n.target sm_80\n.address_size 64\n";
         let first = ".global .align 4 .b8 symbol_0[2] = {1,2};\n.visible .entry first(\n\
-            .param .align 64 .b8 parameters[256]\n)\n.maxntid 384\n.minnctapersm 1\n{\n\
-            mov.u64 %rd1,symbol_0;\n$L_1:\nbra $L_1;\n}\n";
-        let second = ".visible .entry second(\n.param .align 8 .b8 parameters[8]\n)\n\
+            .param .align 64 .b8 args[256]\n)\n.maxntid 384\n.minnctapersm 1\n{\n\
+            mov.u64 %rd1,symbol_0;\n$1:\nbra $1;\n}\n";
+        let second = ".visible .entry second(\n.param .align 8 .b8 args[8]\n)\n\
             .maxntid 32\n.minnctapersm 4\n{\nret;\n}\n";
         let found: Vec<_> = modules.iter().map(|m| (m.kernel.as_str(), m.text.clone())).collect();
         assert_eq!(
