@@ -5,12 +5,16 @@ use core::ops::Add;
 use bytemuck::Pod;
 use warpsmith_device::warp;
 
-/// Combines the values of each aligned run of `lanes`, a power of two. Its lanes all get the same bits.
+/// Combines the values, of whole words, of each aligned run of `lanes`, a power of two. Its lanes all get the same bits.
 #[inline(always)]
 pub fn across<T: Pod>(lanes: u32, mut value: T, combine: impl Fn(T, T) -> T) -> T {
     for level in 0..warp::SIZE.ilog2() {
         if 1 << level < lanes {
-            value = combine(value, warp::shuffle_xor(value, 1 << level));
+            let mut other = [value];
+            for word in bytemuck::must_cast_slice_mut::<T, u32>(&mut other) {
+                *word = warp::shuffle_xor(*word, 1 << level);
+            }
+            value = combine(value, other[0]);
         }
     }
     value

@@ -6,6 +6,7 @@ use crate::{assert_refused, is_cpu};
 on_every_backend!(
     random_draws_match_the_reference,
     a_chi_square_test_accepts_the_sampler,
+    a_chi_square_test_accepts_the_sampler_on_long_rows,
     noise_is_the_same_on_every_device,
     a_generation_loop_stays_on_the_device,
     infinite_logits_are_certain_or_impossible,
@@ -67,6 +68,29 @@ fn a_chi_square_test_accepts_the_sampler(device: &Device) -> Result<()> {
             .for_each(|&token| counts[token as usize] += 1);
         assert_chi_square(&counts, &odds);
     }
+    Ok(())
+}
+
+/// The tokens that can be drawn lie far apart, some in one strand, in a row that few threads can hold at once.
+fn a_chi_square_test_accepts_the_sampler_on_long_rows(device: &Device) -> Result<()> {
+    const TOKENS: [usize; 8] = [140_000, 7, 39, 8, 1_031, 131_079, 70_001, 5_000];
+    let calls = match device.info().kind {
+        warpsmith::DeviceKind::Sim => 3,
+        warpsmith::DeviceKind::Cpu => 100,
+        _ => 5_000,
+    };
+    let mut logits = vec![-30.0; TOKENS[0] + 1];
+    (0..8).for_each(|rank| logits[TOKENS[rank]] = rank as f32 / -4.0);
+    let row = Tensor::from_slice(device, &logits, [logits.len()])?;
+    let sampler = Sampler::new(&row.broadcast_to([8, logits.len()])?).top_p(0.85);
+    let (mut generator, mut counts) = (Generator::new(device, 5)?, [0; 8]);
+    for _ in 0..calls {
+        for token in sampler.run(&mut generator)?.to_vec()? {
+            counts[TOKENS.iter().position(|&likely| likely as i64 == token).unwrap()] += 1;
+        }
+    }
+    let odds = [0, 1, 2, 3, 4, 5].map(|rank| (f64::from(rank) / -4.0).exp());
+    assert_chi_square(&counts, &[&odds[..], &[0.0; 2]].concat());
     Ok(())
 }
 

@@ -77,37 +77,42 @@ pub fn sample(case: &Case) -> Result<Reference> {
 
         // Top-k lists its tokens by rank. Otherwise they stay as they are.
         let listed = if top_k < tokens { ranked[..top_k].to_vec() } else { (0..tokens).collect() };
-        let mut fractions = (0..).map(|draw| fraction(philox(seed, (row as u64) << 32 | draw)[0]));
         let mut bar = top_k;
-        loop {
-            let token = narrow(
+        for round in 0.. {
+            let token = race(
                 &listed,
                 &|token| if ranks[token] < bar { weight(token) } else { 0.0 },
-                &mut fractions,
+                &|first| philox(seed, (round << 48) + (row * top_k + first) as u64),
             );
             bar = ranks[token];
             if bar == 0 || top_p == 1.0 || mass_above(bar) < top_p * mass_above(top_k) {
-                return token as f64;
+                break;
             }
         }
+        ranked[bar] as f64
     });
     Ok(reference?.costing(16 * tokens))
 }
 
-/// Draws one of 32 parts of `tokens` by its weight, and so on until one token is left.
-fn narrow(
+/// Draws one of `tokens` by its weight. Each 1,024 fall into 32 strands of every 32nd, and a strand has the
+/// `words` of its first place. They give it a time, and choose among its tokens if that is the shortest.
+fn race(
     tokens: &[usize],
     weight: &dyn Fn(usize) -> f64,
-    fractions: &mut dyn Iterator<Item = f64>,
+    words: &dyn Fn(usize) -> [u32; 4],
 ) -> usize {
-    let mass = |part: &[usize]| part.iter().map(|&token| weight(token)).sum::<f64>();
-    let mut rest = mass(tokens) * fractions.next().expect("they never end");
-    let part = tokens.chunks(tokens.len().div_ceil(32)).find(|part| {
-        rest -= mass(part);
+    let strand = |first: usize| tokens[first..].iter().copied().step_by(32).take(32);
+    let mass = |first: usize| strand(first).map(weight).sum::<f64>();
+    let time = |first: usize| {
+        let share = (f64::from(words(first)[1]) + 0.5) * pow2(-32);
+        -(-share).ln_1p() / mass(first)
+    };
+    let firsts = (0..tokens.len()).filter(|place| place % 1024 < 32);
+    let first = firsts.min_by(|&a, &b| time(a).total_cmp(&time(b))).expect("there are tokens");
+    let mut rest = mass(first) * fraction(words(first)[0]);
+    let picked = strand(first).find(|&token| {
+        rest -= weight(token);
         rest < 0.0
     });
-    match part.expect("a fraction is below 1") {
-        &[token] => token,
-        part => narrow(part, weight, fractions),
-    }
+    picked.expect("a fraction is below 1")
 }

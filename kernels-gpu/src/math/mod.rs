@@ -16,7 +16,7 @@ pub use activation::{Activation, gelu, gelu_tanh, leaky_relu, relu, silu};
 pub use exponential::{exp, log, sigmoid, tanh};
 pub use power::pow;
 pub use rounding::{ceil, floor, integer_to_float, round};
-pub use special::{atan2, elu, erf, softplus};
+pub use special::{atan2, elu, erf, log_one_plus, softplus};
 pub use summand::Summand;
 pub use trigonometric::{cos_each, sin_each, sin_up_to_sign_each, snake};
 

@@ -38,10 +38,14 @@ pub fn erf(x: f32) -> f32 {
 /// `ln(1 + e^x)`.
 #[inline(always)]
 pub fn softplus(x: f32) -> f32 {
-    let small = exp(-x.abs());
-    let sum = 1.0 + small;
-    let lost = small - (sum - 1.0);
-    max_nan(x, 0.0) + fma(lost, recip_approx(sum), log(sum))
+    max_nan(x, 0.0) + log_one_plus(exp(-x.abs()))
+}
+
+/// `ln(1 + x)`, for `x` above -1 and up to 1. It gives back what the sum rounds away.
+#[inline(always)]
+pub fn log_one_plus(x: f32) -> f32 {
+    let sum = 1.0 + x;
+    fma(x - (sum - 1.0), recip_approx(sum), log(sum))
 }
 
 /// `x` where it is positive, else `alpha * (e^x - 1)`.

@@ -5,7 +5,7 @@ mod nucleus;
 mod philox;
 mod sampler;
 
-pub use nucleus::{Logits, PARTS, Sampling, Weights, draw, part};
+pub use nucleus::{Logits, Sampling, Strand, Summary, draw};
 pub use philox::{Distribution, Stream};
 pub use sampler::*;
 

@@ -1,19 +1,23 @@
 //! Drawing a token from a row of logits, with no sort.
 //!
-//! The row is cut into [`PARTS`], one is drawn by its mass, and so on down to one token. For top-p
-//! that token is kept if the tokens that rank above it have less than p of the mass. If they have
+//! The row is cut into *strands*. Each draws one of its own tokens, and they race: a strand takes an
+//! exponential time whose rate is its mass, so it wins with its share of the row's. That is one pass, in
+//! any order.
+//!
+//! For top-p the token is kept if the tokens that rank above it have less than p of the mass. If they have
 //! more, the whole nucleus is among them, and the next draw is from them alone. Either way the
 //! tokens of the nucleus keep their odds.
 
 use core::f32::consts::LOG2_E;
-use core::ops::Range;
 
-use warpsmith_device::math::exp2_approx;
+use bytemuck::{Pod, Zeroable};
+use warpsmith_device::math::{exp2_approx, max_nan, recip_approx};
+use warpsmith_device::warp;
 
-use super::philox::{Stream, fraction};
+use super::philox::{Stream, exponential, fraction};
 
-/// The parts that a range of tokens is cut into.
-pub const PARTS: usize = 32;
+/// The tokens of a strand.
+const STRAND_LEN: usize = 32;
 
 /// How logits become odds.
 #[repr(C)]
@@ -25,71 +29,126 @@ pub struct Sampling {
     pub top_p: f32,
 }
 
-/// The weights of the tokens that rank above one token: by logit, and then by the lower index.
+/// Tokens that lie a warp apart, so that neighbouring strands read neighbouring logits.
 #[derive(Clone, Copy)]
-pub struct Weights {
-    largest: f32,
-    sharpness: f32,
-    above: (f32, u32),
+pub struct Strand {
+    pub(super) first: u32,
+    logits: [f32; STRAND_LEN],
 }
 
-impl Weights {
-    /// The weight of one token, which is 1 for the largest logit, even if that is infinite.
+impl Strand {
+    /// The first token of the strand with this number.
     #[inline(always)]
-    pub fn of(&self, logit: f32, token: u32) -> f32 {
-        let weight = exp2_approx((logit - self.largest) * self.sharpness * LOG2_E);
-        let counts = (logit > self.above.0) | ((logit == self.above.0) & (token < self.above.1));
-        let weight = if logit == self.largest { 1.0 } else { weight };
-        if counts { weight } else { 0.0 }
+    pub fn first_token(number: u32) -> u32 {
+        number / warp::SIZE * warp::SIZE * STRAND_LEN as u32 + number % warp::SIZE
+    }
+
+    /// `logit` gets a token's distance from the `first`, and gives -∞ past the row's end.
+    #[inline(always)]
+    pub fn new(first: u32, logit: impl Fn(u32) -> f32) -> Self {
+        let mut logits = [0.0; STRAND_LEN];
+        (0..STRAND_LEN).for_each(|i| logits[i] = logit(i as u32 * warp::SIZE));
+        Strand { first, logits }
+    }
+
+    /// One of the tokens that rank above `bar`: by logit, and then by the lower index.
+    #[inline(always)]
+    fn draw(&self, weight: impl Fn(f32) -> f32, bar: &Draw, [pick, pace, ..]: [u32; 4]) -> Draw {
+        let token = |i: usize| self.first + i as u32 * warp::SIZE;
+        let (mut running, mut mass) = ([0.0; STRAND_LEN], 0.0);
+        for (i, &logit) in self.logits.iter().enumerate() {
+            let counts = (logit > bar.logit) | ((logit == bar.logit) & (token(i) < bar.token));
+            mass += if counts { weight(logit) } else { 0.0 };
+            running[i] = mass;
+        }
+        let (mut picked, share) = ((0, 0.0), mass * fraction(pick));
+        for i in (0..STRAND_LEN).rev() {
+            picked = if running[i] > share { (i, self.logits[i]) } else { picked };
+        }
+        let time = exponential(pace) * recip_approx(mass);
+        Draw { mass, time, token: token(picked.0), logit: picked.1 }
+    }
+}
+
+/// What a pass finds out about some strands. Any order of merging gives the same, but for rounding.
+pub trait Summary: Pod {
+    /// That of no strands.
+    const NONE: Self;
+    /// That of both.
+    fn merge(self, other: Self) -> Self;
+}
+
+/// The largest logit, or NaN if there is one.
+impl Summary for f32 {
+    const NONE: Self = f32::NEG_INFINITY;
+
+    #[inline(always)]
+    fn merge(self, other: Self) -> Self {
+        max_nan(self, other)
+    }
+}
+
+/// The mass of some strands, and the token of the fastest.
+#[repr(C, align(16))]
+#[derive(Clone, Copy)]
+struct Draw {
+    mass: f32,
+    time: f32,
+    token: u32,
+    logit: f32,
+}
+
+// SAFETY: a `Draw` is four words with no padding, and any bits in them are harmless.
+unsafe impl Zeroable for Draw {}
+// SAFETY: as above.
+unsafe impl Pod for Draw {}
+
+impl Summary for Draw {
+    const NONE: Self = Draw { mass: 0.0, time: f32::INFINITY, token: 0, logit: f32::NEG_INFINITY };
+
+    #[inline(always)]
+    fn merge(self, other: Self) -> Self {
+        let wins =
+            (self.time < other.time) | ((self.time == other.time) & (self.token < other.token));
+        Draw { mass: self.mass + other.mass, ..if wins { self } else { other } }
     }
 }
 
 /// A row of logits, on a GPU or the CPU.
 pub trait Logits {
-    /// The number of tokens.
-    fn tokens(&self) -> u32;
-    /// One logit.
-    fn logit(&self, token: u32) -> f32;
-    /// The largest logit, or NaN if there is one.
-    fn largest(&self) -> f32;
-    /// The sum of the weights of `tokens`, and the [`part`] in which their running sum passes `share` of
-    /// it. That is never a part with no weight, unless all are.
-    fn pick(&self, tokens: &Range<u32>, weights: &Weights, share: f32) -> (f32, u32);
+    /// Merges the summaries of all its strands.
+    fn summarise<S: Summary>(&mut self, summary: impl Fn(&Strand) -> S) -> S;
 }
 
-/// One of the [`PARTS`] of `tokens`. The last ones may be empty.
+/// A token of the row that has so many logits `before` it; `None` if it has a NaN, or no logit above -∞.
 #[inline(always)]
-pub fn part(tokens: &Range<u32>, number: u32) -> Range<u32> {
-    let len = (tokens.end - tokens.start).div_ceil(PARTS as u32);
-    let start = |number: u32| tokens.end.min(tokens.start + number * len);
-    start(number)..start(number + 1)
-}
-
-/// A token of row number `row`; `None` if it has a NaN, or no logit above -∞.
-#[inline(always)]
-pub fn draw(logits: &impl Logits, how: Sampling, stream: Stream, row: u32) -> Option<u32> {
-    let largest = Some(logits.largest()).filter(|&largest| largest > f32::NEG_INFINITY)?;
-    let mut weights = Weights { largest, sharpness: how.sharpness, above: (f32::NEG_INFINITY, 0) };
-    let (all, mut position) = (0..logits.tokens(), u64::from(row) << 32);
-    let (mut tokens, mut candidate, mut nucleus) = (all.clone(), None, 0.0);
+pub fn draw(row: &mut impl Logits, how: Sampling, stream: Stream, before: u64) -> Option<u32> {
+    let largest = row.summarise(
+        #[inline(always)]
+        |strand| strand.logits.iter().fold(f32::NONE, |largest, &logit| largest.merge(logit)),
+    );
+    let largest = Some(largest).filter(|&largest| largest > f32::NEG_INFINITY)?;
+    // The largest weighs 1, even if it is infinite.
+    let weight = |logit: f32| {
+        let weight = exp2_approx((logit - largest) * how.sharpness * LOG2_E);
+        if logit == largest { 1.0 } else { weight }
+    };
+    let (mut candidate, mut nucleus, mut round) = (Draw::NONE, 0.0, 0u64);
     loop {
-        let (mass, picked) = logits.pick(&tokens, &weights, fraction(stream.words(position)[0]));
-        if tokens == all {
-            match candidate {
-                None => nucleus = how.top_p * mass,
-                Some(_) if mass < nucleus || mass == 0.0 => return candidate,
-                Some(_) => {}
-            }
+        let words =
+            |strand: &Strand| stream.words((round << 48) + before + u64::from(strand.first));
+        let above = row.summarise(
+            #[inline(always)]
+            |strand| strand.draw(weight, &candidate, words(strand)),
+        );
+        if round == 0 {
+            nucleus = how.top_p * above.mass;
+        } else if above.mass < nucleus || above.mass == 0.0 {
+            return Some(candidate.token);
         }
-        tokens = part(&tokens, picked);
-        position += 1;
-        if tokens.end - tokens.start == 1 {
-            candidate = Some(tokens.start);
-            if how.top_p == 1.0 {
-                return candidate;
-            }
-            weights.above = (logits.logit(tokens.start), tokens.start);
-            tokens = all.clone();
+        if how.top_p == 1.0 {
+            return Some(above.token);
         }
+        (candidate, round) = (above, round + 1);
     }
 }

@@ -6,7 +6,7 @@ use warpsmith_device::Float;
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::math::sqrt;
 
-use crate::math::{cos_each, log, sin_each};
+use crate::math::{cos_each, log, log_one_plus, sin_each};
 
 /// The random bits of one call: a generator's seed, and how many calls came before.
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +68,12 @@ impl Stream {
 #[inline(always)]
 pub(super) fn fraction(word: u32) -> f32 {
     (word >> 8) as f32 / (1 << 24) as f32
+}
+
+/// A sample of the exponential distribution: above 0, finite, and finest where it is small.
+#[inline(always)]
+pub(super) fn exponential(word: u32) -> f32 {
+    -log_one_plus(-((word as f32 + 0.5) / (1u64 << 32) as f32).min(1.0 - f32::EPSILON / 2.0))
 }
 
 #[cfg(test)]

@@ -1,13 +1,10 @@
 //! Random tensors and tokens on the CPU, by the kernels' own code.
 
-use std::ops::Range;
+use std::mem::replace;
 
 use rayon::prelude::*;
 use warpsmith_device::Float;
-use warpsmith_device::math::max_nan;
-use warpsmith_kernels::random::{
-    Distribution, Logits, PARTS, Sampling, Stream, Weights, draw, part,
-};
+use warpsmith_kernels::random::{Distribution, Logits, Sampling, Strand, Stream, Summary, draw};
 
 use super::line::{TASK, vectorized};
 use crate::Result;
@@ -40,7 +37,7 @@ pub(crate) fn sample<T: Float>(
     let names = names.map(Reading::host::<i64>);
     let rows = logits.host::<T>().par_chunks(tokens).zip(y.host_mut::<i64>()).enumerate();
     rows.try_for_each(|(row, (logits, y))| {
-        let token = draw(&Row(logits), how, stream, row as u32)
+        let token = draw(&mut Row(logits), how, stream, (row * tokens) as u64)
             .ok_or_else(|| Flaw::Logits.error(row as i64 + 1))?;
         *y = names.map_or(token.into(), |names| names[row * tokens + token as usize]);
         Ok(())
@@ -50,39 +47,25 @@ pub(crate) fn sample<T: Float>(
 struct Row<'a, T>(&'a [T]);
 
 impl<T: Float> Logits for Row<'_, T> {
-    fn tokens(&self) -> u32 {
-        self.0.len() as u32
-    }
-
-    #[inline(always)]
-    fn logit(&self, token: u32) -> f32 {
-        self.0[token as usize].to_f32()
-    }
-
-    fn largest(&self) -> f32 {
-        self.0.iter().fold(f32::NEG_INFINITY, |largest, logit| max_nan(largest, logit.to_f32()))
-    }
-
-    fn pick(&self, tokens: &Range<u32>, weights: &Weights, share: f32) -> (f32, u32) {
-        let masses: [f32; PARTS] = std::array::from_fn(|number| {
-            vectorized(
-                #[inline(always)]
-                || {
-                    let mut mass = 0.0;
-                    for token in part(tokens, number as u32) {
-                        mass += f64::from(weights.of(self.logit(token), token));
+    fn summarise<S: Summary>(&mut self, summary: impl Fn(&Strand) -> S) -> S {
+        const RUN_STRANDS: usize = 1024;
+        let logit = |token: u32| self.0.get(token as usize).map_or(f32::NONE, |x| x.to_f32());
+        let firsts = (0..).map(Strand::first_token);
+        vectorized(
+            #[inline(always)]
+            || {
+                // Two levels keep the rounding of a long row's mass as small as on a GPU.
+                let (mut row, mut run) = (S::NONE, S::NONE);
+                for (number, first) in
+                    firsts.take_while(|&first| (first as usize) < self.0.len()).enumerate()
+                {
+                    run = run.merge(summary(&Strand::new(first, |ahead| logit(first + ahead))));
+                    if number % RUN_STRANDS == RUN_STRANDS - 1 {
+                        row = row.merge(replace(&mut run, S::NONE));
                     }
-                    mass as f32
-                },
-            )
-        });
-        let (total, mut picked, mut before) = (masses.iter().sum(), 0, 0.0);
-        for (number, mass) in (0..).zip(masses) {
-            if before <= total * share && mass > 0.0 {
-                picked = number;
-            }
-            before += mass;
-        }
-        (total, picked)
+                }
+                row.merge(run)
+            },
+        )
     }
 }
