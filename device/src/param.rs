@@ -21,7 +21,7 @@ impl<'a, T> Param<'a, T> {
         let offset = core::ptr::from_ref(field).addr() - core::ptr::from_ref(params).addr();
         // The builder gives every kernel's parameter this one name.
         let base: u64 = primitive!(
-            ptx = ptx_pure!(reg64: u64, "mov.u64 {}, parameters;"),
+            ptx = ptx_pure!(reg64: u64, "mov.u64 {}, args;"),
             sim = crate::sim::param::base(core::ptr::from_ref(params).cast(), size_of::<P>()),
         );
         Param { address: base + offset as u64, field: PhantomData }
