@@ -162,6 +162,64 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    /// Depthwise layers, small groups and few outputs, with all that can be fused.
+    fn stencil_layer()(
+        (op, size, taps) in prop_oneof![
+            (1..300usize, 1..12usize).prop_map(|(x, taps)| ("conv1d", vec![x], vec![taps])),
+            (1..20usize, 1..40usize, 1..5usize, 1..4usize).prop_map(|(y, x, down, across)| ("conv2d", vec![y, x], vec![down, across])),
+            (1..9usize, 1..20usize, 3..20usize).prop_map(|(y, x, across)| ("conv2d", vec![y, x], vec![2, across])),
+        ],
+        (dtype, weight_dtype) in prop::sample::select(&[(F32, F32), (F16, F16), (BF16, BF16), (F32, BF16)][..]),
+        [groups, inputs, outputs] in prop::sample::select(&[
+            [1, 1, 1], [5, 1, 1], [8, 1, 1], [36, 1, 1], [6, 1, 3], [3, 4, 4], [5, 8, 8], [2, 8, 6], [1, 3, 20],
+            [1, 150, 1], [2, 44, 2], [1, 41, 3],
+        ][..]),
+        (images, grain, is_same) in (1..3usize, prop::sample::select(&[1, 4, 4][..]), prop::bool::weighted(0.7)),
+        (stride, dilation, padding) in (prop::sample::select(&[[1, 1], [1, 1], [2, 2], [3, 4]][..]), 1..3usize, 0..6usize),
+        (layout, is_last, residuals, on_input) in (0..3usize, any::<bool>(), 0..3usize, 0..5),
+        activation in prop::option::of(prop::sample::select(&["relu", "silu", "snake"][..])),
+        then in prop::sample::select(&[None, None, Some("relu"), Some("gelu")][..]),
+        seed in any::<u64>(),
+    ) -> Case {
+        let (axes, [all_inputs, all_outputs]) = (2 - size.len().., [inputs, outputs].map(|each| groups * each));
+        let x = Vec::from_iter([images, all_inputs].into_iter().chain(size.iter().map(|size| size.next_multiple_of(grain))));
+        let case = layer(op, dtype, &x, all_outputs, &taps, groups).seed(seed).sampled(3000);
+        let mut case = with_layout(case, "x", dtype, &x, layout)
+            .random("weight", weight_dtype, [&[all_outputs, inputs], &taps[..]].concat())
+            .arg("stride", &stride[axes.clone()])
+            .arg("dilation", &[dilation, 1][axes])
+            .arg("padding", Vec::from_iter(taps.iter().map(|taps| if is_same { taps / 2 } else { padding })))
+            .arg("channels_last", is_last)
+            .arg("activation", activation)
+            .arg("then", then)
+            .arg("input_slope", (on_input == 0).then_some(0.2));
+        if on_input == 1 {
+            case = case.random("input_alpha", F32, [all_inputs]).random("input_inv_beta", F32, [all_inputs]);
+        }
+        if activation == Some("snake") {
+            case = case.random("alpha", dtype, [all_outputs]).random("inv_beta", dtype, [all_outputs]);
+        }
+        let Ok(output) = warpsmith_check::Reference::of(&case) else { return case };
+        let names = ["residual", "second_residual"].into_iter().take(residuals);
+        names.fold(case.arg("output_scale", 0.5), |case, name| with_layout(case, name, dtype, output.shape(), is_last.into()))
+    }
+}
+
+prop_compose! {
+    /// Layers whose every phase has one tap, mostly on planes that are whole panels.
+    fn pointwise_layer()(
+        (op, stride) in prop::sample::select(&[("conv2d", 1), ("conv_transpose", 2), ("conv_transpose", 3)][..]),
+        size in prop::sample::select(&[[8, 8], [4, 48], [1, 200], [6, 12], [20, 32]][..]),
+        [images, groups] in [1..4usize, 1..3],
+        [inputs, outputs] in [prop::sample::select(&[56, 64, 192][..]), prop::sample::select(&[24, 64, 136, 256][..])],
+        (dtype, seed) in (prop::sample::select(&[F16, BF16][..]), any::<u64>()),
+    ) -> Case {
+        let x = [images, groups * inputs, size[0], size[1]];
+        layer(op, dtype, &x, groups * outputs, &[stride; 2], groups).seed(seed).sampled(3000).arg("stride", stride)
+    }
+}
+
 fn runner(cases: u32) -> TestRunner {
     let config = Config {
         cases,
@@ -172,9 +230,10 @@ fn runner(cases: u32) -> TestRunner {
     TestRunner::new(config)
 }
 
-/// Runs each layer by one of the plans of Hopper's kernel, whichever the planner would choose.
+/// Runs each layer by one of the plans that have `word` in their names, whichever the planner would choose.
 fn any_plan_matches_the_definition(
     device: &Device,
+    word: &str,
     layers: impl Strategy<Value = Case>,
     cases: u32,
 ) {
@@ -182,7 +241,7 @@ fn any_plan_matches_the_definition(
     let result = runner(cases).run(&(layers, any::<prop::sample::Index>()), |(case, choice)| {
         prop_assume!(warpsmith_check::Reference::of(&case).is_ok());
         let mut plans = case.by_each_plan(&gpu);
-        plans.retain(|(kernel, _)| kernel.contains("wgmma"));
+        plans.retain(|(_, case)| case.to_string().contains(word));
         prop_assume!(!plans.is_empty());
         let (_, case) = choice.get(&plans);
         case.check(device)
@@ -195,17 +254,29 @@ fn any_plan_matches_the_definition(
 #[test]
 fn any_plan_of_hoppers_kernel_matches_in_the_simulator() {
     let device = Device::sim_with(Arch::Sm90a, SimOptions::new().multiprocessors(2));
+    any_plan_matches_the_definition(&device, "wgmma", model_layer(), 150);
+    any_plan_matches_the_definition(&device, "wgmma", convolution(1..72, 150), 150);
+    any_plan_matches_the_definition(&device, "Panels", pointwise_layer(), 40);
+}
 
-    any_plan_matches_the_definition(&device, model_layer(), 150);
-    any_plan_matches_the_definition(&device, convolution(1..72, 150), 150);
+#[test]
+fn any_tiling_of_the_stencil_matches_in_the_simulator() {
+    any_plan_matches_the_definition(&Device::sim(Arch::Sm80), "stencil", stencil_layer(), 400);
+}
+
+gpu_test! {
+    fn any_tiling_of_the_stencil_matches_on_this_gpu() {
+        any_plan_matches_the_definition(&Device::cuda(0).unwrap(), "stencil", stencil_layer(), 600);
+    }
 }
 
 gpu_test! {
     fn any_plan_of_hoppers_kernel_matches_on_this_gpu() {
         let device = Device::cuda(0).unwrap();
         if tuning::limits(&device).unwrap().arch == Arch::Sm90a {
-            any_plan_matches_the_definition(&device, model_layer(), 400);
-            any_plan_matches_the_definition(&device, convolution(1..72, 150), 200);
+            any_plan_matches_the_definition(&device, "wgmma", model_layer(), 400);
+            any_plan_matches_the_definition(&device, "wgmma", convolution(1..72, 150), 200);
+            any_plan_matches_the_definition(&device, "Panels", pointwise_layer(), 100);
         }
     }
 }

@@ -80,7 +80,17 @@ fn convolution(rng: &mut Rng) -> Shape {
         packed: rng.u8(..3) == 0,
         layout: if rng.u8(..4) == 0 { Channels::Last } else { Channels::First },
     };
-    let sizes = match rng.u8(..5) {
+    let sizes = match rng.u8(..7) {
+        // Depthwise, small groups, or few outputs.
+        5 | 6 => {
+            let side = spread(rng, 7, 256).next_multiple_of(pick(rng, &[1, 7, 8]));
+            let (each, taps) =
+                pick(rng, &[(1, 3), (1, 3), (1, 5), (1, 7), (4, 3), (8, 3), (16, 3), (c_in, 3)]);
+            (sizes.size, sizes.kernel, sizes.padding) = (vec![side; 2], vec![taps; 2], taps / 2);
+            (sizes.groups, sizes.stride) = (c_in / each, pick(rng, &[1, 1, 1, 2]));
+            sizes.c_out = if each == c_in { rng.usize(1..=4) } else { c_in };
+            Sizes::Conv2d(sizes)
+        }
         3 | 4 => {
             let (taps, side) = (
                 pick(rng, &[1, 3, 3]),
@@ -126,7 +136,10 @@ fn is_affordable(shape: &Shape, arch: Arch) -> bool {
             let [points, taps] =
                 [&conv.size, &conv.kernel].map(|sizes| sizes.iter().product::<usize>());
             let phases = conv.stride.pow(conv.size.len() as u32);
-            (points * taps * conv.c_in * conv.c_out, points * conv.c_in.max(phases * conv.c_out))
+            (
+                points * taps * conv.c_in * conv.c_out / conv.groups,
+                points * conv.c_in.max(phases * conv.c_out),
+            )
         }
     };
     let is_slow =

@@ -90,6 +90,15 @@ fn direct(dtype: DType) -> Vec<Case> {
         planes([19, 5], 3).arg("padding", 1).label("planes"),
         planes([9, 10], 7).arg("padding", 3).arg("channels_last", true).label("planes, 7 taps"),
         planes([20, 7], 5).arg("stride", 2).arg("padding", 2).label("planes by 2"),
+        planes([9, 10], 3).arg("dilation", 2).label("dilated planes"),
+        layer("conv2d", dtype, &[2, 24, 9, 12], 24, &[3, 3], 3)
+            .arg("padding", 1)
+            .label("small groups"),
+        layer("conv2d", dtype, &[2, 24, 9, 12], 24, &[3, 3], 6)
+            .permuted("x", dtype, [2, 9, 12, 24], [0, 3, 1, 2])
+            .arg("channels_last", true)
+            .label("small groups, last"),
+        layer("conv1d", dtype, &[1, 96, 1200], 1, &[7], 1).arg("padding", 3).label("many inputs"),
         layer("conv1d", dtype, &[1, 10, 700], 2, &[7], 2).arg("padding", 3).label("one output"),
         layer("conv2d", dtype, &[2, 3, 13, 12], 2, &[5, 4], 1)
             .arg("stride", [2, 3])
@@ -141,6 +150,7 @@ fn gemm(dtype: DType) -> Vec<Case> {
         forward(&[2, 32, 1001], 32, 7).arg("padding", 36).arg("dilation", 12).label("dilated"),
         forward(&[1, 20, 803], 24, 7).arg("stride", 3).arg("padding", 2).label("planes"),
         transposed(&[2, 64, 16, 32], 40, &[2, 2], 1).arg("stride", 2).label("whole rows"),
+        layer("conv2d", dtype, &[3, 128, 10, 20], 256, &[1, 1], 1).label("pointwise"),
         transposed(&[2, 64, 701], 48, &[8], 1)
             .arg("stride", 4)
             .arg("padding", 1)

@@ -91,6 +91,15 @@ pub(crate) struct Problem {
 }
 
 impl Problem {
+    /// Those of the input and the output together.
+    pub fn elements(&self) -> f64 {
+        let of = |[height, width]: [usize; 2], channels: usize| {
+            height as f64 * width as f64 * channels as f64
+        };
+        let group = of(self.input, self.filter.inputs) + of(self.output, self.filter.outputs);
+        self.images as f64 * self.filter.groups as f64 * group
+    }
+
     /// The output's shape, for an input of this rank.
     pub fn output_shape(&self, rank: usize) -> Vec<usize> {
         let mut shape = vec![self.images, self.filter.groups * self.filter.outputs];

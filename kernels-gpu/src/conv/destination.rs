@@ -62,11 +62,12 @@ impl<T: Float> Output<T> {
         self.epilogue().write::<T, N>(first.channel, route, count, sums);
     }
 
-    /// Finishes and writes `count` sums that lie one below the other, from `first` on.
+    /// Whether anything follows the activation and Snake but the rounding.
     #[inline(always)]
-    pub(super) fn write_in_column<const N: usize>(&self, first: Point, count: u32, sums: [f32; N]) {
-        let route = ImageRoute { first, channel_step: 0, y_step: 1, x_step: 0 };
-        self.epilogue().write::<T, N>(first.channel, route, count, sums);
+    pub(super) fn has_ending(&self) -> bool {
+        self.residuals[0].is_present()
+            | (self.scale != 1.0)
+            | !matches!(self.then, Activation::Identity)
     }
 }
 

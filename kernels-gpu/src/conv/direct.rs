@@ -10,7 +10,6 @@ use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread, unhoist
 use super::view::{Layer, Point};
 use crate::gemm::{ALL, Spaced};
 use crate::index::WideDivisor;
-use crate::math::{each, leaky_relu};
 
 /// Threads in a block.
 pub const THREADS: u32 = 128;
@@ -297,11 +296,7 @@ impl<T: Float> Task<T> {
                 x = x.wrapping_add(spacing);
             }
         }
-        if let Some(slope) = p.layer.input_slope {
-            for values in &mut values {
-                each(values, |value| T::from_f32(leaky_relu(value, slope)).to_f32());
-            }
-        }
+        values.iter_mut().for_each(|values| p.layer.activate(values));
         (values, inside)
     }
 }

@@ -1,4 +1,4 @@
-//! Convolutions: an implicit GEMM, and a [`direct`] kernel for layers with few channels.
+//! Convolutions: an implicit GEMM, and the [`stencil`] and [`direct`] kernels for layers with few channels.
 //!
 //! The outputs of a transposed convolution that are a stride apart, a *phase*, meet the same taps.
 //! Phases whose taps read the same inputs form a [`Band`], and each band is one dense GEMM: its
@@ -19,9 +19,10 @@ mod input;
 mod loader;
 pub mod pack;
 mod placement;
-pub mod planes;
+mod places;
 mod slab;
 mod snake;
+pub mod stencil;
 mod target;
 pub mod tiled;
 mod view;
@@ -34,6 +35,7 @@ pub use destination::Output;
 pub use fold::Fold;
 pub use implicit_gemm::{Band, ImplicitGemm, MAX_BANDS};
 pub use input::{Input, Lattice};
+pub use places::Grain;
 pub use snake::Snake;
 pub use target::{Rows, Target};
 pub use view::{Floats, Images, Layer, Weight};

@@ -6,9 +6,9 @@
 use super::Choice;
 use super::bands::Band;
 use super::footprint::Footprint;
-use super::hopper;
 use super::tiling::{SLAB_BYTES, Steps, Tiling};
 use super::variants::VARIANTS;
+use super::{hopper, stencil};
 use crate::plan::costs::{Lookup, cost_row};
 
 /// Snake on one gathered input, counted and not fitted: two dozen instructions on 128 lanes. The
@@ -86,6 +86,7 @@ pub(crate) struct Model {
     store: StoreCosts,
     pack: PackCosts,
     hopper: hopper::Model,
+    pub(super) stencil: stencil::Model,
 }
 
 impl Model {
@@ -99,6 +100,7 @@ impl Model {
             store: StoreCosts::read("conv_store", lookup),
             pack: PackCosts::read("conv_pack", lookup),
             hopper: hopper::Model::read(lookup),
+            stencil: stencil::Model::read(lookup),
         }
     }
 
@@ -197,4 +199,9 @@ impl Model {
         let moving = weights / self.pack.weight_rate + input / self.pack.input_rate;
         self.pack.launch + moving / f64::from(footprint.gpu.multiprocessors)
     }
+}
+
+/// A maximum that is a fifth higher where two are equal.
+pub(super) fn slowest<const N: usize>(times: [f64; N]) -> f64 {
+    times.iter().map(|time| time.powi(4)).sum::<f64>().sqrt().sqrt()
 }

@@ -9,22 +9,23 @@ mod gemm;
 mod hopper;
 mod packing;
 mod parts;
-mod planes;
+mod proposals;
 mod repack;
+mod stencil;
 mod tiling;
 mod variants;
 
-use std::fmt;
 use std::rc::Rc;
 
 use warpsmith_device::dispatch::FloatType;
+use warpsmith_kernels::conv::stencil::Shape;
 use warpsmith_kernels::index::Divisor;
 
 use super::costs::{Candidate, Costs, cheapest};
 use super::memo::Memo;
-use crate::Precision;
 use crate::limits::GpuLimits;
 use crate::problem::conv::Problem;
+use crate::{Grid, Precision};
 pub(super) use cost::Model;
 pub(crate) use depthwise::Depthwise;
 pub(crate) use direct::Direct;
@@ -33,7 +34,8 @@ pub(crate) use gemm::{Gemm, Operands};
 pub(crate) use hopper::Hopper;
 pub(crate) use packing::Packing;
 pub(crate) use parts::halves;
-pub(crate) use planes::Planes;
+use proposals::{Proposal, StencilProposal};
+use stencil::Stencil;
 use tiling::Tiling;
 
 /// The GEMM kernels count in 32 bits, below this bound.
@@ -43,7 +45,7 @@ const MIN_PART_BYTES: usize = 64 << 10;
 
 pub(crate) enum Plan {
     Depthwise(Depthwise),
-    Planes(Planes),
+    Stencil(Box<Shape>, Grid),
     Direct(Box<Direct>),
     Gemm(Box<Gemm>),
     Hopper(Box<Hopper>),
@@ -75,9 +77,15 @@ pub(crate) struct Request {
 pub(crate) struct Layouts {
     /// The input's rows are made of aligned pairs.
     pub input_pairs: bool,
+    /// They are made of aligned fours.
+    pub input_row_quads: bool,
     /// They start on 16 bytes of their own.
     pub input_rows: bool,
-    /// Its channels are neighbours, and every pixel starts on 16 bytes of its own.
+    /// Each starts where the last one ends.
+    pub input_planes: bool,
+    /// Its channels are neighbours, in aligned fours.
+    pub input_channel_quads: bool,
+    /// Every pixel of those starts on 16 bytes of its own.
     pub input_vectors: bool,
     /// The rows of the output and the residuals are made of aligned fours, and what is fused
     /// lets them be written so.
@@ -97,23 +105,39 @@ thread_local!(static PLANS: Memo<Request, Plan> = Memo::new());
 impl Request {
     pub fn plan(self) -> Rc<Plan> {
         Memo::recall(&PLANS, self, |request| {
-            let Self { problem, float, gpu, layouts, .. } = request;
-            let plan =
-                request.gemm().or_else(|| Depthwise::new(problem).map(Plan::Depthwise)).or_else(
-                    || Planes::new(problem, float.dtype(), layouts.channels_last).map(Plan::Planes),
-                );
-            plan.unwrap_or_else(|| Plan::Direct(Box::new(Direct::new(problem, float.dtype(), gpu))))
+            let (Self { problem, float, gpu, .. }, model) =
+                (request, &Costs::shipped(&request.gpu).conv);
+            let cycles = |tiling: &Stencil| model.stencil.cycles(request, tiling);
+            let stencil = cheapest(request.stencils(), cycles);
+            let plan = request.gemm(stencil.as_ref().map_or(f64::INFINITY, cycles));
+            plan.or_else(|| stencil.map(|tiling| request.by_stencil(&tiling)))
+                .or_else(|| Depthwise::new(problem).map(Plan::Depthwise))
+                .unwrap_or_else(|| Plan::Direct(Box::new(Direct::new(problem, float.dtype(), gpu))))
         })
     }
 
-    /// What [`plan`](Self::plan) chooses among; nothing if it is not one GEMM.
+    /// What [`plan`](Self::plan) chooses among; nothing if it is neither one GEMM nor a stencil.
     pub fn candidates(self) -> Vec<Box<dyn Candidate>> {
-        let footprint = self.packing().and_then(|packing| Footprint::new(&self, packing));
-        let Some(footprint) = footprint else { return Vec::new() };
-        let propose = |choice| {
-            Box::new(Proposal { request: self, footprint: footprint.clone(), choice }) as _
-        };
-        self.choices(&footprint).into_iter().map(propose).collect()
+        let stencils = self.stencils().into_iter();
+        let mut all =
+            Vec::from_iter(stencils.map(|tiling| Box::new(StencilProposal(self, tiling)) as _));
+        if let Some(footprint) = self.packing().and_then(|packing| Footprint::new(&self, packing)) {
+            let propose = |choice| {
+                Box::new(Proposal { request: self, footprint: footprint.clone(), choice }) as _
+            };
+            all.extend(self.choices(&footprint).into_iter().map(propose));
+        }
+        all
+    }
+
+    /// Long depthwise rows have a kernel of their own.
+    fn stencils(&self) -> Vec<Stencil> {
+        if Depthwise::new(&self.problem).is_some() { Vec::new() } else { Stencil::all(self) }
+    }
+
+    fn by_stencil(&self, tiling: &Stencil) -> Plan {
+        let (shape, grid) = tiling.launch(self);
+        Plan::Stencil(Box::new(shape), grid)
     }
 
     fn choices(&self, footprint: &Footprint) -> Vec<Choice> {
@@ -123,8 +147,8 @@ impl Request {
             .collect()
     }
 
-    /// `None` if another kernel must run.
-    fn gemm(&self) -> Option<Plan> {
+    /// `None` if another kernel must run, or if that takes fewer cycles: `rival`.
+    fn gemm(&self, rival: f64) -> Option<Plan> {
         let packing = self.packing()?;
         let weight_bytes = self.weight_bytes(&packing);
         if weight_bytes > self.room {
@@ -134,7 +158,7 @@ impl Request {
         }
         let (footprint, model) = (Footprint::new(self, packing)?, &Costs::shipped(&self.gpu).conv);
         let choice = cheapest(self.choices(&footprint), |choice| model.cycles(&footprint, choice))?;
-        Some(choice.plan(footprint))
+        (model.cycles(&footprint, &choice).min(f64::MAX) <= rival).then(|| choice.plan(footprint))
     }
 
     fn packing(&self) -> Option<Packing> {
@@ -168,42 +192,6 @@ impl Choice {
         match self {
             Self::Tiled(tiling) => Plan::Gemm(Box::new(Gemm::new(footprint, tiling))),
             Self::Hopper(layout) => Plan::Hopper(Box::new(Hopper::new(footprint, layout))),
-        }
-    }
-}
-
-/// A choice, with what it is for.
-struct Proposal {
-    request: Request,
-    footprint: Footprint,
-    choice: Choice,
-}
-
-impl Candidate for Proposal {
-    fn kernel(&self) -> &'static str {
-        match self.choice {
-            Choice::Tiled(tiling) => tiling.variant.instance.info.name,
-            Choice::Hopper(_) => hopper::instance(&self.footprint.packing).info.name,
-        }
-    }
-
-    fn cycles(&self, costs: &Costs) -> f64 {
-        costs.conv.cycles(&self.footprint, &self.choice)
-    }
-
-    fn impose(&self) {
-        Memo::impose(&PLANS, self.request, self.choice.plan(self.footprint.clone()));
-    }
-}
-
-impl fmt::Display for Proposal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.choice {
-            Choice::Tiled(Tiling { variant, rows, columns, packs_input }) => {
-                let input = if packs_input { "packed" } else { "gathered" };
-                write!(f, "{}, blocks of {rows}x{columns}, input {input}", variant.name)
-            }
-            Choice::Hopper(layout) => layout.fmt(f),
         }
     }
 }

@@ -1,9 +1,10 @@
-//! What the copy engine loads: the weights, and windows whose channels are neighbours.
+//! What the copy engine loads: the weights, and windows that need no transposing.
 
+use warpsmith_device::tma::CachePolicy;
 use warpsmith_device::{Float, Param, cluster, rolled, tma, warp};
 use warpsmith_tile::{RingWriter, slice_depth};
 
-use super::{Access, BLOCK_ROWS, Params, SLICE_BYTES};
+use super::{Access, BLOCK_ROWS, PANEL_POINTS, Params, SLICE_BYTES, panel_layout};
 
 #[inline(always)]
 pub(super) fn load_weights<T: Float>(p: &Params<T>, mut stages: RingWriter) {
@@ -99,6 +100,44 @@ pub(super) fn load_windows<T: Float>(p: &Params<T>, mut stages: RingWriter) {
                     full,
                     multicast,
                 );
+            }
+        },
+    );
+    stages.close();
+}
+
+/// In a cluster, each block brings half the channels of every panel.
+#[inline(always)]
+pub(super) fn load_panels<T: Float>(p: &Params<T>, mut stages: RingWriter) {
+    if !warp::elect() {
+        return;
+    }
+    let (layout, lattice) = (panel_layout::<T>(), &p.strips.lattice);
+    let (channels, multicast) = (layout.shape()[0], (p.cluster > 1).then_some(0b11));
+    let skipped = cluster::rank() * channels / 2;
+    p.for_each_item(
+        #[inline(always)]
+        |item| {
+            for depth in rolled(0..p.depths) {
+                let (stage, full) = stages.wait_empty();
+                full.arrive_expecting(p.window_points / PANEL_POINTS * layout.bytes());
+                for left in
+                    rolled(0..p.window_points / PANEL_POINTS).map(|panel| panel * PANEL_POINTS)
+                {
+                    let site = lattice.locate(item.first_column + left);
+                    let channel = item.group * p.input.channels + depth * channels + skipped;
+                    let at =
+                        [site.at[0] * lattice.width.get() + site.at[1], 0, channel, site.image];
+                    let (panel, at): (_, [i32; 4]) =
+                        (layout.at(stage).moved([skipped, left]), bytemuck::cast(at));
+                    panel.start_load_with(
+                        Param::of(p, &p.map),
+                        at,
+                        full,
+                        multicast,
+                        CachePolicy::Normal,
+                    );
+                }
             }
         },
     );

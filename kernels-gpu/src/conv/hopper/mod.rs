@@ -33,6 +33,9 @@ use writer::STAGING_BYTES;
 /// allows no wider product in a block of so many threads.
 pub const WIDTHS: [u32; 8] = [32, 48, 64, 96, 112, 128, 160, 192];
 
+/// Those that [`Access::Panels`] may have.
+pub const PANEL_WIDTHS: [u32; 2] = [128, 192];
+
 /// One warp loads the weights, the others of two warpgroups the windows, and two warpgroups multiply.
 const THREADS: u32 = 4 * wgmma::THREADS;
 
@@ -82,8 +85,10 @@ fn run<T: Float, S: Sums<T>, const SPLIT: bool>(p: &Params<T>) {
             engine::load_weights(p, weights.writer());
         } else if p.access == Access::Boxes {
             boxes::load_windows::<T, SPLIT>(p, warp, boxes, &windows);
-        } else if SPLIT || !p.access.is_one_copy() {
+        } else if SPLIT || !p.access.is_by_engine() {
             gather::load_windows::<T, SPLIT>(p, warp, &windows);
+        } else if warp == 0 && size_of::<T>() == 2 && p.access == Access::Panels {
+            engine::load_panels(p, windows.writer());
         } else if warp == 0 {
             engine::load_windows(p, windows.writer());
         }
@@ -119,14 +124,15 @@ impl<T: Float, const SPLIT: bool> Multiplier<'_, T, SPLIT> {
     #[inline(always)]
     fn run<S: Sums<T>>(mut self, staging: Shared<u8>) {
         let (p, group, mut sums) = (self.p, self.warp / WARPS_IN_GROUP, S::ZERO);
-        let corner = if p.stacked == 2 { [group, 0] } else { [0, group * p.advance] };
         grid::wait_for_previous();
         p.for_each_item(
             #[inline(always)]
             |item| {
                 let windows = self.windows;
                 for row_tile in rolled(item.row_tiles.clone()) {
-                    let index = p.band_of(row_tile);
+                    // From a shuffle, what follows from it cannot be worked out early and held in registers.
+                    let (index, group) = (p.band_of(row_tile), warp::shuffle(group, 0));
+                    let corner = if p.stacked == 2 { [group, 0] } else { [0, group * p.advance] };
                     let share = Share {
                         band: p.band(index),
                         corner,
@@ -136,19 +142,22 @@ impl<T: Float, const SPLIT: bool> Multiplier<'_, T, SPLIT> {
                         ((row_tile - share.band.first_tile) * p.stacked + corner[0]) * BLOCK_ROWS;
                     self.windows = windows;
                     if first_row >= share.band.rows.count {
-                        self.multiply::<Idle, 16>(&mut Idle, &share);
+                        self.multiply::<Idle, 16, false>(&mut Idle, &share);
                         continue;
                     }
                     let results = Results::new(p, &item, index, [first_row, corner[1]], self.warp);
+                    let has_panels = size_of::<T>() == 2 && p.access == Access::Panels;
                     match p.width {
-                        32 if !SPLIT => self.multiply::<S, 32>(&mut sums, &share),
-                        48 if !SPLIT => self.multiply::<S, 48>(&mut sums, &share),
-                        64 if !SPLIT => self.multiply::<S, 64>(&mut sums, &share),
-                        96 if !SPLIT => self.multiply::<S, 96>(&mut sums, &share),
-                        112 if !SPLIT => self.multiply::<S, 112>(&mut sums, &share),
-                        160 if !SPLIT => self.multiply::<S, 160>(&mut sums, &share),
-                        192 if !SPLIT => self.multiply::<S, 192>(&mut sums, &share),
-                        _ => self.multiply::<S, 128>(&mut sums, &share),
+                        128 if has_panels => self.multiply::<S, 128, true>(&mut sums, &share),
+                        _ if has_panels => self.multiply::<S, 192, true>(&mut sums, &share),
+                        32 if !SPLIT => self.multiply::<S, 32, false>(&mut sums, &share),
+                        48 if !SPLIT => self.multiply::<S, 48, false>(&mut sums, &share),
+                        64 if !SPLIT => self.multiply::<S, 64, false>(&mut sums, &share),
+                        96 if !SPLIT => self.multiply::<S, 96, false>(&mut sums, &share),
+                        112 if !SPLIT => self.multiply::<S, 112, false>(&mut sums, &share),
+                        160 if !SPLIT => self.multiply::<S, 160, false>(&mut sums, &share),
+                        192 if !SPLIT => self.multiply::<S, 192, false>(&mut sums, &share),
+                        _ => self.multiply::<S, 128, false>(&mut sums, &share),
                     }
                     sums.write(&results, staging.add(group * STAGING_BYTES));
                 }
@@ -159,9 +168,17 @@ impl<T: Float, const SPLIT: bool> Multiplier<'_, T, SPLIT> {
 
     /// A step goes by *pairs* of slabs: one for each of its taps, or two for its only one.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn multiply<S: Sums<T>, const WIDTH: usize>(&mut self, sums: &mut S, share: &Share) {
-        let (p, depth, is_deep) = (self.p, slice_depth::<T>(), share.band.step_slabs == 4);
-        let layout = window_layout::<T>(SPLIT || p.window_slabs == 4);
+    fn multiply<S: Sums<T>, const WIDTH: usize, const PANELS: bool>(
+        &mut self,
+        sums: &mut S,
+        share: &Share,
+    ) {
+        let (p, depth) = (self.p, slice_depth::<T>());
+        let is_deep = PANELS || share.band.step_slabs == 4;
+        let layout = match PANELS {
+            true => panel_layout::<T>().transposed(),
+            false => window_layout::<T>(SPLIT || p.window_slabs == 4),
+        };
         let (mut window, mut stage, mut steps) = (Lease::NONE, Lease::NONE, 0);
         self.turns.wait();
         p.for_each_step(

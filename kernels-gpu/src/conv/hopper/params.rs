@@ -4,11 +4,11 @@ use core::ops::Range;
 
 use warpsmith_device::tma::{Swizzle, TensorMap};
 use warpsmith_device::{Float, Global, Param, opaque, thread};
-use warpsmith_tile::SharedLayout;
+use warpsmith_tile::{SharedLayout, slice_depth};
 
 use super::Boxes;
 use crate::conv::input::Site;
-use crate::conv::{Chunk, Fold, Input, Lattice, MAX_BANDS, Rows, Target};
+use crate::conv::{Chunk, Fold, Grain, Input, Lattice, MAX_BANDS, Rows, Target};
 use crate::index::Divisor;
 
 /// The rows of a block of packed weights, and of a warpgroup's sums.
@@ -30,7 +30,7 @@ pub struct Params<T> {
     pub window_ring: RingShape,
     /// The weights' ring. A stage has a half for each of two blocks, or is all one block's.
     pub weight_ring: RingShape,
-    /// The blocks that share their windows: 1, or 2 if each is one copy. Their items have the same columns.
+    /// The blocks that share their windows: 1, or 2 if the engine fills them. Their items have the same columns.
     pub cluster: u32,
     /// How the tiles fall into items.
     pub schedule: Schedule,
@@ -56,8 +56,9 @@ pub struct Params<T> {
     pub strips: Strips,
     /// How the input is read.
     pub access: Access,
-    /// How the results are written.
-    pub exit: Exit,
+    /// How the results are written. With quads the residuals have the output's strides, and every band has
+    /// 1, 2, 4 or 8 phases with all those across, or for quads of channels 1, 2, 4, 8 or 16 of any.
+    pub exit: Grain,
     /// The input tensor.
     pub input: Input<T>,
     /// For [`Access::Boxes`]; otherwise it has no buffers.
@@ -141,6 +142,9 @@ pub enum Access {
     Engine,
     /// It reads a copy of the lattice, which the launch that packs the weights has made.
     Packed,
+    /// It brings aligned rows of halves in [panels](panel_layout), and `wgmma` reads across them. The filter has
+    /// one tap for each phase, and the lattice is the tensor's own planes.
+    Panels,
     /// It brings boxes of aligned rows, which warps transpose. The stride across is 1.
     Boxes,
     /// A chunk is an aligned vector of the tensor.
@@ -154,23 +158,11 @@ pub enum Access {
 }
 
 impl Access {
-    /// Whether a window is one copy of the engine.
+    /// Whether the engine fills a window with no help.
     #[inline(always)]
-    pub const fn is_one_copy(self) -> bool {
-        matches!(self, Self::Engine | Self::Packed)
+    pub const fn is_by_engine(self) -> bool {
+        matches!(self, Self::Engine | Self::Packed | Self::Panels)
     }
-}
-
-/// How results leave. With quads, the residuals have the output's strides.
-#[repr(u32)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    /// In aligned fours of a row. Every band has all the phases across, and 1, 2, 4 or 8 in all.
-    RowQuads,
-    /// In aligned fours of channels. Every band has 1, 2, 4, 8 or 16 phases.
-    ChannelQuads,
-    /// One by one.
-    Singles,
 }
 
 /// A lattice whose images are upright strips of the real ones, so that the taps of a wide image stay close
@@ -281,4 +273,13 @@ impl<T: Float> Params<T> {
 #[inline(always)]
 pub const fn window_layout<T: Float>(is_wide: bool) -> SharedLayout<T> {
     SharedLayout::one_panel(0, if is_wide { Swizzle::Bytes128 } else { Swizzle::Bytes64 })
+}
+
+/// The points of a panel.
+pub const PANEL_POINTS: u32 = 64;
+
+/// The window of [`Access::Panels`] has four slabs, with a row for each channel.
+#[inline(always)]
+pub const fn panel_layout<T: Float>() -> SharedLayout<T> {
+    SharedLayout::new(4 * slice_depth::<T>(), PANEL_POINTS)
 }

@@ -3,14 +3,10 @@
 use warpsmith_device::{Float, Shared, opaque, warp};
 use warpsmith_tile::PaddedTile;
 
-use super::Exit;
 use super::writer::{PIECE, Writer};
-use crate::conv::Images;
+use crate::conv::Grain;
+use crate::conv::places::{BATCH, Places, QUADS, widened};
 use crate::gemm::epilogue::{View, add};
-
-const QUADS: usize = 8;
-/// Those that pass through the registers together.
-const BATCH: usize = 4;
 
 /// A thread's quads, which are the same in every piece. Each lies 8 staged rows, or columns, after the last.
 pub(super) struct Quads {
@@ -29,13 +25,6 @@ pub(super) struct Quads {
     wanted: u32,
 }
 
-/// Where a piece's go.
-struct Places {
-    offsets: [u32; QUADS],
-    /// A bit for each that exists.
-    wanted: u32,
-}
-
 impl Quads {
     const NONE: Self = Quads {
         from: [Shared::from_address(0); 4],
@@ -50,9 +39,9 @@ impl Quads {
     #[inline(always)]
     pub fn new<T: Float>(writer: &Writer<T>) -> Self {
         match writer.p.exit {
-            Exit::RowQuads => Self::of_rows(writer),
-            Exit::ChannelQuads => Self::of_channels(writer),
-            Exit::Singles => Self::NONE,
+            Grain::RowQuads => Self::of_rows(writer),
+            Grain::ChannelQuads => Self::of_channels(writer),
+            Grain::Singles => Self::NONE,
         }
     }
 
@@ -151,30 +140,21 @@ impl Quads {
         writer.sync();
         for batch in 0..QUADS / BATCH {
             let mut values = self.load(staged, batch);
-            if writer.has_ending() {
+            if output.has_ending() {
                 for which in 0..2 {
                     let residual = &output.residuals[which];
                     if residual.is_present() {
-                        let [a, b, c, d] = if size_of::<T>() == 2 && which == 0 {
+                        let added = if size_of::<T>() == 2 && which == 0 {
                             early[batch]
                         } else {
                             places.load(residual, batch)
                         };
-                        add(&mut values, &[T::widen(a), T::widen(b), T::widen(c), T::widen(d)]);
+                        add(&mut values, &widened(added));
                     }
                 }
                 output.epilogue().scale_and_rectify(&mut values);
             }
-            let wanted = opaque(places.wanted);
-            for i in 0..BATCH {
-                let quad = batch * BATCH + i;
-                output
-                    .y
-                    .first
-                    .add(places.offsets[quad])
-                    .cast()
-                    .store_if(wanted & 1 << quad, T::narrow(values[i]));
-            }
+            places.store(&output.y, batch, &values);
         }
     }
 
@@ -190,18 +170,6 @@ impl Quads {
             (0..4 * BATCH).for_each(|j| values[j / 4][j % 4] = at(j / 4, j % 4).load());
         }
         values
-    }
-}
-
-impl Places {
-    #[inline(always)]
-    fn load<T: Float>(&self, residual: &Images<T>, batch: usize) -> [[T; 4]; BATCH] {
-        let (wanted, mut quads) = (opaque(self.wanted), [[T::default(); 4]; BATCH]);
-        for i in 0..BATCH {
-            let quad = batch * BATCH + i;
-            quads[i] = residual.first.add(self.offsets[quad]).cast().load_if(wanted & 1 << quad);
-        }
-        quads
     }
 }
 

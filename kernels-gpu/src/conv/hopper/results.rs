@@ -7,7 +7,8 @@ use warpsmith_tile::{PerRow, RegisterTile, from_word};
 use super::params::Item;
 use super::quads::Quads;
 use super::writer::{HALF, Half, PIECE, Writer};
-use super::{Exit, Params, singles};
+use super::{Params, singles};
+use crate::conv::Grain;
 use crate::gemm::epilogue::PerChannel;
 use crate::gemm::hopper::WARPS_IN_GROUP;
 use crate::math::{Activation, snake};
@@ -77,13 +78,13 @@ impl<'a, T: Float> Results<'a, T> {
                 second.map_with(&activated, |_, activated| activated);
             }
             writer.sync();
-            if p.exit == Exit::ChannelQuads {
+            if p.exit == Grain::ChannelQuads {
                 writer.stage_columns(&halves);
                 quads.write_channels(&writer, left);
             } else {
                 writer.stage_rows(&halves, &mut tail);
                 match p.exit {
-                    Exit::RowQuads => quads.write_rows(&writer, left),
+                    Grain::RowQuads => quads.write_rows(&writer, left),
                     _ => singles::write(&writer, left),
                 }
             }

@@ -70,7 +70,7 @@ impl Walk {
             let base = tensor.first;
             move |i: usize| base.add(step.wrapping_mul(i as u32).wrapping_add(first))
         };
-        if writer.has_ending() {
+        if output.has_ending() {
             for which in rolled(0..2) {
                 let residual = if which == 0 { output.residuals[0] } else { output.residuals[1] };
                 if residual.is_present() {

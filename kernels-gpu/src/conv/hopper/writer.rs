@@ -1,4 +1,4 @@
-//! What the [`Exit`](super::Exit)s share: a warpgroup's results pass through shared memory, a *piece* of 64
+//! What the exits share: a warpgroup's results pass through shared memory, a *piece* of 64
 //! columns at a time.
 
 use warpsmith_device::{Float, Shared, opaque, thread, warp, wgmma};
@@ -7,9 +7,7 @@ use warpsmith_tile::{PaddedTile, RegisterTile};
 use super::{BLOCK_ROWS, Params};
 use crate::conv::Rows;
 use crate::conv::input::Site;
-use crate::gemm::epilogue::View;
 use crate::gemm::hopper::WARPS_IN_GROUP;
-use crate::math::Activation;
 
 /// The columns of a piece.
 pub(super) const PIECE: u32 = 64;
@@ -123,14 +121,5 @@ impl<'a, T: Float> Writer<'a, T> {
     #[inline(always)]
     pub fn channel(&self, rows: &Rows, row: u32) -> u32 {
         self.p.target.channel(rows, self.group, self.corner[0] + row)
-    }
-
-    /// Whether anything is left to do to a staged result but round it.
-    #[inline(always)]
-    pub fn has_ending(&self) -> bool {
-        let output = &self.p.target.output;
-        output.residuals[0].is_present()
-            | (output.scale != 1.0)
-            | !matches!(output.then, Activation::Identity)
     }
 }

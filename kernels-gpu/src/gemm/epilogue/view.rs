@@ -65,7 +65,8 @@ pub struct PerChannel {
 }
 
 impl PerChannel {
-    pub(super) const ABSENT: Self = PerChannel { first: Global::NULL, stride: 0, is_f32: false };
+    /// Stands for a parameter that is absent.
+    pub const ABSENT: Self = PerChannel { first: Global::NULL, stride: 0, is_f32: false };
 
     #[inline(always)]
     pub(super) fn is_present(&self) -> bool {

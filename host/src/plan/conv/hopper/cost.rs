@@ -3,14 +3,16 @@
 //! The tensor cores, each warpgroup, the loaders and the memory all work at once, so the slowest of them
 //! sets the pace. They hinder each other where they are about as slow.
 
-use warpsmith_kernels::conv::hopper::{Access, BLOCK_ROWS, Exit, SLICE_BYTES};
+use warpsmith_kernels::conv::Grain;
+use warpsmith_kernels::conv::hopper::{Access, BLOCK_ROWS, SLICE_BYTES};
 
 use super::Layout;
-use crate::plan::conv::cost::SNAKE_CYCLES;
+use crate::plan::conv::cost::{SNAKE_CYCLES, slowest};
 use crate::plan::conv::footprint::Footprint;
 use crate::plan::conv::tiling::SLAB_BYTES;
 use crate::plan::costs::{Lookup, cost_row};
 use crate::plan::units::Units;
+use crate::problem::conv::Problem;
 
 cost_row! {
     /// The products.
@@ -120,12 +122,12 @@ impl Model {
                 / self.load.weight_rate,
             windows,
         ]);
-        let [inputs, outputs] =
-            [(problem.input, problem.filter.inputs), (problem.output, problem.filter.outputs)]
-                .map(|([height, width], channels)| (height * width) as f64 * channels as f64);
-        let inputs = if packing.fold.is_some() { 0.0 } else { inputs };
-        let bytes = (problem.images * problem.filter.groups * packing.float.size()) as f64
-            * (inputs + outputs);
+        // A folded filter's inputs are the same few, many times over.
+        let read = Problem {
+            input: if packing.fold.is_some() { [0; 2] } else { problem.input },
+            ..*problem
+        };
+        let bytes = read.elements() * packing.float.size() as f64;
         let multiprocessors = f64::from(gpu.multiprocessors);
         let rounds = (items / multiprocessors).ceil();
         let first_window = windows / layout.item_windows(footprint) as f64;
@@ -141,7 +143,7 @@ impl Model {
     fn windows(&self, footprint: &Footprint, layout: &Layout) -> f64 {
         let (load, packing) = (&self.load, &footprint.packing);
         let each = match layout.sheet.access {
-            Access::Engine | Access::Packed => load.engine,
+            Access::Engine | Access::Packed | Access::Panels => load.engine,
             Access::Boxes => {
                 return (layout.item_windows(footprint) * layout.arrivals) as f64 * load.boxes;
             }
@@ -150,12 +152,12 @@ impl Model {
             Access::Singles => load.singles,
             Access::Folded => load.folded,
         };
-        let is_one_copy = layout.sheet.access.is_one_copy();
-        let threads = if is_one_copy { layout.points } else { layout.arrivals };
+        let is_by_engine = layout.sheet.access.is_by_engine();
+        let threads = if is_by_engine { layout.points } else { layout.arrivals };
         let values =
             (32 * 64 * layout.points.div_ceil(threads)) as f64 / packing.float.size() as f64;
         let snake =
-            if footprint.snakes_input && !is_one_copy { SNAKE_CYCLES * values } else { 0.0 };
+            if footprint.snakes_input && !is_by_engine { SNAKE_CYCLES * values } else { 0.0 };
         let loads = (layout.windows * threads * packing.slabs / 2) as f64 / 32.0;
         loads * (each + snake) + layout.item_windows(footprint) as f64 * load.window
     }
@@ -164,17 +166,12 @@ impl Model {
     fn results(&self, footprint: &Footprint, layout: &Layout, rows: usize) -> f64 {
         let piece = &self.piece;
         let each = match layout.sheet.exit {
-            Exit::RowQuads => piece.row_quads,
-            Exit::ChannelQuads => piece.channel_quads,
-            Exit::Singles if footprint.layouts.channels_last => piece.scattered,
-            Exit::Singles => piece.singles,
+            Grain::RowQuads => piece.row_quads,
+            Grain::ChannelQuads => piece.channel_quads,
+            Grain::Singles if footprint.layouts.channels_last => piece.scattered,
+            Grain::Singles => piece.singles,
         };
         let filled = (rows as f64 / f64::from(BLOCK_ROWS)).min(1.0);
         layout.width.div_ceil(64) as f64 * (piece.staging + filled * each)
     }
-}
-
-/// A maximum that is a fifth higher where two are equal.
-fn slowest<const N: usize>(times: [f64; N]) -> f64 {
-    times.iter().map(|time| time.powi(4)).sum::<f64>().sqrt().sqrt()
 }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use warpsmith_kernels::conv::MAX_BANDS;
 use warpsmith_kernels::conv::hopper::{
-    self, Access, BLOCK_ROWS, BOX_POINTS, Boxes, GATHER_WARPS, MAX_STEPS, SLICE_BYTES, SPLIT_WIDTH,
-    WIDTHS,
+    self, Access, BLOCK_ROWS, BOX_POINTS, Boxes, GATHER_WARPS, MAX_STEPS, PANEL_WIDTHS,
+    SLICE_BYTES, SPLIT_WIDTH, WIDTHS,
 };
 
 use super::sheet::Sheet;
@@ -94,6 +94,8 @@ impl Layout {
         let can_be_wide = footprint.packing.slabs.is_multiple_of(4) && !is_split;
         // The slabs of a window, and the buffers for boxes.
         let shapes: &[(usize, usize)] = match (sheet.access, can_be_wide) {
+            (Access::Panels, _) if !PANEL_WIDTHS.contains(&(width as u32)) => &[],
+            (Access::Panels, _) => &[(4, 0)],
             (Access::Boxes, true) => &[(4, 1), (4, 2), (2, 2)],
             (Access::Boxes, false) => &[(2, 2)],
             (Access::Engine | Access::Packed, true) => &[(4, 0), (2, 0)],
@@ -171,7 +173,7 @@ impl Layout {
         let rest = room.saturating_sub(self.window_ring[0] * self.window_ring[1]);
         self.weight_ring[0] = (rest / self.weight_ring[1]).min(MAX_STAGES);
         self.arrivals = match self.sheet.access {
-            Access::Engine | Access::Packed => 1,
+            Access::Engine | Access::Packed | Access::Panels => 1,
             Access::Boxes => self.boxes.in_window.get() as usize,
             Access::Pairs => threads(self.points / 2, self.window_ring[0]),
             _ => threads(self.points, self.window_ring[0]),
@@ -199,7 +201,7 @@ impl Layout {
             self.row_parts(footprint).is_multiple_of(2) && footprint.gpu.multiprocessors >= 2;
         // Each half starts on 128 bytes.
         let points = self.points.next_multiple_of(4);
-        (has_pairs && self.sheet.access.is_one_copy()).then_some(Self {
+        (has_pairs && self.sheet.access.is_by_engine()).then_some(Self {
             cluster: 2,
             points,
             ..self

@@ -1,7 +1,7 @@
 //! The tensor map by which the copy engine reads the input.
 
 use warpsmith_device::tma::{PixelWalk, TensorMapSpec, TmaElement};
-use warpsmith_kernels::conv::hopper::{self, Access, BOX_POINTS, Boxes};
+use warpsmith_kernels::conv::hopper::{self, Access, BOX_POINTS, Boxes, PANEL_POINTS};
 
 use super::Layout;
 use crate::Float;
@@ -30,7 +30,8 @@ pub(super) fn input<T: Float>(
         let [height, width] = problem.input;
         let sizes = [problem.images, problem.filter.groups * problem.filter.inputs, height, width];
         // The driver wants a real stride even on an axis of size 1.
-        let strides = axes.map(|axis| (x.strides[axis] * size_of::<T>() as u64).max(16));
+        let stride = |axis: usize| if sizes[axis] > 1 { x.strides[axis] } else { 0 };
+        let strides = axes.map(|axis| (stride(axis) * size_of::<T>() as u64).max(16));
         (axes.map(|axis| sizes[axis] as u64), strides)
     };
     Some(match layout.sheet.access {
@@ -47,6 +48,15 @@ pub(super) fn input<T: Float>(
             let [shape, strides] = [shape, strides].map(|axes| axes.map(|size| size as u64));
             let walk = PixelWalk { first: [0; 2], overhang: [0; 2], steps: [1; 2] };
             windows(operands.packed_input.address(), bits, shape, strides, walk)
+        }
+        Access::Panels => {
+            let (([width, height, depth, images], strides), panel) =
+                (in_order([3, 2, 1, 0]), hopper::panel_layout::<T>());
+            let (shape, tile) = (
+                [width * height, 1, depth, images],
+                [PANEL_POINTS, 1, channels / layout.cluster as u32, 1],
+            );
+            TensorMapSpec::new(x.first.address(), bits, shape, strides, tile, panel.swizzle())
         }
         Access::Boxes => {
             let ((shape, strides), tile) = (in_order([3, 2, 1, 0]), [BOX_POINTS, 1, channels, 1]);

@@ -1,8 +1,8 @@
 //! The lattices that Hopper's kernel could lay over a problem, and how it then reads and writes.
 
 use warpsmith_device::tma::PixelWalk;
-use warpsmith_kernels::conv::Chunk;
-use warpsmith_kernels::conv::hopper::{Access, BOX_POINTS, Boxes, Exit};
+use warpsmith_kernels::conv::hopper::{Access, BOX_POINTS, Boxes, PANEL_POINTS};
+use warpsmith_kernels::conv::{Chunk, Grain};
 
 use crate::plan::conv::footprint::{Footprint, OVERHANG};
 use crate::plan::conv::{INDEX_LIMIT, divisor};
@@ -14,7 +14,7 @@ const STRIP_WIDTHS: [usize; 2] = [64, 128];
 #[derive(Clone, Copy)]
 pub(super) struct Sheet {
     pub access: Access,
-    pub exit: Exit,
+    pub exit: Grain,
     /// Points from one row to the next.
     pub pitch: usize,
     /// The points by which rows start early, so that pairs are aligned: 0 or 1.
@@ -40,26 +40,30 @@ impl Sheet {
             for &access in &accesses {
                 let fastest = Self::new(footprint, access, exit, strips);
                 // Quads may need padding, which costs products.
-                let singles = Self::new(footprint, access, Exit::Singles, strips);
+                let singles = Self::new(footprint, access, Grain::Singles, strips);
                 all.extend(fastest);
                 all.extend(
                     singles.filter(|singles| fastest.is_none_or(|it| singles.columns < it.columns)),
                 );
             }
         }
-        all.retain(|sheet| sheet.strips == 1 || !sheet.access.is_one_copy());
+        all.retain(|sheet| sheet.strips == 1 || !sheet.access.is_by_engine());
         all
     }
 
-    /// `None` if it needs more than 32-bit indices.
-    fn new(footprint: &Footprint, access: Access, exit: Exit, strips: usize) -> Option<Self> {
+    /// `None` if it needs more than 32-bit indices, or lacks the panels that it is for.
+    fn new(footprint: &Footprint, access: Access, exit: Grain, strips: usize) -> Option<Self> {
         let (Footprint { problem, extents: [down, across], .. }, halo) =
             (footprint, footprint.packing.bands.halo);
         let shift = usize::from(access == Access::Pairs && across.origin % 2 != 0);
         let for_quads =
-            if exit == Exit::RowQuads { 4usize.div_ceil(problem.filter.steps(1).0) } else { 1 };
-        let grain = for_quads.max(1 + usize::from(access == Access::Pairs));
-        let straddles = exit == Exit::RowQuads && across.first_output % 4 != 0;
+            if exit == Grain::RowQuads { 4usize.div_ceil(problem.filter.steps(1).0) } else { 1 };
+        let grain = match access {
+            Access::Pairs => for_quads.max(2),
+            Access::Panels if down.pitch == 1 => PANEL_POINTS as usize,
+            _ => for_quads,
+        };
+        let straddles = exit == Grain::RowQuads && across.first_output % 4 != 0;
         let (strip_width, pitch) = if strips == 1 {
             let pitch = across.least_pitch(problem, 1, halo[1], shift).next_multiple_of(grain);
             (pitch, pitch)
@@ -74,9 +78,20 @@ impl Sheet {
         let columns =
             (rows - down.pitch + down.used - 1) * pitch + across.used - (strips - 1) * strip_width;
         let sheet = Self { access, exit, pitch, shift, strips, strip_width, columns, straddles };
+        if access == Access::Panels && !sheet.has_panels(footprint) {
+            return None;
+        }
         let is_walked = access != Access::Engine || sheet.walk(footprint).is_some();
         let access = if is_walked { access } else { gathering(footprint) };
         (reach < INDEX_LIMIT - OVERHANG).then_some(Self { access, ..sheet })
+    }
+
+    /// Whether its points lie as the inputs do, and no panel has those of two images.
+    fn has_panels(&self, Footprint { problem, extents: [down, _], .. }: &Footprint) -> bool {
+        let has_tensors_rows = down.pitch == 1 || [down.pitch, self.pitch] == problem.input;
+        let is_whole =
+            problem.images == 1 || (down.pitch * self.pitch).is_multiple_of(PANEL_POINTS as usize);
+        has_tensors_rows && is_whole && !self.straddles
     }
 
     /// How windows of so many points fall into boxes, which have no buffers yet.
@@ -110,7 +125,7 @@ impl Sheet {
 }
 
 fn accesses(footprint: &Footprint) -> Vec<Access> {
-    let Footprint { problem, packing, layouts, .. } = footprint;
+    let Footprint { problem, packing, layouts, extents, .. } = footprint;
     // A window must not take in the next group's channels, whose NaN the zeros of the weights would spread.
     let has_own_slabs = problem.filter.groups == 1
         || (problem.filter.inputs * packing.float.size()).is_multiple_of(4 * size_of::<Chunk>());
@@ -121,7 +136,22 @@ fn accesses(footprint: &Footprint) -> Vec<Access> {
     }
     let has_boxes = suits_engine && layouts.input_rows && problem.filter.steps(1).1 == 1;
     let can_pack = packing.fold.is_none() && packing.units != Units::Split;
-    let others = [has_boxes.then_some(Access::Boxes), can_pack.then_some(Access::Packed)];
+    let reads_in_order = (0..2).all(|axis| {
+        packing.bands.halo[axis] == 0
+            && extents[axis].origin == 0
+            && problem.filter.steps(axis).1 == 1
+    });
+    let has_panels = has_boxes
+        && is_plain
+        && reads_in_order
+        && layouts.input_planes
+        && packing.float.size() == 2
+        && packing.slabs.is_multiple_of(4);
+    let others = [
+        has_panels.then_some(Access::Panels),
+        has_boxes.then_some(Access::Boxes),
+        can_pack.then_some(Access::Packed),
+    ];
     others.into_iter().flatten().chain([gathering(footprint)]).collect()
 }
 
@@ -145,24 +175,24 @@ fn gathering(footprint: &Footprint) -> Access {
     }
 }
 
-fn exit(footprint: &Footprint) -> Exit {
+fn exit(footprint: &Footprint) -> Grain {
     let Footprint { problem, packing, layouts, .. } = footprint;
     let phases_divide =
         |most: usize| packing.bands.list.iter().all(|band| most.is_multiple_of(band.phases()));
     let has_rows =
         packing.bands.list.iter().all(|band| band.strips[1].phases == problem.filter.steps(1).0);
     if !layouts.shared_offsets {
-        Exit::Singles
+        Grain::Singles
     } else if layouts.output_quads
         && problem.output[1].is_multiple_of(4)
         && has_rows
         && phases_divide(8)
     {
-        Exit::RowQuads
+        Grain::RowQuads
     } else if layouts.channel_quads && problem.filter.outputs.is_multiple_of(4) && phases_divide(16)
     {
-        Exit::ChannelQuads
+        Grain::ChannelQuads
     } else {
-        Exit::Singles
+        Grain::Singles
     }
 }

@@ -1,20 +1,21 @@
 //! Launches the convolution kernels.
 
+mod layouts;
+mod tensors;
+
 use warpsmith_device::Global;
 use warpsmith_device::tma::TensorMap;
-use warpsmith_kernels::conv::{
-    Chunk, Floats, Images, Layer, Output, Snake, Weight, depthwise, direct, pack, planes,
-};
+use warpsmith_kernels::conv::{Chunk, depthwise, direct, pack, stencil};
 
-use crate::backend::{Access, input_snake};
+use crate::backend::input_snake;
 use crate::limits::GpuLimits;
-use crate::plan::conv::{
-    Depthwise, Direct, Gemm, Hopper, Layouts, Operands, Packing, Plan, Planes, Request,
-};
+use crate::plan::conv::{Depthwise, Direct, Gemm, Hopper, Operands, Packing, Plan, Request};
 use crate::plan::costs::Candidate;
 use crate::problem::conv::{Call, Filter, Problem};
 use crate::tensor::Layout;
 use crate::{AnyTensor, Float, Grid, Launch, Precision, Result, Tensor, TensorMut};
+use layouts::{flattened, layouts};
+use tensors::{images, layer, output, snake, weight};
 
 /// The packed form of a weight, if a kernel on its device would read one.
 pub(crate) fn pack<T: Float>(
@@ -42,7 +43,7 @@ pub(crate) fn run<T: Float>(
     gpu: &GpuLimits,
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
-    run_within(call, problem, gpu, room(call, out), out)
+    run_within(call, &flattened(call, problem, out), gpu, room(call, out), out)
 }
 
 /// The tilings that `gpu` could use for the call, whose weight may count as `packed`.
@@ -53,7 +54,7 @@ pub(crate) fn candidates<T: Float>(
     gpu: &GpuLimits,
     out: &TensorMut<'_, T>,
 ) -> Vec<Box<dyn Candidate>> {
-    request(call, problem, packed, gpu, room(call, out), out).candidates()
+    request(call, &flattened(call, problem, out), packed, gpu, room(call, out), out).candidates()
 }
 
 /// The most bytes of scratch: as many as the input, the weight and the output have.
@@ -80,7 +81,7 @@ fn request<T: Float>(
         snakes_input: call.input_snake.is_some(),
         rectifies_input: call.input_slope.is_some(),
         room,
-        layouts: layouts(call, &problem.filter, out),
+        layouts: layouts(call, problem, out),
         gpu: *gpu,
     }
 }
@@ -101,7 +102,7 @@ fn run_within<T: Float>(
     let after_snake = || input_snake::applied(call, filter);
     match &*request(call, problem, image.is_some(), gpu, room, out).plan() {
         Plan::Depthwise(plan) => run_depthwise(&*after_snake()?, problem, plan, out),
-        Plan::Planes(plan) => run_planes(&*after_snake()?, filter, plan, out),
+        Plan::Stencil(shape, grid) => run_stencil(call, filter, shape, *grid, out),
         Plan::Direct(plan) => run_direct(&*after_snake()?, problem, plan, out),
         Plan::Gemm(plan) if plan.snakes_apart => {
             run_gemm(&*after_snake()?, filter, plan, image, gpu, out)
@@ -123,41 +124,6 @@ fn run_within<T: Float>(
     }
 }
 
-fn layouts<T: Float>(call: &Call<T>, filter: &Filter, out: &TensorMut<'_, T>) -> Layouts {
-    const CHANNELS: usize = 1;
-    const COLUMNS: usize = 3;
-    let has_vectors = |address: u64, layout: &Layout, axis: usize, len: usize| {
-        let mut strides = filter.strides(layout);
-        let step = std::mem::replace(&mut strides[axis], address as usize / size_of::<T>());
-        step == 1 && strides.iter().all(|stride| stride.is_multiple_of(len))
-    };
-    let has_quads = |axis: usize| {
-        has_vectors(out.address(), out.layout(), axis, 4)
-            && call.residuals.iter().all(|it| has_vectors(it.address(), it.layout(), axis, 4))
-            && call.then.is_short()
-    };
-    let (x, strides) = (&call.x, filter.strides(out.layout()));
-    let is_broadcast =
-        x.shape().iter().zip(x.strides()).any(|(&size, &stride)| size > 1 && stride == 0);
-    Layouts {
-        input_pairs: has_vectors(x.address(), x.layout(), COLUMNS, 2),
-        input_vectors: has_vectors(x.address(), x.layout(), CHANNELS, 16 / size_of::<T>())
-            && !is_broadcast,
-        input_rows: has_vectors(x.address(), x.layout(), COLUMNS, 16 / size_of::<T>())
-            && !is_broadcast,
-        output_quads: has_quads(COLUMNS),
-        channels_last: strides[CHANNELS] == 1,
-        channel_quads: has_quads(CHANNELS),
-        shared_offsets: call.residuals.iter().all(|it| filter.strides(it.layout()) == strides),
-        short_offsets: call
-            .residuals
-            .iter()
-            .map(Tensor::layout)
-            .chain([x.layout(), out.layout()])
-            .all(|layout| u32::try_from(layout.span()).is_ok()),
-    }
-}
-
 fn run_depthwise<T: Float>(
     call: &Call<T>,
     problem: &Problem,
@@ -175,19 +141,22 @@ fn run_depthwise<T: Float>(
     unsafe { launch.run_shipped(depthwise::conv_depthwise::<T>(), grid, &params) }
 }
 
-fn run_planes<T: Float>(
+fn run_stencil<T: Float>(
     call: &Call<T>,
     filter: &Filter,
-    plan: &Planes,
+    shape: &stencil::Shape,
+    grid: Grid,
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
     let mut launch = call.x.device().launch();
-    let params =
-        planes::Params { layer: layer(&mut launch, call, filter, out)?, shape: plan.shape };
-    let grid = Grid::new(plan.shape.threads.div_ceil(planes::THREADS));
-    // SAFETY: the kernel tests every index against the validated sizes, and the plan's digits give
-    // each output to one thread.
-    unsafe { launch.run_shipped(plan.instance.kernel(), grid, &params) }
+    let params = stencil::Params {
+        layer: layer(&mut launch, call, filter, out)?,
+        input_snake: snake(&mut launch, call.input_snake.as_ref()),
+        shape: *shape,
+    };
+    // SAFETY: the patch holds every input that a tile's taps reach, loads and stores are tested against the
+    // validated sizes, and the plan's digits give each output to one thread.
+    unsafe { launch.run_shipped(stencil::conv_stencil::<T>(), grid, &params) }
 }
 
 fn run_direct<T: Float>(
@@ -228,10 +197,9 @@ fn run_gemm<T: Float>(
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
     let mut launch = call.x.device().launch();
-    let operands =
-        operands(&mut launch, call, filter, (plan.packing(), image), plan.packed_input_bytes, out)?;
-    let input = plan.input_packing(&operands);
-    pack_operands(&mut launch, call, filter, (plan.packing(), image), input, &operands)?;
+    let (weights, input_bytes) = ((plan.packing(), image), plan.packed_input_bytes);
+    let operands = operands(&mut launch, call, filter, weights, input_bytes, out)?;
+    pack_operands(&mut launch, call, filter, weights, plan.input_packing(&operands), &operands)?;
     for pass in &plan.passes {
         let kernel = pass.tiling.variant.instance.kernel();
         // SAFETY: the plan keeps every index within 32 bits and every window within the packed
@@ -249,19 +217,12 @@ fn run_hopper<T: Float>(
     out: &mut TensorMut<'_, T>,
 ) -> Result<()> {
     let mut launch = call.x.device().launch();
-    let operands = operands(
-        &mut launch,
-        call,
-        filter,
-        (plan.packing(), image),
-        plan.packed_input_bytes(),
-        out,
-    )?;
+    let (weights, input_bytes) = ((plan.packing(), image), plan.packed_input_bytes());
+    let operands = operands(&mut launch, call, filter, weights, input_bytes, out)?;
     let map = plan
         .input_map(&operands)
         .map_or(Ok(TensorMap::default()), |spec| launch.tensor_map(&spec))?;
-    let input = plan.input_packing(&operands);
-    pack_operands(&mut launch, call, filter, (plan.packing(), image), input, &operands)?;
+    pack_operands(&mut launch, call, filter, weights, plan.input_packing(&operands), &operands)?;
     // SAFETY: the plan keeps every index within 32 bits and every window within its stage, the weights are
     // packed, reads of the input are tested against its sizes, and each output belongs to one tile.
     unsafe { launch.run_shipped(plan.instance.kernel(), plan.grid, &plan.params(&operands, map)) }
@@ -329,73 +290,4 @@ fn run_packs<T: Float>(
         }?;
     }
     Ok(())
-}
-
-fn layer<T: Float>(
-    launch: &mut Launch<'_>,
-    call: &Call<T>,
-    filter: &Filter,
-    out: &mut TensorMut<'_, T>,
-) -> Result<Layer<T>> {
-    Ok(Layer {
-        x: images(launch, filter, &call.x)?,
-        input_slope: call.input_slope,
-        weight: weight(launch, filter, &call.weight),
-        output: output(launch, call, filter, out)?,
-    })
-}
-
-fn images<T: Float>(
-    launch: &mut Launch<'_>,
-    filter: &Filter,
-    tensor: &Tensor<T>,
-) -> Result<Images<T>> {
-    Ok(Images {
-        first: launch.read(tensor)?,
-        strides: filter.strides(tensor.layout()).map(|stride| stride as u64),
-    })
-}
-
-fn floats(launch: &mut Launch<'_>, tensor: &AnyTensor) -> Floats {
-    Floats { first: launch.register(tensor.operand(Access::Read)), dtype: tensor.dtype() }
-}
-
-fn snake(launch: &mut Launch<'_>, parameters: Option<&[AnyTensor; 2]>) -> Snake {
-    parameters.map_or(Snake::NONE, |parameters| Snake {
-        parameters: parameters.each_ref().map(|parameter| floats(launch, parameter)),
-        strides: parameters.each_ref().map(|parameter| parameter.layout().strides()[0] as u64),
-    })
-}
-
-fn weight(launch: &mut Launch<'_>, filter: &Filter, tensor: &AnyTensor) -> Weight {
-    let strides = filter.weight_strides(tensor.layout()).map(|stride| stride as u64);
-    Weight { values: floats(launch, tensor), strides }
-}
-
-fn output<T: Float>(
-    launch: &mut Launch<'_>,
-    call: &Call<T>,
-    filter: &Filter,
-    out: &mut TensorMut<'_, T>,
-) -> Result<Output<T>> {
-    let mut output = Output {
-        y: Images {
-            first: launch.write(out)?,
-            strides: filter.strides(out.layout()).map(|stride| stride as u64),
-        },
-        bias: Global::NULL,
-        bias_stride: 0,
-        activation: call.activation,
-        snake: snake(launch, call.snake.as_ref()),
-        residuals: [Images::NONE; 2],
-        scale: call.output_scale,
-        then: call.then,
-    };
-    if let Some(bias) = &call.bias {
-        (output.bias, output.bias_stride) = (launch.read(bias)?, bias.strides()[0] as u64);
-    }
-    for (slot, residual) in output.residuals.iter_mut().zip(&call.residuals) {
-        *slot = images(launch, filter, residual)?;
-    }
-    Ok(output)
 }
