@@ -2,8 +2,8 @@
 //! makes the same code from any names.
 //!
 //! A class is a letter: `p` for predicates, and `h`, `r` and `d` for 16, 32 and 64 bits. Registers
-//! are numbered in the order of their first use, and a capital stands for the hundreds of an `r`:
-//! `B7` is number 207.
+//! are numbered in the order of their first use, and another letter stands for the hundreds of an `r` or
+//! a `d`: `B7` is `r207`, and `c7` is `d207`.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -11,8 +11,14 @@ use std::fmt::Write;
 /// The compiler's name for each class, and ours.
 const CLASSES: [(&str, char); 4] = [("rd", 'd'), ("rs", 'h'), ("r", 'r'), ("p", 'p')];
 
-/// The hundreds that have a capital, from the first on.
-const CAPITALS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+/// The letters of a class's hundreds, from the first on. With digits after them, none is a type's name.
+fn hundreds(class: char) -> &'static str {
+    match class {
+        'r' => "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
+        'd' => "acegijklmnoqtwxyz",
+        _ => "",
+    }
+}
 
 /// Renames the compiler's own registers. A special one, such as `%pm0`, stays.
 pub(crate) fn shorten(text: &str) -> String {
@@ -40,9 +46,9 @@ pub(crate) fn shorten(text: &str) -> String {
 }
 
 fn name(class: char, number: usize) -> String {
-    match CAPITALS.chars().nth((number / 100).wrapping_sub(1)) {
-        Some(capital) if class == 'r' => format!("{capital}{}", number % 100),
-        _ => format!("{class}{number}"),
+    match hundreds(class).chars().nth((number / 100).wrapping_sub(1)) {
+        Some(letter) => format!("{letter}{}", number % 100),
+        None => format!("{class}{number}"),
     }
 }
 
@@ -51,8 +57,8 @@ fn redeclared(line: &str, counts: &HashMap<char, usize>) -> Option<String> {
     let (declaration, rest) = line.split_once('%').filter(|_| line.starts_with(".reg "))?;
     let &(_, class) = CLASSES.iter().find(|(name, _)| rest.starts_with(&format!("{name}<")))?;
     let count = counts.get(&class).copied().unwrap_or(1);
-    let capitals = CAPITALS.chars().take(if class == 'r' { count / 100 } else { 0 });
-    let ranges = [(class, count)].into_iter().chain(capitals.map(|capital| (capital, 100)));
+    let others = hundreds(class).chars().take(count / 100).map(|letter| (letter, 100));
+    let ranges = [(class, count)].into_iter().chain(others);
     Some(ranges.map(|(letter, count)| format!("{declaration}{letter}<{count}>;\n")).collect())
 }
 
@@ -78,12 +84,12 @@ pub(crate) fn relative(text: &str) -> String {
 /// The class and the number of the register that `text` starts with, and what follows it.
 fn register(text: &str) -> Option<(char, usize, &str)> {
     let (letter, rest) = text.split_at_checked(1)?;
-    let (class, hundreds) = match letter.as_bytes()[0] {
-        class @ (b'd' | b'h' | b'r' | b'p') => (class.into(), 0),
-        capital @ b'A'..=b'Z' => ('r', usize::from(capital - b'A') + 1),
-        _ => return None,
-    };
-    leading_number(rest).map(|(number, rest)| (class, 100 * hundreds + number, rest))
+    let (class, before) =
+        CLASSES.iter().find_map(|&(_, class)| match letter.starts_with(class) {
+            true => Some((class, 0)),
+            false => Some((class, 100 * (hundreds(class).find(letter)? + 1))),
+        })?;
+    leading_number(rest).map(|(number, rest)| (class, before + number, rest))
 }
 
 fn leading_number(text: &str) -> Option<(usize, &str)> {
@@ -114,5 +120,10 @@ mod tests {
             assert_eq!(short.matches(part).count(), 1, "{part}");
         }
         assert_eq!(relative(&short).matches("{#r0}").count(), 2800);
+        let wide = shorten(&format!(".reg .b64 %rd<2800>;\n{}", uses.replace("%r", "%rd")));
+        for part in ["{d99}", "{a0}", "{z99}", "{d1800}", "d<2800>", "z<100>"] {
+            assert_eq!(wide.matches(part).count(), 1, "{part}");
+        }
+        assert_eq!(relative(&wide).matches("{#d0}").count(), 2800);
     }
 }

@@ -61,6 +61,7 @@ fn with_register_names(coded: &str) -> Option<String> {
         *count += usize::from(number == *count);
         let (letter, number) = match (class, number / 100) {
             (b'r', hundreds @ 1..=26) => (b'A' + hundreds as u8 - 1, number % 100),
+            (b'd', hundreds @ 1..=17) => (b"acegijklmnoqtwxyz"[hundreds - 1], number % 100),
             _ => (class, number),
         };
         write!(text, "{}{number}{rest}", char::from(letter)).ok()?;
@@ -93,8 +94,9 @@ mod tests {
 
     #[test]
     fn a_shipped_module_is_the_text_of_its_file() {
-        let file = include_str!("../../../../ptx/conformance/conform_tiles.sm_75.ptx");
-        assert!(Modules::Shipped.text("conform_tiles", Arch::Sm75).unwrap() == file);
+        let file = include_str!("../../../../ptx/elementwise/copy_u8_8_16.sm_75.ptx");
+        assert!(file.contains(" A0,") && file.contains(" a0,"), "it has too few registers");
+        assert!(Modules::Shipped.text("copy_u8_8_16", Arch::Sm75).unwrap() == file);
     }
 
     #[test]
