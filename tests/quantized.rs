@@ -53,7 +53,7 @@ fn random_products_match_the_reference(device: &Device) {
         let (format, dtype, n) = (draw.pick(&BLOCK_FORMATS), draw.pick(&FLOATS), draw.size(40));
         let k = format.weights * draw.size(2_600 / format.weights);
         let rank = draw.below(3);
-        let most_rows = draw.pick(&[8, 20, 70]);
+        let most_rows = draw.pick(&[8, 32, 70]);
         let outer = draw.shape(rank, most_rows);
         let (x, result) = ([&outer[..], &[k]].concat(), [&outer[..], &[n]].concat());
         let mut case = draw.view(product(format, dtype, &x, n), "x", dtype, &x);
@@ -116,7 +116,7 @@ fn destinations_and_views_of_the_weights_work(device: &Device) {
         floats.to_vec().unwrap()
     );
 
-    for rows in [2, 9] {
+    for rows in [2, 9, 33] {
         let x = Tensor::<f16>::randn(device, [rows, 256], 2).unwrap();
         let (product, mut out) =
             (Matmul::quantized(&x, &part), Tensor::zeros(device, [3, rows]).unwrap());

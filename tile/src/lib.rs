@@ -7,7 +7,7 @@
 //! | registers | [`RegisterTile`], [`PerRow`], [`PerColumn`] | which lane holds which f32 |
 //! | | [`WarpgroupTile`] | the same, while Hopper's tensor cores add to it |
 //! | | [`OperandTile`] | the same, for the left factor of a product |
-//! | | [`Strip`], [`StripRow`], [`Dots`], [`QuarterDots`] | the same, for factors that skip shared memory |
+//! | | [`Strip`], [`HalfStrip`], [`StripRow`], [`Dots`] | the same, for factors that skip shared memory |
 //! | shared memory | [`SharedTile`], [`SharedLayout`] | the swizzle and the descriptors |
 //! | | [`PaddedTile`] | plain rows of f32 |
 //! | | [`Ring`] | the barriers and phases of a pipeline's stages |
@@ -46,7 +46,7 @@ mod turns;
 pub use copy::{ElementCopy, Fetched, RowAddresses, RowForm, VectorCopy, from_word};
 pub use global::GlobalTile;
 pub use product::{
-    Dots, Factors, Lhs, QuarterDots, Strip, StripRow, Strips, WarpgroupTile, split_tf32,
+    Dots, Factors, HalfStrip, Lhs, Strip, StripRow, Strips, WarpgroupTile, split_tf32,
 };
 pub use registers::{
     FmaCombs, FmaSquares, OperandTile, PerColumn, PerRow, RegisterLayout, RegisterTile,

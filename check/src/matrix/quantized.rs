@@ -63,7 +63,7 @@ pub fn cases() -> Vec<Case> {
         gated(F32, 2).label("gated"),
         gated(F16, 3).label("gated"),
         gated(BF16, 20).label("gated"),
-        gated(BF16, 65).label("gated-many-rows"),
+        gated(BF16, 33).label("gated-many-rows"),
         product(format, BF16, &[1, 4864], 5).label("deep"),
         product(format, F16, &[2, 256], 300).label("wide"),
         rows(I64, &[3.0, 0.0, 3.0, 1.0]).label("rows"),

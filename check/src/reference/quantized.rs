@@ -10,7 +10,7 @@ use crate::array::round;
 use crate::{Case, FLOATS};
 
 /// With more rows than this, a product rounds the weights to the type of its other factor.
-const MOST_EXACT_ROWS: usize = 8;
+const MOST_EXACT_ROWS: usize = 32;
 
 /// An input of bytes, whose last axis is a row of blocks.
 struct Weights {

@@ -1,11 +1,14 @@
 //! Work on quantised weights.
 
 use super::matmul::Epilogue;
-use crate::QuantizedTensor;
 use crate::tensor::Reading;
+use crate::{DType, QuantizedTensor};
 
-/// With more rows than this, a product rounds the weights to the type of its other factor.
-pub(crate) const MOST_EXACT_ROWS: usize = 8;
+/// The most rows of a type that multiply the weights as they are decoded. For more, the weights are first
+/// converted to that type, which rounds them unless it is f32.
+pub(crate) fn most_thin_rows(dtype: DType) -> usize {
+    if dtype == DType::F32 { 8 } else { 32 }
+}
 
 /// Rows of blocks that become floats, of which there is at least one.
 pub(crate) struct Conversion<'a> {

@@ -7,6 +7,7 @@
 use core::marker::PhantomData;
 use core::ops::Range;
 
+use bytemuck::Pod;
 use warpsmith_device::{Float, Global, f16};
 
 use super::{Codes, Pair};
@@ -19,6 +20,8 @@ pub const RUN: usize = 16;
 pub struct Geometry {
     /// The weights of a block.
     pub weights: usize,
+    /// The neighbours among them that have one scale: a run, or a pair.
+    pub scaled: usize,
     /// Its bytes.
     pub bytes: usize,
     /// Which of them are its codes.
@@ -50,11 +53,14 @@ pub trait Planes: Copy {
     /// The 16 bytes at a multiple of 16 among the codes.
     fn vector(self, at: u32) -> [u32; 4];
 
-    /// A byte of the head.
-    fn byte(self, at: u32) -> u8;
+    /// An aligned number of the head.
+    fn head<N: Pod>(self, at: u32) -> N;
 
-    /// Two bytes at an even place of the head.
-    fn two_bytes(self, at: u32) -> u16;
+    /// Two bytes of it that have a bit for each code of a run.
+    #[inline(always)]
+    fn code_bits(self, at: u32) -> u16 {
+        self.head(at)
+    }
 
     /// The value of an f16.
     #[inline(always)]
@@ -100,12 +106,7 @@ impl Planes for Blocks {
     }
 
     #[inline(always)]
-    fn byte(self, at: u32) -> u8 {
-        self.heads.add(at).load_readonly()
-    }
-
-    #[inline(always)]
-    fn two_bytes(self, at: u32) -> u16 {
+    fn head<N: Pod>(self, at: u32) -> N {
         self.heads.add(at).cast().load_readonly()
     }
 }
@@ -126,22 +127,34 @@ impl<F: Format, P: Planes> Block<F, P> {
         Codes::new(self.0.vector(at - F::GEOMETRY.codes.start as u32))
     }
 
+    /// Sixteen codes of one bit, from two bytes of the head.
+    #[inline(always)]
+    pub fn one_bit_codes(&self, at: u32) -> Codes {
+        Codes::from_bits(self.0.code_bits(Self::in_head(at)).into())
+    }
+
     /// `width` bits of a byte of the head, from bit `first` on.
     #[inline(always)]
     pub fn bits(&self, at: u32, first: u32, width: u32) -> u32 {
-        u32::from(self.0.byte(Self::in_head(at))) >> first & ((1 << width) - 1)
+        u32::from(self.0.head::<u8>(Self::in_head(at))) >> first & ((1 << width) - 1)
     }
 
     /// Two bytes of the head.
     #[inline(always)]
     pub fn two_bytes(&self, at: u32) -> u32 {
-        self.0.two_bytes(Self::in_head(at)).into()
+        self.0.head::<u16>(Self::in_head(at)).into()
+    }
+
+    /// Four bytes of a head that is whole words.
+    #[inline(always)]
+    pub fn word(&self, at: u32) -> u32 {
+        self.0.head(Self::in_head(at))
     }
 
     /// An f16 of the head.
     #[inline(always)]
     pub fn half(&self, at: u32) -> f32 {
-        self.0.widen(f16::from_bits(self.0.two_bytes(Self::in_head(at))))
+        self.0.widen(f16::from_bits(self.0.head(Self::in_head(at))))
     }
 
     #[inline(always)]

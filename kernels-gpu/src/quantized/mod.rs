@@ -1,23 +1,25 @@
 //! Weights in ggml's block formats: their layouts, and the kernels that decode them in registers.
 
 mod block;
+mod coded;
 mod convert;
+mod exact;
 mod formats;
 mod product;
 mod run;
 mod stream;
-mod sums;
+mod tokens;
 
 pub use block::{Block, Blocks, Format, Geometry, Planes, RUN};
 pub use convert::DequantizeParams;
 pub use formats::{
     QuantType, Visitor, coded_product_instances, dequantize_instances, exact_product_instances,
-    rounded_product_instances,
 };
 pub use product::{ProductParams, WARPS};
 use run::both;
 pub use run::{CodedRun, Codes, Pair};
-pub use stream::STEP;
+pub use stream::{LINES, STEP};
+pub use tokens::token_bytes;
 
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::{DType, Float, Global, bf16, f16};

@@ -1,17 +1,21 @@
 //! A few rows times quantised weights, which are read once and decoded in registers.
 //!
-//! A *line* is a row of the weights, and so a column of the result. A warp takes a tile of lines, or every
-//! so many steps of one, and meets the others only to add up their sums.
+//! A *line* is a row of the weights, and so a column of the result. A warp takes a tile of lines, or one *split*
+//! of its depth, and meets the tile's other warps only to add up their sums.
+
+use core::ops::Range;
 
 use warpsmith_device::math::fma;
 use warpsmith_device::{Shared, grid, rolled, thread, warp};
-use warpsmith_tile::{PaddedTile, Strip};
+use warpsmith_tile::PaddedTile;
 
-use super::stream::{QUARTERS, STEP_PAIRS, Stream};
-use super::sums::{Sums, Tokens};
-use super::{Blocks, Floats, Format, RUN};
+use super::stream::{LINES, STEP, Stream};
+use super::{Blocks, Floats, Format};
 use crate::index::{Divisor, Strided};
 use crate::math::Activation;
+
+/// The steps that come to L2 while the previous kernel ends. In the loop, a prefetch would cost as much as a load.
+const AHEAD: u32 = 2;
 
 /// The warps of a block.
 pub const WARPS: u32 = 8;
@@ -28,7 +32,7 @@ pub struct ProductParams {
     pub depth: u32,
     /// The blocks that share the rows, for the same lines.
     pub passes: Divisor,
-    /// The warps that share a tile: a power of two up to [`WARPS`].
+    /// The warps that share a tile: a power of two up to [`WARPS`], and up to the number of steps.
     pub splits: u32,
     /// The weights, and those that gate them; with no gate, the same again.
     pub weights: [Blocks; 2],
@@ -64,36 +68,90 @@ impl ProductParams {
     }
 }
 
-/// The shared memory of a block.
-pub(super) const fn shared_bytes<F: Format, const STRIPS: usize>() -> u32 {
-    WARPS * Stream::<F, STRIPS>::SHARED_BYTES
+/// A way in which a warp multiplies its lines by tokens.
+pub(super) trait Sums<F: Format> {
+    /// The most tokens.
+    const TOKENS: u32;
+    /// The shared memory that it needs for each warp.
+    const OWN_BYTES: u32;
+
+    /// Zeros. It starts what the first step needs.
+    fn new(task: &Task) -> Self;
+
+    /// Adds the step that is staged.
+    fn add(&mut self, task: &Task, stream: &Stream<F>, step: u32);
+
+    /// Writes a row for each of the first tokens.
+    fn store(&self, to: &PaddedTile, rows: u32);
 }
 
-/// Multiplies tiles of `STRIPS` times 8 lines by `TOKENS` rows.
+/// A warp's work.
+pub(super) struct Task {
+    pub x: Floats,
+    /// The offset of the first token, the length of each, and their number.
+    pub first: u64,
+    pub depth: u32,
+    pub rows: u32,
+    pub split: u32,
+    pub steps: Range<u32>,
+    /// Its place among the warps of the split, and their number.
+    pub tile: u32,
+    pub tiles: u32,
+    pub own_memory: Shared<u8>,
+    /// What follows that of all the warps.
+    pub common_memory: Shared<u8>,
+}
+
+/// The shared memory of a block's warps.
+pub(super) const fn shared_bytes<F: Format, S: Sums<F>>() -> u32 {
+    WARPS * (Stream::<F>::SHARED_BYTES + S::OWN_BYTES)
+}
+
+/// While one step is multiplied, the next is on its way to the registers.
 #[inline(always)]
-pub(super) fn multiply<F: Format, S: Sums, const STRIPS: usize, const TOKENS: u32>(
-    p: &ProductParams,
-) {
-    const { assert!(S::SHAPE[0] == STRIPS as u32 && S::SHAPE[1] == TOKENS) };
-    let (part, warp) = (Part::of_block(p, [TOKENS, 8 * STRIPS as u32]), warp::uniform_index());
+pub(super) fn multiply<F: Format, S: Sums<F>>(p: &ProductParams) {
+    let (part, warp) = (Part::of_block(p, S::TOKENS), warp::uniform_index());
     let (split, tile) = split_bits(warp, part.tiles);
-    let memory = |warp: u32| Shared::base().add(warp * Stream::<F, STRIPS>::SHARED_BYTES);
-    let sums_of = |warp: u32| PaddedTile::new(memory(warp), part.lines + 4);
+    let memory = |warp: u32| Shared::base().add(warp * const { shared_bytes::<F, S>() / WARPS });
+    let sums_of = |warp: u32| PaddedTile::new(memory(warp), LINES + 4);
 
-    let blocks_of_line = p.depth / F::GEOMETRY.weights as u32;
-    let line = |strip: usize, row: u32| {
-        let column = part.column(tile, 8 * strip as u32 + row);
-        // Lines past the end repeat the last, which spares the loop a test.
-        let before = u64::from(column.min(p.columns - 1)) * u64::from(blocks_of_line);
-        p.weights[2 * strip / STRIPS].skip::<F>(before)
+    let start = |split: u32| split_bits(split * p.depth.div_ceil(STEP), p.splits).0;
+    let task = Task {
+        x: p.x,
+        first: u64::from(part.first_row) * u64::from(p.depth),
+        depth: p.depth,
+        rows: part.rows,
+        split,
+        steps: start(split)..start(split + 1),
+        tile,
+        tiles: part.tiles,
+        own_memory: memory(warp).add(Stream::<F>::SHARED_BYTES),
+        common_memory: memory(WARPS),
     };
-    let stream = Stream::<F, STRIPS>::new(line, blocks_of_line, memory(warp));
-    let first = u64::from(part.first_row) * u64::from(p.depth);
-    let tokens = Tokens { all: p.x, first, pitch: p.depth, count: part.rows, is_inside: true };
-    let sums: S = add_steps(&stream, &tokens, split, p.splits);
+    let blocks_of_line = p.depth / F::GEOMETRY.weights as u32;
+    let [first, end] = [task.steps.start, task.steps.end]
+        .map(|step| blocks_of_line.min(step * Stream::<F>::BLOCKS));
+    let line = |strip: usize, row: u32| {
+        // Lines past the end repeat the last, which spares the loop a test.
+        let column = part.column(tile, 8 * strip as u32 + row).min(p.columns - 1);
+        p.weights[strip].skip::<F>(u64::from(column) * u64::from(blocks_of_line) + u64::from(first))
+    };
+    let mut stream = Stream::<F>::new(line, end - first, memory(warp));
+    for ahead in rolled(0..AHEAD) {
+        stream.prefetch(ahead);
+    }
+    grid::wait_for_previous();
+    grid::release_next();
 
+    stream.fetch();
+    let mut sums = S::new(&task);
+    for step in rolled(task.steps.clone()) {
+        stream.stage();
+        stream.fetch();
+        sums.add(&task, &stream, step);
+    }
     warp::sync();
-    sums.store(&sums_of(warp), part.rows);
+    sums.store(&sums_of(warp::uniform_index()), part.rows);
     thread::sync_threads();
     part.write(p, sums_of);
 }
@@ -105,26 +163,17 @@ struct Part {
     first_column: u32,
     /// Warp `w` has tile `w % tiles`.
     tiles: u32,
-    /// The lines of a tile.
-    lines: u32,
-    /// Its columns: as many, or with a gate half.
+    /// The columns of a tile: one for each line, or with a gate half as many.
     width: u32,
 }
 
 impl Part {
     #[inline(always)]
-    fn of_block(p: &ProductParams, [most_rows, lines]: [u32; 2]) -> Self {
-        let (width, tiles) = (lines >> u32::from(p.is_gated), split_bits(WARPS, p.splits).0);
+    fn of_block(p: &ProductParams, most_rows: u32) -> Self {
+        let (width, tiles) = (LINES >> u32::from(p.is_gated), split_bits(WARPS, p.splits).0);
         let (group, pass) = p.passes.div_rem(thread::block_idx_x());
         let (first_row, first_column) = (pass * most_rows, group * tiles * width);
-        Part {
-            first_row,
-            rows: most_rows.min(p.rows - first_row),
-            first_column,
-            tiles,
-            lines,
-            width,
-        }
+        Part { first_row, rows: most_rows.min(p.rows - first_row), first_column, tiles, width }
     }
 
     #[inline(always)]
@@ -144,7 +193,7 @@ impl Part {
                 for split in rolled(0..p.splits) {
                     let sums = sums_of(split * self.tiles + tile);
                     sum += sums.at([row, line]).load();
-                    gate += sums.at([row, line + self.lines - self.width]).load();
+                    gate += sums.at([row, line + LINES - self.width]).load();
                 }
                 p.finish([self.first_row + row, self.column(tile, line)], sum, gate);
             }
@@ -156,38 +205,4 @@ impl Part {
 #[inline(always)]
 fn split_bits(number: u32, power: u32) -> (u32, u32) {
     (number >> power.trailing_zeros(), number & (power - 1))
-}
-
-/// The sums of every `stride`th step. While one is multiplied, the next two are on their way to L2.
-#[inline(always)]
-fn add_steps<F: Format, S: Sums, const STRIPS: usize>(
-    stream: &Stream<F, STRIPS>,
-    tokens: &Tokens,
-    mut step: u32,
-    stride: u32,
-) -> S {
-    let (pairs, [_, quarter]) = (tokens.pitch / (2 * RUN as u32), Strip::<u8>::own_place());
-    for ahead in rolled(0..2) {
-        stream.prefetch(step + ahead * stride);
-    }
-    grid::wait_for_previous();
-    grid::release_next();
-
-    let mut sums = S::ZERO;
-    while step * STEP_PAIRS < pairs {
-        stream.stage(step);
-        stream.prefetch(step + 2 * stride);
-        for turn in rolled(0..STEP_PAIRS / QUARTERS) {
-            let pair = step * STEP_PAIRS + turn * QUARTERS + quarter;
-            let first = tokens.first + u64::from(pair) * 2 * RUN as u64;
-            let tokens = Tokens { first, is_inside: pair < pairs, ..*tokens };
-            sums.add(
-                #[inline(always)]
-                |strip| stream.pair(strip, pair),
-                &tokens,
-            );
-        }
-        step += stride;
-    }
-    sums
 }

@@ -5,7 +5,7 @@ use core::ops::BitOr;
 use warpsmith_device::math::{fma, recip_approx};
 use warpsmith_device::packed::{self, permute_bytes};
 use warpsmith_device::{DType, Float};
-use warpsmith_tile::Strip;
+use warpsmith_tile::HalfStrip;
 
 use super::RUN;
 
@@ -24,7 +24,7 @@ impl Codes {
 
     /// One byte, 0 or 1, for each of the low 16 bits of `bits`.
     #[inline(always)]
-    pub fn from_bits(bits: u32) -> Self {
+    pub(super) fn from_bits(bits: u32) -> Self {
         let spread = |first: u32| ((bits >> first & 0xf) * 0x0020_4081) & EACH_BYTE;
         Self([spread(0), spread(4), spread(8), spread(12)])
     }
@@ -47,16 +47,23 @@ impl Codes {
         self.map(|word| word ^ (0x80 * EACH_BYTE))
     }
 
-    /// The entries of `table` that the bytes name, [`biased`](Self::biased).
+    /// The runs of the low and the high nibbles, whose weights are `scale` times the entries of `table` that
+    /// they name. With `zero` added, those are bytes.
     #[inline(always)]
-    pub fn looked_up(self, table: [i8; 16]) -> Self {
-        let table = Self(bytemuck::must_cast(table)).biased().0;
-        let entry =
-            |code: u8| bytemuck::must_cast_ref::<_, [u8; 16]>(&table)[usize::from(code % 16)];
-        self.map(|word| match cfg!(target_arch = "nvptx64") {
-            true => look_up_by_permutes(table, word),
-            false => u32::from_le_bytes(word.to_le_bytes().map(entry)),
-        })
+    pub fn nibbles_of(self, table: [i8; 16], zero: u8, scale: f32) -> Pair {
+        let mut bytes = [0; 16];
+        (0..16).for_each(|i| bytes[i] = zero.wrapping_add_signed(table[i]));
+        both(
+            #[inline(always)]
+            |run| {
+                let entry = |byte: u8| bytes[usize::from(byte >> (4 * run) & 15)];
+                let codes = self.map(|word| match cfg!(target_arch = "nvptx64") {
+                    true => look_up_by_permutes(bytemuck::must_cast(bytes), word)[run as usize],
+                    false => u32::from_le_bytes(word.to_le_bytes().map(entry)),
+                });
+                codes.around(zero, scale)
+            },
+        )
     }
 
     /// The run whose weights are `scale * (code - zero)`.
@@ -92,13 +99,16 @@ impl BitOr for Codes {
     }
 }
 
-/// The entries of a table that four bytes name, in few of a GPU's instructions.
+/// The entries of a table that a word's low nibbles name, and its high ones, in few of a GPU's instructions.
 #[inline(always)]
-fn look_up_by_permutes([a, b, c, d]: [u32; 4], indices: u32) -> u32 {
-    let nibbles = permute_bytes(indices | indices >> 4, 0, 0x4420);
-    let [low, high] =
-        [permute_bytes(a, b, nibbles & 0x7777), permute_bytes(c, d, nibbles & 0x7777)];
-    permute_bytes(low, high, 0x3210 | (nibbles >> 1 & 0x4444))
+fn look_up_by_permutes([a, b, c, d]: [u32; 4], nibbles: u32) -> [u32; 2] {
+    let (within, which) = (nibbles & 0x7777_7777, 0x3210_3210 | (nibbles >> 1 & 0x4444_4444));
+    let four = |shift: u32| {
+        let within = within >> shift;
+        permute_bytes(permute_bytes(a, b, within), permute_bytes(c, d, within), which >> shift)
+    };
+    let (first, last) = (four(0), four(16));
+    [permute_bytes(first, last, 0x6420), permute_bytes(first, last, 0x7531)]
 }
 
 /// `2^23`: a whole number that is added to it stands in the lowest bits. So a code becomes a float with
@@ -110,7 +120,7 @@ const WHOLE: f32 = (1 << 23) as f32;
 pub struct CodedRun {
     codes: [u32; 4],
     /// With [`WHOLE`] added.
-    zero: f32,
+    pub(super) zero: f32,
     pub(super) scale: f32,
     pub(super) offset: f32,
     /// A constant of the format. With an offset, codes are below 128.
@@ -156,30 +166,27 @@ impl CodedRun {
         CodedRun { zero, offset: fma(self.scale, zero - WHOLE, self.offset), ..self }
     }
 
-    /// Each `code - zero` as a half, which holds it exactly.
+    /// `code - zero` for the first four, as halves, which hold it exactly.
     #[inline(always)]
-    pub(super) fn levels<T: Float>(&self) -> [Strip<T>; 2] {
+    pub(super) fn first_levels<T: Float>(&self, zero: f32) -> HalfStrip<T> {
         // As with `WHOLE`: under this byte, a code counts from 1,024 in f16 and from 128 in bf16.
         let high_byte = if T::DTYPE == DType::F16 { 0x64 } else { 0x43 };
         let halves = |bytes: u32, selector: u32| -> [T; 2] {
             bytemuck::cast(permute_bytes(bytes, high_byte, selector))
         };
         let outgrows = T::DTYPE == DType::BF16 && !self.has_offset && self.zero == WHOLE + 128.0;
-        let mut levels = [[0; 4]; 2];
-        for pair in 0..RUN / 2 {
-            let (word, selector) =
-                (self.codes[pair / 2], if pair % 2 == 0 { 0x4140 } else { 0x4342 });
-            let level = match outgrows {
+        let two = |selector: u32| {
+            let word = self.codes[0];
+            bytemuck::cast(match outgrows {
                 // A bf16 has room for seven bits. The eighth says whether to take away 128 or 256.
                 true => packed::sub(
                     halves(word & (0x7f * EACH_BYTE), selector),
                     halves(!word & (0x80 * EACH_BYTE), selector),
                 ),
-                false => packed::sub(halves(word, selector), halves(self.zero.to_bits(), 0x4040)),
-            };
-            levels[pair / 4][pair % 4] = bytemuck::cast(level);
-        }
-        [Strip::from_words(levels[0]), Strip::from_words(levels[1])]
+                false => packed::sub(halves(word, selector), halves(zero.to_bits(), 0x4040)),
+            })
+        };
+        HalfStrip::from_words([two(0x4140), two(0x4342)])
     }
 }
 
@@ -190,11 +197,12 @@ mod tests {
     #[test]
     fn permutes_find_every_entry_of_a_table() {
         let table: [u8; 16] = core::array::from_fn(|i| 200 - 7 * i as u8);
-        for nibbles in 0..=u16::MAX {
-            let indices = [0, 4, 8, 12].map(|shift| (nibbles >> shift & 15) as u8);
-            let found =
-                look_up_by_permutes(bytemuck::must_cast(table), u32::from_le_bytes(indices));
-            assert_eq!(found.to_le_bytes(), indices.map(|index| table[usize::from(index)]));
+        for nibbles in (0..1 << 16).map(|low: u32| low | (low.wrapping_mul(40_503) << 16)) {
+            let entries = |shift: u8| {
+                nibbles.to_le_bytes().map(|byte| table[usize::from(byte >> shift & 15)])
+            };
+            let found = look_up_by_permutes(bytemuck::must_cast(table), nibbles);
+            assert_eq!(found.map(u32::to_le_bytes), [entries(0), entries(4)]);
         }
     }
 }

@@ -1,10 +1,11 @@
-//! A warp's lines of blocks, on their way through its own shared memory.
+//! A warp's lines of blocks, on their way through its registers and its own shared memory.
 //!
 //! Global memory is read in whole sectors. A format then picks its bytes from shared
 //! memory, where that is cheap.
 
 use core::marker::PhantomData;
 
+use bytemuck::Pod;
 use warpsmith_device::{Global, Shared, warp};
 use warpsmith_tile::Strip;
 
@@ -12,6 +13,8 @@ use super::{Block, Blocks, Format, Pair, Planes, RUN};
 
 /// The weights of a line in one step.
 pub const STEP: u32 = 256;
+/// The lines of a warp: two strips, of which a lane has one line each.
+pub const LINES: u32 = 16;
 
 pub(super) const STEP_PAIRS: u32 = STEP / (2 * RUN as u32);
 
@@ -22,138 +25,163 @@ pub(super) const QUARTERS: u32 = 4;
 #[derive(Clone, Copy)]
 struct Share {
     codes: [[u32; 4]; 4],
-    head: [u32; 6],
+    head: [[u32; 2]; 6],
 }
 
-/// `STRIPS` times 8 lines, of which a lane has one in each strip.
-pub(super) struct Stream<F, const STRIPS: usize> {
-    lines: [Blocks; STRIPS],
-    blocks_of_line: u32,
+pub(super) struct Stream<F> {
+    /// This lane's first pieces of the step that is fetched next.
+    next: [Blocks; 2],
+    /// The blocks of a line from there to the end, which may be passed.
+    left: i32,
+    /// The step that was fetched last.
+    shares: [Share; 2],
     /// This lane's line of the first strip.
     staged: Shared<u8>,
     quarter: u32,
     format: PhantomData<F>,
 }
 
-impl<F: Format, const STRIPS: usize> Stream<F, STRIPS> {
-    const BLOCKS: u32 = STEP / F::GEOMETRY.weights as u32;
+impl<F: Format> Stream<F> {
+    pub const BLOCKS: u32 = STEP / F::GEOMETRY.weights as u32;
     const CODE_BYTES: u32 = F::GEOMETRY.plane_bytes()[0] as u32;
     const HEAD_BYTES: u32 = F::GEOMETRY.plane_bytes()[1] as u32;
-    /// The widest access that every head is aligned to.
-    const HEAD_UNIT: u32 = 1 << (Self::HEAD_BYTES | 4).trailing_zeros();
-    /// A staged line has its codes and then its heads. An odd number of vectors spreads a strip's lines
-    /// over the banks.
-    const PITCH: u32 = 16 * ((Self::BLOCKS * F::GEOMETRY.bytes as u32).div_ceil(16) | 1);
-    pub const SHARED_BYTES: u32 = 8 * STRIPS as u32 * Self::PITCH;
+    /// The widest access that every head is aligned to, if a step has one for each lane.
+    const HEAD_UNIT: u32 =
+        1 << (Self::HEAD_BYTES | if Self::BLOCKS > 1 { 8 } else { 4 }).trailing_zeros();
+    /// A staged line has its codes and then its heads.
+    const PITCH: u32 = pitch(Self::BLOCKS * F::GEOMETRY.bytes as u32);
+    pub const SHARED_BYTES: u32 = LINES * Self::PITCH;
 
-    /// `line` gives a line's blocks from its strip and its place there.
+    /// For so many `blocks` of each line, which `line` gives from its strip and its place there.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn new(
-        line: impl Fn(usize, u32) -> Blocks,
-        blocks_of_line: u32,
-        memory: Shared<u8>,
-    ) -> Self {
+    pub fn new(line: impl Fn(usize, u32) -> Blocks, blocks: u32, memory: Shared<u8>) -> Self {
         let [row, quarter] = Strip::<u8>::own_place();
-        let mut lines = [line(0, row); STRIPS];
-        for strip in 1..STRIPS {
-            lines[strip] = line(strip, row);
-        }
+        let own = |Blocks { codes, heads }| Blocks {
+            codes: codes.add(16 * quarter),
+            heads: heads.add(Self::HEAD_UNIT * quarter),
+        };
         Stream {
-            lines,
-            blocks_of_line,
-            staged: memory.add(row * Self::PITCH),
+            next: [own(line(0, row)), own(line(1, row))],
+            left: blocks as i32,
+            shares: [Share { codes: [[0; 4]; 4], head: [[0; 2]; 6] }; 2],
+            // Neighbouring lines are written together, so they lie half the banks apart.
+            staged: memory.add((row % 2 * 4 + row / 2) * Self::PITCH),
             quarter,
             format: PhantomData,
         }
     }
 
-    /// Starts a step on its way to L2.
+    /// Starts a step on its way to L2: the next, or one so far `ahead` of it.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn prefetch(&self, step: u32) {
-        let own = self.quarter * Self::BLOCKS * Self::CODE_BYTES / QUARTERS;
-        if own < self.blocks_in(step) * Self::CODE_BYTES {
-            for strip in 0..STRIPS {
+    pub fn prefetch(&self, ahead: u32) {
+        if self.left >= ((ahead + 1) * Self::BLOCKS) as i32 {
+            for strip in 0..2 {
                 let Blocks { codes, heads } =
-                    self.lines[strip].skip::<F>((step * Self::BLOCKS).into());
-                codes.add(own).prefetch();
-                heads.prefetch();
+                    self.next[strip].skip::<F>((ahead * Self::BLOCKS).into());
+                for turn in 0..Self::BLOCKS * Self::CODE_BYTES / (16 * QUARTERS) {
+                    codes.add(turn * 16 * QUARTERS).prefetch();
+                }
+                if self.quarter % QUARTERS * Self::HEAD_UNIT < Self::BLOCKS * Self::HEAD_BYTES {
+                    heads.prefetch();
+                }
             }
         }
     }
 
-    /// Brings a step to shared memory. Past the end of the lines it has zeros, which are weights of 0.
-    #[inline(always)]
-    pub fn stage(&self, step: u32) {
-        let shares = self.fetch(step);
-        warp::sync();
-        self.store(&shares);
-        warp::sync();
-    }
-
+    /// Starts the next step on its way to the registers. Past the end, they keep what they have.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn fetch(&self, step: u32) -> [Share; STRIPS] {
-        let (mut shares, blocks) =
-            ([Share { codes: [[0; 4]; 4], head: [0; 6] }; STRIPS], self.blocks_in(step));
-        for strip in 0..STRIPS {
-            let Blocks { codes, heads } = self.lines[strip].skip::<F>((step * Self::BLOCKS).into());
-            self.for_each_piece(Self::CODE_BYTES, 16, blocks, |turn, own, past| {
-                let [a, b, c, d] = codes.add(own).add(past).cast().load_once();
-                shares[strip].codes[turn] = [a, b, c, d];
-            });
-            self.for_each_piece(Self::HEAD_BYTES, Self::HEAD_UNIT, blocks, |turn, own, past| {
-                shares[strip].head[turn] = Self::load_unit(heads.add(own).add(past));
-            });
+    pub fn fetch(&mut self) {
+        let (quarter, blocks) =
+            (self.quarter, if Self::BLOCKS == 1 { 1 } else { Self::BLOCKS.min(self.left as u32) });
+        if self.left <= 0 {
+            return;
         }
-        shares
+        for strip in 0..2 {
+            let (Blocks { codes, heads }, share) = (self.next[strip], &mut self.shares[strip]);
+            Self::for_each_piece(quarter, [Self::CODE_BYTES, 16], blocks, |turn, _, past| {
+                let [a, b, c, d] = codes.add(past).cast().load_once();
+                share.codes[turn] = [a, b, c, d];
+            });
+            Self::for_each_piece(
+                quarter,
+                [Self::HEAD_BYTES, Self::HEAD_UNIT],
+                blocks,
+                |turn, _, past| {
+                    share.head[turn] = Self::load_unit(heads.add(past));
+                },
+            );
+            let [code_bytes, head_bytes] =
+                [Self::CODE_BYTES, Self::HEAD_BYTES].map(|bytes| u64::from(Self::BLOCKS * bytes));
+            self.next[strip] =
+                Blocks { codes: codes.stepped(code_bytes), heads: heads.stepped(head_bytes) };
+        }
+        self.left -= Self::BLOCKS as i32;
     }
 
+    /// Moves that on to shared memory.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn store(&self, shares: &[Share; STRIPS]) {
-        for strip in 0..STRIPS {
-            let (Staged { codes, heads }, share) = (self.staged(strip, 0), &shares[strip]);
-            self.for_each_piece(Self::CODE_BYTES, 16, Self::BLOCKS, |turn, own, past| {
-                codes.add(own + past).cast().store(share.codes[turn]);
-            });
-            self.for_each_piece(
-                Self::HEAD_BYTES,
-                Self::HEAD_UNIT,
+    pub fn stage(&self) {
+        warp::sync();
+        for strip in 0..2 {
+            let (Staged { codes, heads }, share) = (self.staged(strip, 0), &self.shares[strip]);
+            Self::for_each_piece(
+                self.quarter,
+                [Self::CODE_BYTES, 16],
+                Self::BLOCKS,
+                |turn, own, past| {
+                    codes.add(own + past).cast().store(share.codes[turn]);
+                },
+            );
+            Self::for_each_piece(
+                self.quarter,
+                [Self::HEAD_BYTES, Self::HEAD_UNIT],
                 Self::BLOCKS,
                 |turn, own, past| {
                     let (to, unit) = (heads.add(own + past), share.head[turn]);
                     match Self::HEAD_UNIT {
-                        1 => to.store(unit as u8),
-                        2 => to.cast().store(unit as u16),
+                        1 => to.store(unit[0] as u8),
+                        2 => to.cast().store(unit[0] as u16),
+                        4 => to.cast().store(unit[0]),
                         _ => to.cast().store(unit),
                     }
                 },
             );
         }
+        warp::sync();
     }
 
     /// A pair of runs of the staged step, in this lane's line of a strip.
     #[inline(always)]
     pub fn pair(&self, strip: usize, pair: u32) -> Pair {
-        let pair = pair % STEP_PAIRS;
         F::pair(Block::new(self.staged(strip, pair / F::PAIRS)), pair % F::PAIRS)
     }
 
+    /// Only its scales.
     #[inline(always)]
-    fn blocks_in(&self, step: u32) -> u32 {
-        self.blocks_of_line.saturating_sub(step * Self::BLOCKS).min(Self::BLOCKS)
+    pub fn scales(&self, strip: usize, pair: u32) -> Pair {
+        F::pair(Block::new(HeadOnly(self.staged(strip, pair / F::PAIRS))), pair % F::PAIRS)
     }
 
-    /// Visits this lane's pieces of `unit` bytes, among the first `blocks` in a plane. Each has its
+    /// Only this lane's quarter of each run's codes, in the place of the first.
+    #[inline(always)]
+    pub fn own_codes(&self, strip: usize, pair: u32) -> Pair {
+        F::pair(
+            Block::new(QuarterOfCodes(self.staged(strip, pair / F::PAIRS), self.quarter)),
+            pair % F::PAIRS,
+        )
+    }
+
+    /// Visits a lane's pieces of `unit` bytes, among the first `blocks` in a plane. Each has its
     /// turn, and lies a constant past the lane's first.
     #[inline(always)]
     fn for_each_piece(
-        &self,
-        block_bytes: u32,
-        unit: u32,
+        quarter: u32,
+        [block_bytes, unit]: [u32; 2],
         blocks: u32,
         mut visit: impl FnMut(usize, u32, u32),
     ) {
         for turn in 0..(Self::BLOCKS * block_bytes).div_ceil(QUARTERS * unit) {
-            let (own, past) = (self.quarter * unit, turn * QUARTERS * unit);
+            let (own, past) = (quarter % QUARTERS * unit, turn * QUARTERS * unit);
             if own + past < blocks * block_bytes {
                 visit(turn as usize, own, past);
             }
@@ -161,10 +189,11 @@ impl<F: Format, const STRIPS: usize> Stream<F, STRIPS> {
     }
 
     #[inline(always)]
-    fn load_unit(from: Global<u8>) -> u32 {
+    fn load_unit(from: Global<u8>) -> [u32; 2] {
         match Self::HEAD_UNIT {
-            1 => from.load().into(),
-            2 => from.cast::<u16>().load().into(),
+            1 => [from.load().into(), 0],
+            2 => [from.cast::<u16>().load().into(), 0],
+            4 => [from.cast().load(), 0],
             _ => from.cast().load(),
         }
     }
@@ -178,6 +207,11 @@ impl<F: Format, const STRIPS: usize> Stream<F, STRIPS> {
             heads: heads.add(block * Self::HEAD_BYTES),
         }
     }
+}
+
+/// For lines of so many bytes. An odd number of vectors spreads a strip's lines over the banks.
+pub(super) const fn pitch(bytes: u32) -> u32 {
+    16 * (bytes.div_ceil(16) | 1)
 }
 
 /// A block in shared memory.
@@ -194,12 +228,44 @@ impl Planes for Staged {
     }
 
     #[inline(always)]
-    fn byte(self, at: u32) -> u8 {
-        self.heads.add(at).load()
+    fn head<N: Pod>(self, at: u32) -> N {
+        self.heads.add(at).cast().load()
+    }
+}
+
+/// One with zeros for its codes, which cost no loads.
+#[derive(Clone, Copy)]
+struct HeadOnly(Staged);
+
+impl Planes for HeadOnly {
+    #[inline(always)]
+    fn vector(self, _: u32) -> [u32; 4] {
+        [0; 4]
     }
 
     #[inline(always)]
-    fn two_bytes(self, at: u32) -> u16 {
-        self.heads.add(at).cast().load()
+    fn head<N: Pod>(self, at: u32) -> N {
+        self.0.head(at)
+    }
+}
+
+/// One with zeros for all but a quarter of each run's codes.
+#[derive(Clone, Copy)]
+struct QuarterOfCodes(Staged, u32);
+
+impl Planes for QuarterOfCodes {
+    #[inline(always)]
+    fn vector(self, at: u32) -> [u32; 4] {
+        [self.0.codes.add(4 * self.1).add(at).cast().load(), 0, 0, 0]
+    }
+
+    #[inline(always)]
+    fn head<N: Pod>(self, _: u32) -> N {
+        N::zeroed()
+    }
+
+    #[inline(always)]
+    fn code_bits(self, at: u32) -> u16 {
+        self.0.head::<u16>(at) >> (4 * self.1)
     }
 }

@@ -27,12 +27,6 @@ impl<T> Strip<T> {
     pub fn own_place() -> [u32; 2] {
         [TensorCores::ROWS.first(), TensorCores::COLUMNS.first() / 2]
     }
-
-    /// The strip of which this lane has `words`, at its [`own_place`](Self::own_place).
-    #[inline(always)]
-    pub const fn from_words(words: [u32; 4]) -> Self {
-        Strip(words, PhantomData)
-    }
 }
 
 /// Where this lane's 16 bytes start, along its row of a strip.
@@ -111,45 +105,43 @@ impl<const COLUMNS: usize> RegisterTile<16, COLUMNS> {
     ) {
         let (upper, lower, rhs) =
             (rounded::<T>(&rows[0].0), rounded::<T>(&rows[1].0), rounded::<T>(&columns.0));
+        for i in (0..2).map(|half| 2 * half) {
+            let half = |words: &Block| HalfStrip::<T>::from_words([words[i], words[i + 1]]);
+            self.add_half_strips([half(&upper), half(&lower)], half(&rhs), across);
+        }
+    }
+
+    /// As [`add_strips`](Self::add_strips), for half the depth. f32 is truncated.
+    #[inline(always)]
+    #[track_caller]
+    pub fn add_half_strips<T: Float>(
+        &mut self,
+        [upper, lower]: [HalfStrip<T>; 2],
+        columns: HalfStrip<T>,
+        across: usize,
+    ) {
         let fragment = &mut self.values.as_flattened_mut().as_chunks_mut().0[across];
-        for half in 0..2 {
-            let i = 2 * half;
-            mma::m16n8::<T>(
-                fragment,
-                [upper[i], lower[i], upper[i + 1], lower[i + 1]],
-                [rhs[i], rhs[i + 1]],
-            );
+        mma::m16n8::<T>(fragment, [upper.0[0], lower.0[0], upper.0[1], lower.0[1]], columns.0);
+    }
+
+    /// Adds `other`, with a factor for each row. A lane gives those of its own row in the two strips.
+    #[inline(always)]
+    pub fn add_scaled(&mut self, other: &Self, factors: [f32; 2]) {
+        for (i, j) in (0..2 * Self::HELD_COLUMNS).map(|n| (n % 2, n / 2)) {
+            self.set(i, j, fma(factors[i], other.get(i, j), self.get(i, j)));
         }
     }
 }
 
-/// Dot products on the tensor cores that stay apart for each lane, so that each can have a scale of its
-/// own. The right factor is two vectors on a block diagonal: each quarter of the depth has two columns.
-pub struct QuarterDots(RegisterTile<16, 8>);
+/// As a [`Strip`], with rows of 32 bytes: the depth of one instruction.
+#[derive(Clone, Copy)]
+pub struct HalfStrip<T>([u32; 2], PhantomData<T>);
 
-impl QuarterDots {
-    /// Zeros.
-    pub const ZERO: Self = QuarterDots(RegisterTile::ZERO);
-
-    /// Which of the two vectors this lane gives its quarter of. With none, it gives zeros.
+impl<T> HalfStrip<T> {
+    /// That of which this lane has `words`, in the row and the quarter of [`Strip::own_place`].
     #[inline(always)]
-    pub fn own_vector() -> Option<u32> {
-        let [row, quarter] = Strip::<u8>::own_place();
-        (row / 2 == quarter).then_some(row % 2)
-    }
-
-    /// Adds the products of two strips with the vectors, which the lanes hold as
-    /// [`own_vector`](Self::own_vector) says.
-    #[inline(always)]
-    #[track_caller]
-    pub fn add<T: Float>(&mut self, rows: [&Strip<T>; 2], vectors: &Strip<T>) {
-        self.0.add_strips(rows, vectors, 0);
-    }
-
-    /// The sum over this lane's own part of one of the strips, with one of the vectors.
-    #[inline(always)]
-    pub fn own(&self, strip: usize, vector: usize) -> f32 {
-        self.0.get(strip, vector)
+    pub const fn from_words(words: [u32; 2]) -> Self {
+        HalfStrip(words, PhantomData)
     }
 }
 
@@ -200,10 +192,10 @@ impl Dots {
         }
     }
 
-    /// Adds `a * b` to that of this lane's row.
+    /// Adds to that of this lane's row.
     #[inline(always)]
-    pub fn add_own(&mut self, a: f32, b: f32) {
-        self.0 = fma(a, b, self.0);
+    pub fn add_own(&mut self, part: f32) {
+        self.0 += part;
     }
 
     /// Writes the eight as neighbours.

@@ -169,13 +169,8 @@ impl Planes for Slices<'_> {
     }
 
     #[inline(always)]
-    fn byte(self, at: u32) -> u8 {
-        self.heads[at as usize]
-    }
-
-    #[inline(always)]
-    fn two_bytes(self, at: u32) -> u16 {
-        bytemuck::pod_read_unaligned(&self.heads[at as usize..][..2])
+    fn head<N: bytemuck::Pod>(self, at: u32) -> N {
+        bytemuck::pod_read_unaligned(&self.heads[at as usize..][..size_of::<N>()])
     }
 
     #[inline(always)]

@@ -61,7 +61,7 @@ pub(crate) fn multiply(product: &ThinProduct, gpu: &GpuLimits, y: &Writing) -> R
         row_offsets: Strided::new(&y.shape()[..outer], strides.map(|strides| &strides[..outer])),
         column_strides: strides.map(|strides| strides[outer] as u64),
     };
-    let grid = Grid::new(plan.blocks).overlap_previous();
+    let grid = Grid::new(plan.blocks).shared(plan.shared_bytes).overlap_previous();
     // SAFETY: the sizes are those of the tensors, each element of `y` belongs to one thread, and the
     // kernel only prefetches before it waits.
     unsafe { launch.run_shipped(plan.instance.kernel(), grid, &params) }

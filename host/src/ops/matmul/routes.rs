@@ -4,9 +4,8 @@ use std::sync::LazyLock;
 
 use super::{Checked, Factor, Matmul};
 use crate::backend::{cpu, gpu};
-use crate::plan;
 use crate::problem::matmul::{Call, Epilogue, OP, split_matrix};
-use crate::problem::quantized::{MOST_EXACT_ROWS, ThinProduct};
+use crate::problem::quantized::{ThinProduct, most_thin_rows};
 use crate::tensor::{Layout, Reading};
 use crate::{
     Activation, AnyTensor, Float, Fused, QuantizedTensor, Result, Tensor, TensorMut, bf16, f16,
@@ -36,9 +35,8 @@ impl<T: Float, U: Float> Matmul<T, U> {
 
     /// Whether quantised weights are better decoded on their way than converted first.
     fn has_few_rows(&self, checked: &Checked) -> bool {
-        let ((_, [_, k]), gpu) = (split_matrix(&checked.layouts[0]), self.lhs.device().gpu());
-        let most = gpu.map_or(MOST_EXACT_ROWS, |gpu| plan::quantized::most_rows(T::DTYPE, gpu));
-        k > 0 && self.lhs.len() / k <= most
+        let (_, [_, k]) = split_matrix(&checked.layouts[0]);
+        k > 0 && self.lhs.len() / k <= most_thin_rows(T::DTYPE)
     }
 
     pub(super) fn call<'a>(&'a self, rhs: &'a AnyTensor, checked: &'a Checked) -> Call<'a> {

@@ -2,8 +2,9 @@
 
 use warpsmith_device::{kernel, warp};
 
+use super::coded::Coded;
+use super::exact::Exact;
 use super::product::{multiply, shared_bytes};
-use super::sums::{Coded, Exact, Rounded};
 use super::{DequantizeParams, Format, Geometry, ProductParams, THREADS, WARPS, convert};
 
 /// Work that is generic over the format.
@@ -65,29 +66,21 @@ macro_rules! formats {
 
         /// Multiplies rows of any type by blocks, in f32.
         #[kernel(
-            threads = WARPS * warp::SIZE, min_blocks = 2, shared = shared_bytes::<F, STRIPS>(),
-            tiers = [Sm75], for F in [$($F),*], for (STRIPS, TOKENS) in [(2, 4)],
+            threads = WARPS * warp::SIZE, min_blocks = 2, shared = shared_bytes::<F, Exact<TOKENS>>(),
+            tiers = [Sm75], for F in [$($F),*], for TOKENS in [4],
         )]
-        pub fn exact_product<F: Format, const STRIPS: usize, const TOKENS: u32>(p: &ProductParams) {
-            multiply::<F, Exact, STRIPS, TOKENS>(p);
+        pub fn exact_product<F: Format, const TOKENS: usize>(p: &ProductParams) {
+            multiply::<F, Exact<TOKENS>>(p);
         }
 
-        /// Multiplies rows of halves by the codes of blocks, and then by their scales.
+        /// Multiplies rows of halves by the codes of blocks, and then by their scales. Each split needs more
+        /// shared memory for its [tokens](super::token_bytes).
         #[kernel(
-            threads = WARPS * warp::SIZE, min_blocks = 2, shared = shared_bytes::<F, STRIPS>(),
-            tiers = [Sm80, Sm90a], for F in [$($F),*], for (STRIPS, TOKENS) in [(2, 8)],
+            threads = WARPS * warp::SIZE, min_blocks = 2, shared = shared_bytes::<F, Coded<TOKENS>>(),
+            tiers = [Sm80, Sm90a], for TOKENS in [8, 16], for F in [$($F),*],
         )]
-        pub fn coded_product<F: Format, const STRIPS: usize, const TOKENS: u32>(p: &ProductParams) {
-            multiply::<F, Coded, STRIPS, TOKENS>(p);
-        }
-
-        /// Multiplies rows of halves by blocks that it rounds to their type.
-        #[kernel(
-            threads = WARPS * warp::SIZE, min_blocks = 2, shared = shared_bytes::<F, STRIPS>(),
-            tiers = [Sm80, Sm90a], for F in [$($F),*], for (STRIPS, TOKENS) in [(4, 16)],
-        )]
-        pub fn rounded_product<F: Format, const STRIPS: usize, const TOKENS: u32>(p: &ProductParams) {
-            multiply::<F, Rounded, STRIPS, TOKENS>(p);
+        pub fn coded_product<F: Format, const TOKENS: usize>(p: &ProductParams) {
+            multiply::<F, Coded<TOKENS>>(p);
         }
     };
 }

@@ -1,12 +1,12 @@
 //! An exponent, biased as that of an f32, and nibbles as in Q4_0 that are E2M1 floats.
 
-use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
+use crate::quantized::{Block, Format, Geometry, Pair, Planes};
 
 /// Twice the value of each nibble, which makes it whole.
 const DOUBLED: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
 impl Format for super::MXFP4 {
-    const GEOMETRY: Geometry = Geometry { weights: 32, bytes: 17, codes: 1..17 };
+    const GEOMETRY: Geometry = Geometry { weights: 32, scaled: 32, bytes: 17, codes: 1..17 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, _: u32) -> Pair {
@@ -15,6 +15,6 @@ impl Format for super::MXFP4 {
             exponent => (exponent - 1) << 23,
         });
         let codes = block.codes(1);
-        both(|run| codes.bits(4 * run, 4).looked_up(DOUBLED).around(128, half_unit))
+        codes.nibbles_of(DOUBLED, 12, half_unit)
     }
 }

@@ -10,17 +10,16 @@ pub(super) fn offset_and_scale(
     block: &Block<impl Format, impl Planes>,
     stretch: u32,
 ) -> (f32, f32) {
-    let nibbles = block.bits(12 + stretch % 4, 0, 8);
     let six_bits = |which: u32| {
-        let (own, nibble) =
-            (block.bits(4 + 4 * which + stretch % 4, 0, 8), nibbles >> (4 * which) & 15);
-        (if stretch < 4 { own & 63 } else { nibble | own >> 6 << 4 }) as f32
+        let (own, nibbles) = (block.word(4 + 4 * which), block.word(12) >> (4 * which));
+        let four = if stretch < 4 { own & 0x3f3f_3f3f } else { (nibbles & 0x0f0f_0f0f) | (own >> 2 & 0x3030_3030) };
+        (four >> (stretch % 4 * 8) & 0xff) as f32
     };
     (-(block.half(2) * six_bits(1)), block.half(0) * six_bits(0))
 }
 
 impl Format for super::Q4_K {
-    const GEOMETRY: Geometry = Geometry { weights: 256, bytes: 144, codes: 16..144 };
+    const GEOMETRY: Geometry = Geometry { weights: 256, scaled: 32, bytes: 144, codes: 16..144 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {
