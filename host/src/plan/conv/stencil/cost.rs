@@ -3,15 +3,12 @@
 //! A block waits for each batch of its loads, and the multiprocessor's other blocks work meanwhile.
 
 use warpsmith_kernels::conv::Grain;
-use warpsmith_kernels::conv::stencil::{Form, RESIDENT, THREADS, bricks_in_flight};
+use warpsmith_kernels::conv::stencil::{Form, RESIDENT, RUN, THREADS, bricks_in_flight};
 
 use super::{Stencil, access, counts};
 use crate::plan::conv::Request;
 use crate::plan::conv::cost::{SNAKE_CYCLES, slowest};
 use crate::plan::costs::{Lookup, cost_row};
-
-/// What memory moves at once.
-const SECTOR_BYTES: f64 = 32.0;
 
 cost_row! {
     /// What the work of one warp takes of its multiprocessor.
@@ -43,8 +40,10 @@ cost_row! {
         alone,
         /// Bytes of the tensors in a cycle, for each multiprocessor.
         memory_rate,
-        /// Bytes of the sectors that the blocks touch, likewise.
+        /// Bytes that the blocks read and write, likewise.
         cache_rate,
+        /// What a run of neighbours costs beside its own bytes.
+        run_bytes,
     }
 }
 
@@ -73,7 +72,7 @@ impl Model {
         let warps = |threads: usize| threads.div_ceil(32) as f64;
 
         let tap = if tiling.form == Form::Dense { 4.0 * work.dense_tap } else { work.tap };
-        let lines = across.count.div_ceil(8).max(across.stride.min(across.count));
+        let lines = across.count.div_ceil(RUN).max(across.stride.min(across.count));
         let products =
             (planes * down.count) as f64 * (across.count as f64 * tap + lines as f64 * work.line);
         let snake = if request.snakes_input { 512.0 * SNAKE_CYCLES } else { 0.0 };
@@ -99,21 +98,28 @@ impl Model {
         let resident =
             RESIDENT.min(gpu.shared_bytes / (tiling.shared_bytes(request) as u32 + 1024));
 
-        // With the channels last, a tile's few channels take whole sectors.
-        let touched = |is_last: bool, quads: usize| {
-            let bytes = (4 * quads * size) as f64;
-            if is_last { bytes.max(SECTOR_BYTES) } else { bytes }
+        // Memory is read and written in runs of neighbours, and the short ones cost the most.
+        let touched = |is_last: bool, [rows, columns]: [usize; 2], quads: usize| {
+            let (runs, len) =
+                if is_last { (rows * columns, 4 * quads) } else { (rows * 4 * quads, columns) };
+            runs as f64 * ((len * size) as f64 + wait.run_bytes)
         };
-        let ([rows, columns], quads) = (tiling.patch(request), tiling.groups * tiling.seats);
-        let sectors = stages
-            * (rows * columns) as f64
-            * touched(layouts.input_channel_quads, tiling.groups * tiling.depth)
-            + (8 * tiling.rows * tiling.runs) as f64 * touched(layouts.channels_last, quads);
+        let bytes = stages
+            * touched(
+                layouts.input_channel_quads,
+                tiling.patch(request),
+                tiling.groups * tiling.depth,
+            )
+            + touched(
+                layouts.channels_last,
+                [tiling.rows, RUN * tiling.runs],
+                tiling.groups * tiling.seats,
+            );
         wait.launch
             + slowest([
                 blocks * block,
                 (blocks / f64::from(resident)).max(1.0) * alone,
-                blocks * sectors / wait.cache_rate,
+                blocks * bytes / wait.cache_rate,
                 problem.elements() * size as f64 / multiprocessors / wait.memory_rate,
             ])
     }
