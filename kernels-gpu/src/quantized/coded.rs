@@ -61,8 +61,8 @@ impl<const TOKENS: usize> Coded<TOKENS> {
         table: &Table,
         step: u32,
     ) {
-        // ptxas would copy one word to all the registers of each product, if it knew that they are the same.
         let has_offset = stream.own_codes(0, 0)[0].has_offset;
+        // ptxas would copy one word to all the registers of each product, if it knew that they are the same.
         let one = |lane: u32| {
             if has_offset { warp::shuffle(bytemuck::cast(T::narrow([1.0; 2])), lane) } else { 0 }
         };

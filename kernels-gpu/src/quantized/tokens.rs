@@ -27,6 +27,7 @@ impl<const MOST: usize> Tokens<MOST> {
     #[inline(always)]
     pub fn new(task: &Task) -> Self {
         let token = task.first + u64::from(task.tile) * u64::from(task.depth);
+        // A step of nothing pins the address here, outside the loop.
         Tokens {
             memory: task.common_memory.add(task.split * token_bytes(task.rows)),
             own: task.x.first.cast().add(token).add(8 * warp::lane()).stepped(0),
