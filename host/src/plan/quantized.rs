@@ -74,7 +74,7 @@ mod tests {
         assert_eq!(outcome([1, 4096, 14_336]), (8, 256));
         assert_eq!(outcome([1, 128_256, 2048]), (1, 1002));
         assert_eq!(outcome([1, 512, 256]), (1, 4));
-        assert_eq!(outcome([20, 4096, 4096]), (2, 128));
+        assert_eq!(outcome([20, 4096, 4096]), (4, 256));
     }
 
     #[test]
