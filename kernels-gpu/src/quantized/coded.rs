@@ -38,7 +38,10 @@ impl<F: Format, const TOKENS: usize> Sums<F> for Coded<TOKENS> {
         }
         match task.x.dtype.float_type() {
             Some(FloatType::F16) => self.add_halves::<F, f16>(task, stream, &table, step),
-            _ => self.add_halves::<F, bf16>(task, stream, &table, step),
+            // The plan sends only halves here.
+            Some(FloatType::BF16 | FloatType::F32) | None => {
+                self.add_halves::<F, bf16>(task, stream, &table, step)
+            }
         }
     }
 
