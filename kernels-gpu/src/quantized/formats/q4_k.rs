@@ -12,7 +12,11 @@ pub(super) fn offset_and_scale(
 ) -> (f32, f32) {
     let six_bits = |which: u32| {
         let (own, nibbles) = (block.word(4 + 4 * which), block.word(12) >> (4 * which));
-        let four = if stretch < 4 { own & 0x3f3f_3f3f } else { (nibbles & 0x0f0f_0f0f) | (own >> 2 & 0x3030_3030) };
+        let four = if stretch < 4 {
+            own & 0x3f3f_3f3f
+        } else {
+            (nibbles & 0x0f0f_0f0f) | (own >> 2 & 0x3030_3030)
+        };
         (four >> (stretch % 4 * 8) & 0xff) as f32
     };
     (-(block.half(2) * six_bits(1)), block.half(0) * six_bits(0))
