@@ -19,7 +19,7 @@ fn random_draws_match_the_reference(device: &Device) {
             .arg("seed", draw.below(usize::MAX))
             .arg("temperature", draw.pick(&[0.0, 0.25, 1.0, 2.0]))
             .arg("top_k", draw.one_in(2).then(|| draw.size(400)))
-            .arg("top_p", draw.pick(&[0.0, 0.3, 0.9, 1.0]));
+            .arg("top_p", draw.pick(&[0.0, 0.02, 0.3, 0.9, 1.0]));
         let (dtype, shape) = (draw.pick(&FLOATS), [draw.size(3), draw.size(5_000)]);
         draw.view(case, "x", dtype, &shape)
     });
@@ -52,7 +52,9 @@ fn a_chi_square_test_accepts_the_sampler(device: &Device) -> Result<()> {
     let sampler =
         Sampler::new(&Tensor::from_slice(device, &logits, [TOKENS])?.broadcast_to([rows, TOKENS])?);
     let mut generator = Generator::new(device, 1)?;
-    for (temperature, k, p) in [(1.5, TOKENS, 1.0), (1.0, TOKENS, 0.6), (0.5, 9, 0.8)] {
+    for (temperature, k, p) in
+        [(1.5, TOKENS, 1.0), (1.0, TOKENS, 0.6), (0.5, 9, 0.8), (4.0, TOKENS, 0.3)]
+    {
         let weight = |rank: usize| (rank as f64 / -8.0 / temperature).exp();
         let above = |rank: usize| (0..rank).map(weight).sum::<f64>();
         let is_kept = |&rank: &usize| rank < k && above(rank) < p * above(k);
@@ -161,14 +163,16 @@ fn a_generation_loop_stays_on_the_device(device: &Device) -> Result<()> {
 
 fn infinite_logits_are_certain_or_impossible(device: &Device) -> Result<()> {
     let mut generator = Generator::new(device, 4)?;
-    let mut draw = |logits: [f32; 3]| {
-        let rows = Tensor::from_slice(device, &logits, [3])?.broadcast_to([8, 3])?;
-        Sampler::new(&rows).temperature(1e-40).top_p(0.99).run(&mut generator)?.to_vec()
-    };
-    assert_eq!(draw([1e38, f32::INFINITY, 0.0])?, [1; 8]);
-    assert_eq!(draw([f32::NEG_INFINITY, f32::NEG_INFINITY, f32::MIN])?, [2; 8]);
-    assert_refused(draw([f32::NEG_INFINITY; 3]), "nothing but -inf");
-    assert_refused(draw([0.0, f32::NAN, 1.0]), "has a NaN");
+    for (temperature, p) in [(1e-40, 0.99), (1e-40, 0.1), (f32::MAX, 0.0)] {
+        let mut draw = |logits: [f32; 3]| {
+            let rows = Tensor::from_slice(device, &logits, [3])?.broadcast_to([8, 3])?;
+            Sampler::new(&rows).temperature(temperature).top_p(p).run(&mut generator)?.to_vec()
+        };
+        assert_eq!(draw([1e38, f32::INFINITY, 0.0])?, [1; 8]);
+        assert_eq!(draw([f32::NEG_INFINITY, f32::NEG_INFINITY, f32::MIN])?, [2; 8]);
+        assert_refused(draw([f32::NEG_INFINITY; 3]), "nothing but -inf");
+        assert_refused(draw([0.0, f32::NAN, 1.0]), "has a NaN");
+    }
     Ok(())
 }
 

@@ -74,7 +74,7 @@ fn random() -> Vec<Case> {
             case("rand_like", &[1_027]),
             case("randn_like", &[1_027]),
             case("sample", &[2, 1_500]).arg("top_p", 0.5),
-            case("sample", &[2, 17_001]).arg("top_p", 0.5),
+            case("sample", &[2, 17_001]).arg("top_p", 0.05),
         ]
     };
     let mut cases = FLOATS.map(of).concat();

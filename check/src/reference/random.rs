@@ -1,6 +1,6 @@
 //! The first call of a seeded generator.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{LN_2, TAU};
 
 use anyhow::{Context, Result, ensure};
 
@@ -77,7 +77,10 @@ pub fn sample(case: &Case) -> Result<Reference> {
 
         // Top-k lists its tokens by rank. Otherwise they stay as they are.
         let listed = if top_k < tokens { ranked[..top_k].to_vec() } else { (0..tokens).collect() };
-        let mut bar = top_k;
+        let reaching =
+            |floor: f64| ranked[..top_k].partition_point(|&token| logits[token] >= floor);
+        let floor = floor(largest, temperature, top_p, &|floor| mass_above(reaching(floor)));
+        let mut bar = reaching(floor);
         for round in 0.. {
             let token = race(
                 &listed,
@@ -92,6 +95,27 @@ pub fn sample(case: &Case) -> Result<Reference> {
         ranked[bar] as f64
     });
     Ok(reference?.costing(16 * tokens))
+}
+
+/// The logit that a token must reach to take part in the first draw. Under a `top_p` of a half, up to five searches
+/// each try three logits, from four halvings of a weight apart, and keep the highest whose `mass` holds the nucleus.
+fn floor(largest: f64, temperature: f64, top_p: f64, mass: &dyn Fn(f64) -> f64) -> f64 {
+    let (mut top, mut floor) = (largest, f64::NEG_INFINITY);
+    let nucleus = top_p * mass(floor);
+    for search in 0..if top_p < 0.5 { 5 } else { 0 } {
+        let gap = temperature * LN_2 * pow2(2 - 2 * search);
+        for logit in [1.0, 2.0, 3.0].map(|gaps| f64::from((top - gaps * gap) as f32)) {
+            if mass(logit) < nucleus {
+                top = logit;
+            } else {
+                floor = floor.max(logit);
+            }
+        }
+        if mass(floor) <= 1.5 * nucleus.max(1.0) {
+            break;
+        }
+    }
+    floor
 }
 
 /// Draws one of `tokens` by its weight. Each 1,024 fall into 32 strands of every 32nd, and a strand has the

@@ -6,18 +6,26 @@
 //!
 //! For top-p the token is kept if the tokens that rank above it have less than p of the mass. If they have
 //! more, the whole nucleus is among them, and the next draw is from them alone. Either way the
-//! tokens of the nucleus keep their odds.
+//! tokens of the nucleus keep their odds. A low p would take many draws so. A search on a ladder of logits therefore first
+//! leaves out most of the tokens that cannot be kept.
 
-use core::f32::consts::LOG2_E;
+use core::f32::consts::{LN_2, LOG2_E};
 
 use bytemuck::{Pod, Zeroable};
-use warpsmith_device::math::{exp2_approx, max_nan, recip_approx};
-use warpsmith_device::warp;
+use warpsmith_device::math::{exp2_approx, fma, max_nan, recip_approx};
+use warpsmith_device::{rolled, warp};
 
 use super::philox::{Stream, exponential, fraction};
 
 /// The tokens of a strand.
 const STRAND_LEN: usize = 32;
+
+/// The rungs of a ladder. The next one divides a gap between them.
+const RUNGS: usize = 4;
+/// The first one's gaps, in halvings of a token's weight.
+const FIRST_GAP: f32 = 4.0;
+/// No ladder parts equal logits, so there is a last one.
+const MOST_LADDERS: u32 = 5;
 
 /// How logits become odds.
 #[repr(C)]
@@ -49,6 +57,18 @@ impl Strand {
         let mut logits = [0.0; STRAND_LEN];
         (0..STRAND_LEN).for_each(|i| logits[i] = logit(i as u32 * warp::SIZE));
         Strand { first, logits }
+    }
+
+    /// The mass of the tokens that reach each of these logits.
+    #[inline(always)]
+    fn masses(&self, weight: impl Fn(f32) -> f32, rungs: &[f32; RUNGS]) -> [f32; RUNGS] {
+        let mut masses = Summary::NONE;
+        for &logit in &self.logits {
+            let weight = weight(logit);
+            masses =
+                Summary::merge(masses, rungs.map(|rung| if logit >= rung { weight } else { -0.0 }));
+        }
+        masses
     }
 
     /// One of the tokens that rank above `bar`: by logit, and then by the lower index.
@@ -85,6 +105,16 @@ impl Summary for f32 {
     #[inline(always)]
     fn merge(self, other: Self) -> Self {
         max_nan(self, other)
+    }
+}
+
+/// The mass at each rung of a ladder.
+impl Summary for [f32; RUNGS] {
+    const NONE: Self = [0.0; RUNGS];
+
+    #[inline(always)]
+    fn merge(self, other: Self) -> Self {
+        core::array::from_fn(|rung| self[rung] + other[rung])
     }
 }
 
@@ -133,7 +163,9 @@ pub fn draw(row: &mut impl Logits, how: Sampling, stream: Stream, before: u64) -
         let weight = exp2_approx((logit - largest) * how.sharpness * LOG2_E);
         if logit == largest { 1.0 } else { weight }
     };
-    let (mut candidate, mut nucleus, mut round) = (Draw::NONE, 0.0, 0u64);
+    let edge = if how.top_p < 0.5 { Edge::find(row, how, largest, weight) } else { Edge::UNKNOWN };
+    let mut candidate = Draw { token: u32::MAX, logit: edge.floor, ..Draw::NONE };
+    let (mut nucleus, mut round) = (edge.nucleus, 0u64);
     loop {
         let words =
             |strand: &Strand| stream.words((round << 48) + before + u64::from(strand.first));
@@ -142,13 +174,65 @@ pub fn draw(row: &mut impl Logits, how: Sampling, stream: Stream, before: u64) -
             |strand| strand.draw(weight, &candidate, words(strand)),
         );
         if round == 0 {
-            nucleus = how.top_p * above.mass;
-        } else if above.mass < nucleus || above.mass == 0.0 {
+            nucleus = nucleus.max(how.top_p * above.mass);
+        } else if above.mass < nucleus {
             return Some(candidate.token);
         }
-        if how.top_p == 1.0 {
+        if how.top_p == 1.0 || above.logit >= edge.ceiling {
             return Some(above.token);
         }
         (candidate, round) = (above, round + 1);
+    }
+}
+
+/// Two logits between which the nucleus ends.
+struct Edge {
+    /// Every token that reaches it is in the nucleus. It is NaN, which none reaches, while no such logit is known.
+    ceiling: f32,
+    /// Every token of the nucleus reaches it.
+    floor: f32,
+    /// No more than the mass that the nucleus must reach, and above 0.
+    nucleus: f32,
+}
+
+impl Edge {
+    const UNKNOWN: Self =
+        Edge { ceiling: f32::NAN, floor: f32::NEG_INFINITY, nucleus: f32::MIN_POSITIVE };
+
+    /// Raises the floor until the nucleus has two thirds of what is above it.
+    #[inline(always)]
+    fn find(
+        row: &mut impl Logits,
+        how: Sampling,
+        largest: f32,
+        weight: impl Fn(f32) -> f32 + Copy,
+    ) -> Self {
+        let (mut edge, mut top, mut gap) =
+            (Self::UNKNOWN, largest, FIRST_GAP * LN_2 / how.sharpness);
+        for _ in rolled(0..MOST_LADDERS) {
+            let rung = |number: usize| {
+                if number + 1 < RUNGS { fma(-gap, (number + 1) as f32, top) } else { edge.floor }
+            };
+            let rungs = core::array::from_fn(rung);
+            let masses = row.summarise(
+                #[inline(always)]
+                |strand| strand.masses(weight, &rungs),
+            );
+            let mut kept = masses[RUNGS - 1];
+            edge.nucleus = edge.nucleus.max(how.top_p * kept);
+            for number in 0..RUNGS - 1 {
+                if masses[number] < edge.nucleus {
+                    (top, edge.ceiling) = (rungs[number], rungs[number]);
+                } else if rungs[number] > edge.floor {
+                    (kept, edge.floor) = (masses[number], rungs[number]);
+                }
+            }
+            // The largest, of weight 1, is always kept.
+            if kept <= 1.5 * edge.nucleus.max(1.0) {
+                break;
+            }
+            gap /= RUNGS as f32;
+        }
+        edge
     }
 }
