@@ -26,7 +26,7 @@ const TYPES: [&str; 3] = ["f32", "f16", "bf16"];
 const MIXED_BYTES: usize = 1 << 20;
 
 /// Writes the archives, and `ptx.rs`: a slice of each one's bytes, with the kernel, the tier's place
-/// and the length of each module that it holds.
+/// and the length of each module that it holds. `hundreds.rs` has the letters that restore the registers' names.
 pub(crate) fn write_all(files: &[PathBuf], out_dir: &Path) -> Result<()> {
     let mut archives = BTreeMap::<String, Archive>::new();
     for file in files {
@@ -43,8 +43,9 @@ pub(crate) fn write_all(files: &[PathBuf], out_dir: &Path) -> Result<()> {
         compress(&text).and_then(|bytes| fs::write(&file, bytes)).map_err(at(&file))?;
         rows += &format!("(include_bytes!({file:?}), &[{contents}]),\n");
     }
-    let table = out_dir.join("ptx.rs");
-    fs::write(&table, format!("&[\n{rows}]\n")).map_err(at(table))
+    let write = |name, text| fs::write(out_dir.join(name), text).map_err(at(out_dir.join(name)));
+    write("hundreds.rs", format!("&{:?}", registers::HUNDREDS))?;
+    write("ptx.rs", format!("&[\n{rows}]\n"))
 }
 
 fn merge_tiles(archives: BTreeMap<String, Archive>) -> Vec<(String, Archive)> {

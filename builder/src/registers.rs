@@ -12,12 +12,11 @@ use std::fmt::Write;
 const CLASSES: [(&str, char); 4] = [("rd", 'd'), ("rs", 'h'), ("r", 'r'), ("p", 'p')];
 
 /// The letters of a class's hundreds, from the first on. With digits after them, none is a type's name.
+pub(crate) const HUNDREDS: [(char, &str); 2] =
+    [('r', "ABCDEFGHIJKLMNOPQRSTUVWXYZ"), ('d', "acegijklmnoqtwxyz")];
+
 fn hundreds(class: char) -> &'static str {
-    match class {
-        'r' => "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
-        'd' => "acegijklmnoqtwxyz",
-        _ => "",
-    }
+    HUNDREDS.iter().find(|&&(own, _)| own == class).map_or("", |&(_, letters)| letters)
 }
 
 /// Renames the compiler's own registers. A special one, such as `%pm0`, stays.

@@ -16,6 +16,9 @@ type Archive = (&'static [u8], &'static [(&'static str, usize, usize)]);
 /// The library's own modules.
 static SHIPPED: &[Archive] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
 
+/// For the classes of registers that have them, the letters of their hundreds.
+static HUNDREDS: &[(char, &str)] = include!(concat!(env!("OUT_DIR"), "/hundreds.rs"));
+
 #[derive(Clone, Copy)]
 pub(crate) enum Modules<'a> {
     Shipped,
@@ -59,11 +62,9 @@ fn with_register_names(coded: &str) -> Option<String> {
         let count = &mut counts[usize::from(class)];
         let number = count.checked_sub(age.parse().ok()?)?;
         *count += usize::from(number == *count);
-        let (letter, number) = match (class, number / 100) {
-            (b'r', hundreds @ 1..=26) => (b'A' + hundreds as u8 - 1, number % 100),
-            (b'd', hundreds @ 1..=17) => (b"acegijklmnoqtwxyz"[hundreds - 1], number % 100),
-            _ => (class, number),
-        };
+        let letters = HUNDREDS.iter().find(|&&(own, _)| own == class.into());
+        let hundred = letters.and_then(|(_, it)| it.as_bytes().get((number / 100).checked_sub(1)?));
+        let (letter, number) = hundred.map_or((class, number), |&letter| (letter, number % 100));
         write!(text, "{}{number}{rest}", char::from(letter)).ok()?;
     }
     Some(text)
