@@ -22,6 +22,7 @@ pub enum ElementType {
 /// The type of a [`Float`](crate::Float).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "each variant is named after its type")]
+#[repr(u8)]
 pub enum FloatType {
     F32,
     F16,

@@ -1,5 +1,5 @@
 //! Overlap with the neighbouring kernels of the stream. Below sm_90a kernels never overlap, and
-//! these do nothing.
+//! these do nothing. The optimiser still stops at them, so that a kernel's modules differ in nothing else.
 
 /// Waits until the previous kernel has finished and its writes are visible.
 ///
@@ -10,9 +10,7 @@
 #[track_caller]
 pub fn wait_for_previous() {
     primitive!(
-        ptx = if cfg!(tier = "sm_90a") {
-            ptx!("griddepcontrol.wait;")
-        },
+        ptx = if cfg!(tier = "sm_90a") { ptx!("griddepcontrol.wait;") } else { ptx!("") },
         sim = crate::sim::overlap::wait_for_previous()
     )
 }
@@ -24,6 +22,8 @@ pub fn release_next() {
     primitive!(
         ptx = if cfg!(tier = "sm_90a") {
             ptx!("griddepcontrol.launch_dependents;")
+        } else {
+            ptx!("")
         },
         sim = crate::sim::overlap::release_next()
     )

@@ -11,6 +11,15 @@ pub fn opaque(word: u32) -> u32 {
     portable!(ptx = ptx_value!(reg32: u32, "mov.b32 {}, {};", in(reg32) word), host = word)
 }
 
+/// Keeps the load that gave `word`, which is only there to fill a cache, and waits for it here.
+#[inline(always)]
+pub fn keep(word: u32) {
+    // ptxas drops a load that has no effect, and a rare sleep of no time is the least one.
+    if word == 0x9e37_79b9 {
+        portable!(ptx = ptx!("nanosleep.u32 0;"), host = ());
+    }
+}
+
 /// Iterates over `range` in a loop that neither compiler will unroll.
 ///
 /// Kernels are compiled with a very high unrolling threshold, which keeps arrays in registers. This

@@ -98,7 +98,7 @@ pub use half::{bf16, f16};
 #[doc(hidden)]
 pub use handle::declare_bounds;
 pub use handle::{Bounds, Kernel, KernelInfo, MissingKernel, Ptx};
-pub use hint::{opaque, rolled, unhoisted};
+pub use hint::{keep, opaque, rolled, unhoisted};
 pub use mbarrier::Mbarrier;
 pub use param::{Param, warm_parameters, warm_parameters_among};
 pub use shared::Shared;

@@ -51,6 +51,24 @@ packed_operations! {
         "{{ .reg .b32 k; mov.b32 k, 0x80008000; fma.rn.bf16x2 {0}, {1}, {2}, k; }}";
 }
 
+/// `a * b + c` for two halves, subnormal ones too. The result must be exact in f32. bf16 needs sm_80.
+#[doc(hidden)]
+#[inline(always)]
+pub fn exact_fma<T: Float>(a: u32, b: [T; 2], c: u32) -> u32 {
+    let b: u32 = bytemuck::cast(b);
+    portable!(
+        ptx = if T::DTYPE == crate::DType::F16 {
+            ptx_pure!(reg32: u32, "fma.rn.f16x2 {}, {}, {}, {};", in(reg32) a, in(reg32) b, in(reg32) c)
+        } else {
+            ptx_pure!(reg32: u32, "fma.rn.bf16x2 {}, {}, {}, {};", in(reg32) a, in(reg32) b, in(reg32) c)
+        },
+        host = {
+            let [a, b, c] = [a, b, c].map(|word| T::widen::<2>(bytemuck::cast(word)));
+            bytemuck::cast(T::narrow([0, 1].map(|i| crate::math::fma(a[i], b[i], c[i]))))
+        },
+    )
+}
+
 /// The low halves of two words as one word, or if `high` their high halves. `a`'s comes first.
 #[inline(always)]
 pub fn zip_halves(a: u32, b: u32, high: bool) -> u32 {

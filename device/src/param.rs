@@ -93,8 +93,5 @@ pub fn warm_parameters_among<P>(params: &P, warp: u32, warps: u32) {
         any ^=
             Param::<u32> { address: first.address + u64::from(offset), field: PhantomData }.load();
     }
-    // ptxas drops a load that has no effect, and a rare sleep of no time is the least one.
-    if any == 0x9e37_79b9 {
-        portable!(ptx = ptx!("nanosleep.u32 0;"), host = ());
-    }
+    crate::keep(any);
 }

@@ -10,6 +10,7 @@
 //! | | [`Strip`], [`HalfStrip`], [`StripRow`], [`Dots`] | the same, for factors that skip shared memory |
 //! | shared memory | [`SharedTile`], [`SharedLayout`] | the swizzle and the descriptors |
 //! | | [`PaddedTile`] | plain rows of f32 |
+//! | | [`SharedRows`], [`SharedStrip`] | swizzled rows of bytes |
 //! | | [`Ring`] | the barriers and phases of a pipeline's stages |
 //! | global memory | [`GlobalTile`] | the strides and the edges |
 //! | on the way | [`VectorCopy`], [`ElementCopy`], [`Strips`] | which thread moves which bytes |
@@ -53,7 +54,7 @@ pub use registers::{
     RegisterVector, Spread, TensorCores,
 };
 pub use ring::{Lease, Ring, RingReader, RingWriter};
-pub use shared::{PaddedTile, SharedLayout, SharedTile};
+pub use shared::{PaddedTile, SharedLayout, SharedRows, SharedStrip, SharedTile};
 pub use turns::Turns;
 
 /// The elements of `T` in the widest access, of 16 bytes.
