@@ -14,6 +14,8 @@ on_every_backend!(
     an_offset_that_cancels_its_codes_costs_no_accuracy,
     empty_calls_work,
     destinations_and_views_of_the_weights_work,
+    joined_weights_multiply_as_their_parts_do,
+    deep_products_start_at_any_row_of_the_weights,
     a_gate_may_be_of_another_kind,
     a_graph_looks_up_rows_and_multiplies,
     bad_calls_name_their_cause,
@@ -125,6 +127,32 @@ fn destinations_and_views_of_the_weights_work(device: &Device) {
     }
 }
 
+fn joined_weights_multiply_as_their_parts_do(device: &Device) -> Result<()> {
+    let parts = [3, 0, 6].map(|rows| weights(device, QuantType::Q5_K, &[rows, 256], rows as u64));
+    let x = Tensor::<f32>::randn(device, [2, 256], 1)?;
+    let each = parts.iter().map(|part| Matmul::quantized(&x, part).run());
+    assert_eq!(
+        Matmul::quantized(&x, &QuantizedTensor::cat(&parts)?).run()?.to_vec()?,
+        Tensor::cat(&each.collect::<Result<Vec<_>>>()?, 1)?.to_vec()?
+    );
+    Ok(())
+}
+
+/// The heads of such rows start anywhere in a vector, and the last step is not whole.
+fn deep_products_start_at_any_row_of_the_weights(device: &Device) -> Result<()> {
+    for (&format, rows) in QuantType::ALL.iter().zip([1, 12].into_iter().cycle()) {
+        let depth = 40 * 256 + BlockFormat::named(format.name()).unwrap().weights;
+        let part = weights(device, format, &[40, depth], 1).narrow(3, 35)?;
+        let x = Tensor::<bf16>::randn(device, [rows, depth], 2)?;
+        let found = Matmul::quantized(&x, &part).output::<f32>().run()?;
+        let floats = part.to_device(&Device::cpu())?.dequantize::<f32>()?;
+        let expected = x.to_device(&Device::cpu())?.cast::<f32>()?.matmul(&floats.t()?)?;
+        let error = (found.to_device(&Device::cpu())? - &expected)?.abs()?.max([])?.item()?;
+        assert!(error < 1e-4 * expected.abs()?.max([])?.item()?, "{format:?}: {error}");
+    }
+    Ok(())
+}
+
 /// The weights of a product with many rows become floats 2^26 at a time.
 #[test]
 fn a_large_matrix_is_multiplied_in_bands() {
@@ -184,6 +212,9 @@ fn bad_calls_name_their_cause(device: &Device) {
     let index = Tensor::from_slice(device, &[-1i64], [1]).unwrap();
     assert_refused(row.narrow(0, 1), "one row");
     assert_refused(matrix.select(2), "select");
+    assert_refused(QuantizedTensor::cat(&[&matrix; 0]), "no tensors");
+    assert_refused(QuantizedTensor::cat(&[&row, &row]), "one row");
+    assert_refused(QuantizedTensor::cat(&[&matrix, &row]), "more than their first axes");
     assert_refused(matrix.dequantize_into(&mut x(64)), "the destination [64]");
     assert_refused(row.dequantize_rows::<f32, _>(&index), "not a matrix");
     assert_refused(

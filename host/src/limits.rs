@@ -58,6 +58,11 @@ impl GpuLimits {
         let share = self.multiprocessor_shared_bytes / blocks / 1024 * 1024;
         (share - RESERVED_BYTES).min(self.shared_bytes)
     }
+
+    /// The blocks of so much shared memory that a multiprocessor holds at once.
+    pub(crate) fn blocks_with_room_for(&self, bytes: u32) -> u32 {
+        (self.multiprocessor_shared_bytes / (bytes + RESERVED_BYTES)).max(1)
+    }
 }
 
 #[cfg(test)]

@@ -36,22 +36,26 @@ pub fn product(format: BlockFormat, dtype: DType, x: &[usize], n: usize) -> Case
         .arg("type", format.name)
 }
 
+/// However blocks and warps share this depth, each warp has three steps, and so fills a stage again.
+const DEEP: usize = 131 * 256;
+
 /// Cases that launch each kernel of every format.
 pub fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
     for (index, format) in BLOCK_FORMATS.into_iter().enumerate() {
         let [one, other] = [index, index + 1].map(|index| FLOATS[index % 3]);
         cases.push(dequantize(format, [5, 512], one));
-        cases.push(product(format, other, &[1 + index % 8, 2304], 6));
+        cases.push(product(format, other, &[1 + index % 8, DEEP], 6));
         let depth = if format.weights == 32 { 608 } else { 768 };
         cases.push(product(format, F32, &[1 + index % 8, depth], 6));
         cases.push(product(format, [F16, BF16][index % 2], &[1 + index % 8, depth], 19));
-        cases.push(product(format, [BF16, F16][index % 2], &[9 + index, depth], 35).sampled(64));
+        cases
+            .push(product(format, [BF16, F16][index % 2], &[9 + index % 4, depth], 35).sampled(64));
     }
     let format = BLOCK_FORMATS[7];
-    let gated = |dtype, rows| {
-        product(format, dtype, &[rows, 256], 7)
-            .input("up", random_blocks(format, [7, 256], 3))
+    let gated = |dtype, rows, depth| {
+        product(format, dtype, &[rows, depth], 7)
+            .input("up", random_blocks(format, [7, depth], 3))
             .random("bias", dtype, [7])
             .random("residual", dtype, [rows, 7])
             .arg("activation", "silu")
@@ -60,10 +64,11 @@ pub fn cases() -> Vec<Case> {
         dequantize(format, [4, 256], F16).values("indices", dtype, [2, 3], indices)
     };
     cases.extend([
-        gated(F32, 2).label("gated"),
-        gated(F16, 3).label("gated"),
-        gated(BF16, 20).label("gated"),
-        gated(BF16, 33).label("gated-many-rows"),
+        gated(F32, 2, 256).label("gated"),
+        gated(F16, 3, 256).label("gated"),
+        gated(BF16, 20, 256).label("gated"),
+        gated(BF16, 33, 256).label("gated-many-rows"),
+        gated(F16, 11, DEEP).label("gated-deep"),
         product(format, BF16, &[1, 4864], 5).label("deep"),
         product(format, F16, &[2, 256], 300).label("wide"),
         rows(I64, &[3.0, 0.0, 3.0, 1.0]).label("rows"),

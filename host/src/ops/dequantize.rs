@@ -28,7 +28,7 @@ impl QuantizedTensor {
         let mut out = out.view_mut()?;
         let (layout, y) = (*out.layout(), out.reborrow().writing());
         let is_direct = match self.device().gpu() {
-            Some(_) => y.is_in_packs(16 / size_of::<T>()),
+            Some(_) => gpu::quantized::pitch(&y).is_some(),
             None => layout.is_contiguous(),
         };
         match is_direct && !layout.is_empty() {
@@ -50,6 +50,7 @@ impl QuantizedTensor {
             return Err(Error::invalid(op, format!("{self:?} is not a matrix")));
         };
         ensure_some_place(op, rows, indices.len())?;
+        let indices = indices.contiguous()?;
         let conversion = Conversion { weights: self, indices: Some(indices.reading()) };
         let shape = [indices.shape(), &[row_len]].concat();
         // SAFETY: either backend writes every element, or fails.

@@ -1,9 +1,10 @@
 //! Weights in blocks, on a device.
 
+use std::borrow::Borrow;
 use std::fmt;
 
 use rayon::prelude::*;
-use warpsmith_kernels::quantized::{Geometry, QuantType};
+use warpsmith_kernels::quantized::{Geometry, QuantType, interleave};
 
 use super::{Layout, Tensor};
 use crate::backend::try_zeroed_vec;
@@ -67,7 +68,7 @@ impl QuantizedTensor {
             let row_bytes = row / geometry.weights * geometry.plane_bytes()[plane];
             Tensor::from_slice(device, &planes[plane], [outer, &[row_bytes]].concat())
         });
-        Ok(Self { format, layout, planes: [codes?, heads?] })
+        Self { format, layout, planes: [codes?, heads?] }.padded()
     }
 
     /// The format of the blocks.
@@ -87,7 +88,7 @@ impl QuantizedTensor {
 
     /// A copy on `device`.
     pub fn to_device(&self, device: &Device) -> Result<Self> {
-        self.map_planes(self.layout, |plane| plane.to_device(device))
+        self.map_planes(self.layout, |plane| plane.to_device(device))?.padded()
     }
 
     /// The view of `len` entries of the first axis, from `start` on: some rows of a matrix.
@@ -100,6 +101,46 @@ impl QuantizedTensor {
     pub fn select(&self, index: isize) -> Result<Self> {
         self.ensure_rows("select")?;
         self.map_planes(self.layout.select(0, index)?, |plane| plane.select(0, index))
+    }
+
+    /// Joins `parts` of one format along the first axis, so that one product serves them all. It waits for the device.
+    pub fn cat(parts: &[impl Borrow<Self>]) -> Result<Self> {
+        const OP: &str = "cat";
+        let parts = Vec::from_iter(parts.iter().map(Borrow::borrow));
+        let first =
+            parts.first().ok_or_else(|| Error::invalid(OP, "there are no tensors to join"))?;
+        first.ensure_rows(OP)?;
+        let kind = |part: &Self| (part.format, part.shape()[1..].to_vec());
+        if let Some(other) = parts.iter().find(|part| kind(part) != kind(first)) {
+            return Err(Error::invalid(
+                OP,
+                format!("{first:?} and {other:?} differ in more than their first axes"),
+            ));
+        }
+        first.device().backend().forbid_in_capture(OP)?;
+        let join = |plane: usize| {
+            Tensor::cat(&Vec::from_iter(parts.iter().map(|part| &part.planes[plane])), 0)
+        };
+        let planes = [join(0)?, join(1)?];
+        // A product reads its weights while earlier kernels still run.
+        first.device().synchronize()?;
+        let layout =
+            Layout::contiguous(OP, &[&planes[0].shape()[..1], &first.shape()[1..]].concat())?;
+        Self { format: first.format, layout, planes }.padded()
+    }
+
+    /// With the memory of its heads ending on a whole vector. A product copies only the valid bytes of the last one,
+    /// but compute-sanitizer counts all 16.
+    fn padded(mut self) -> Result<Self> {
+        let heads = &self.planes[1];
+        let (len, spare) = (heads.len(), heads.len().next_multiple_of(16) - heads.len());
+        if spare > 0 && heads.device().gpu().is_some() {
+            let whole = heads.reshape([len])?.pad(&[[0, spare]], 0)?;
+            self.planes[1] = whole.narrow(0, 0, len)?.reshape(heads.shape())?;
+            // As in `cat`.
+            self.device().synchronize()?;
+        }
+        Ok(self)
     }
 
     pub(crate) fn layout(&self) -> &Layout {
@@ -117,7 +158,7 @@ impl QuantizedTensor {
 
     fn ensure_rows(&self, op: &'static str) -> Result<()> {
         match self.layout.rank() {
-            1 => Err(Error::invalid(op, format!("{self:?} is one row, which cannot be cut"))),
+            1 => Err(Error::invalid(op, format!("{self:?} is one row, with no axis of rows"))),
             _ => Ok(()),
         }
     }
@@ -141,7 +182,8 @@ fn split_planes(bytes: &[u8], geometry: &Geometry) -> Result<[Vec<u8>; 2]> {
     planes.zip(bytes.par_chunks(geometry.bytes)).for_each(|((codes, head), block)| {
         let (before, after) = head.split_at_mut(geometry.codes.start);
         before.copy_from_slice(&block[..geometry.codes.start]);
-        codes.copy_from_slice(&block[geometry.codes.clone()]);
+        let runs = block[geometry.codes.clone()].as_chunks().0.iter().map(interleave);
+        codes.as_chunks_mut().0.iter_mut().zip(runs).for_each(|(to, run)| *to = run);
         after.copy_from_slice(&block[geometry.codes.end..]);
     });
     Ok([codes, heads])

@@ -2,7 +2,7 @@
 //!
 //! In a file, blocks of 17 to 210 bytes follow each other, so no wide load of one is aligned. Each
 //! is therefore cut in two when it is loaded. Its *codes*, whole vectors of 16 bytes, go to one
-//! plane; its *head*, the scales before and after them, goes to another.
+//! plane, [interleaved](super::interleave); its *head*, the scales before and after them, goes to another.
 
 use core::marker::PhantomData;
 use core::ops::Range;
@@ -22,6 +22,8 @@ pub struct Geometry {
     pub weights: usize,
     /// The neighbours among them that have one scale: a run, or a pair.
     pub scaled: usize,
+    /// Whether they have an offset too.
+    pub has_offset: bool,
     /// Its bytes.
     pub bytes: usize,
     /// Which of them are its codes.
@@ -90,12 +92,19 @@ impl Blocks {
         }
     }
 
-    /// The weights of a run, counted through the blocks.
+    /// Starts about the codes of a pair, and its head, on their way to L2.
+    #[inline(always)]
+    pub(super) fn prefetch<F: Format>(self, pair: u32) {
+        let (block, [codes, _]) =
+            (self.skip::<F>(u64::from(pair / F::PAIRS)), F::GEOMETRY.plane_bytes());
+        block.codes.add(pair % F::PAIRS * (codes as u32 / F::PAIRS)).prefetch();
+        block.heads.prefetch();
+    }
+
+    /// A pair of runs, counted through the blocks.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub(super) fn weights<F: Format>(self, run: u32) -> [f32; RUN] {
-        let block = Block::new(self.skip::<F>(u64::from(run / 2 / F::PAIRS)));
-        let [first, second] = F::pair(block, run / 2 % F::PAIRS);
-        if run.is_multiple_of(2) { first } else { second }.weights()
+    pub(super) fn pair<F: Format>(self, pair: u32) -> Pair {
+        F::pair(Block::new(self.skip::<F>(u64::from(pair / F::PAIRS))), pair % F::PAIRS)
     }
 }
 
@@ -145,16 +154,22 @@ impl<F: Format, P: Planes> Block<F, P> {
         self.0.head::<u16>(Self::in_head(at)).into()
     }
 
-    /// Four bytes of a head that is whole words.
+    /// A head of four words.
     #[inline(always)]
-    pub fn word(&self, at: u32) -> u32 {
-        self.0.head(Self::in_head(at))
+    pub fn words(&self) -> [u32; 4] {
+        self.0.head(0)
     }
 
     /// An f16 of the head.
     #[inline(always)]
     pub fn half(&self, at: u32) -> f32 {
-        self.0.widen(f16::from_bits(self.0.head(Self::in_head(at))))
+        self.widen(self.0.head(Self::in_head(at)))
+    }
+
+    /// The value of the f16 with these bits.
+    #[inline(always)]
+    pub fn widen(&self, bits: u16) -> f32 {
+        self.0.widen(f16::from_bits(bits))
     }
 
     #[inline(always)]

@@ -1,179 +1,167 @@
 //! Halves times the whole-number codes on the tensor cores, and those sums times the scales. No weight is rounded.
 //!
 //! The four lanes of a line share each run, so that one product has one scale for the line, and all its
-//! columns are tokens. They work out a quarter of a step's scales each, and pass them on through a table.
+//! columns are tokens.
+
+use core::ops::Range;
 
 use warpsmith_device::dispatch::FloatType;
-use warpsmith_device::{Float, Shared, bf16, f16, rolled, warp};
-use warpsmith_tile::{HalfStrip, PaddedTile, RegisterTile, Strip};
+use warpsmith_device::{
+    Float, Shared, bf16, cp_async, f16, grid, opaque, rolled, thread, warm_parameters_among, warp,
+};
+use warpsmith_tile::{PaddedTile, RegisterTile, SharedRows, SharedStrip};
 
-use super::product::{Sums, Task};
-use super::stream::{LINES, QUARTERS, STEP, Stream, pitch};
+use super::product::{LINES, PAIRS, ProductParams, SUMS_PITCH, Task, WARPS};
+use super::run::level_unit;
+use super::scales::Scales;
+use super::stream::Stream;
 use super::tokens::Tokens;
-use super::{CodedRun, Format, RUN};
+use super::{Format, Pair, RUN};
 
-pub(super) struct Coded<const TOKENS: usize> {
-    /// A row for each line, and a column for each token.
-    sums: RegisterTile<{ LINES as usize }, TOKENS>,
-    tokens: Tokens<TOKENS>,
+/// A row for each line, and a column for each token.
+type Sums<const TOKENS: usize> = RegisterTile<{ LINES as usize }, TOKENS>;
+
+/// The shared memory of one warp. That of the tokens follows all the warps'.
+pub(super) const fn warp_bytes<F: Format>() -> u32 {
+    (Stream::<F>::SHARED_BYTES + Scales::<F>::SHARED_BYTES).next_multiple_of(SharedRows::PANEL)
 }
 
-impl<F: Format, const TOKENS: usize> Sums<F> for Coded<TOKENS> {
-    const TOKENS: u32 = TOKENS as u32;
-    const OWN_BYTES: u32 = LINES * Table::pitch::<F>();
+/// The pairs of a *part* of a step. A branch follows each, or ptxas would start more products than it has registers for.
+const fn part<F: Format>(tokens: usize) -> u32 {
+    let sums_of_pair =
+        tokens / 8 * (2 * RUN / F::GEOMETRY.scaled) * (1 + F::GEOMETRY.has_offset as usize);
+    let has_wide_codes = 2 * F::GEOMETRY.plane_bytes()[0] > F::GEOMETRY.weights;
+    match sums_of_pair {
+        1 => 4,
+        2 => 2,
+        4 if !has_wide_codes => 2,
+        _ => 1,
+    }
+}
 
-    #[inline(always)]
-    fn new(task: &Task) -> Self {
-        let tokens = Tokens::new(task);
-        tokens.start(task, task.steps.start);
-        Coded { sums: RegisterTile::ZERO, tokens }
+#[inline(always)]
+pub(super) fn multiply<F: Format, const TOKENS: usize>(p: &ProductParams) {
+    let task = Task::new(p, TOKENS as u32);
+    let memory = |warp: u32| Shared::base().add(warp * const { warp_bytes::<F>() });
+    let stream = Stream::<F>::new(&task, memory(task.warp));
+    let scales = Scales::<F>::new(memory(task.warp).add(Stream::<F>::SHARED_BYTES), p.x.float);
+    let tokens = Tokens::new(&task, memory(WARPS));
+    // No kernel writes quantised weights.
+    for turn in rolled(0..2) {
+        in_a_group(
+            turn < p.turns,
+            #[inline(always)]
+            || stream.fetch(turn),
+        );
+    }
+    warm_parameters_among(p, task.warp, WARPS);
+    grid::wait_for_previous();
+    grid::release_next();
+    in_a_group(
+        true,
+        #[inline(always)]
+        || tokens.fetch(&task, 0),
+    );
+    cp_async::commit();
+    if TOKENS == 8 {
+        // It comes to L1 while the tokens are on their way. ptxas would drop a load that is not used.
+        scales.spare_word().store(task.first_residual().to_bits());
     }
 
-    #[inline(always)]
-    fn add(&mut self, task: &Task, stream: &Stream<F>, step: u32) {
-        let table = Table::fill(task.own_memory, stream);
-        self.tokens.wait(task);
-        if step + 1 < task.steps.end {
-            self.tokens.start(task, step + 1);
-        }
-        match task.x.dtype.float_type() {
-            Some(FloatType::F16) => self.add_halves::<F, f16>(task, stream, &table, step),
-            // The plan sends only halves here.
-            Some(FloatType::BF16 | FloatType::F32) | None => {
-                self.add_halves::<F, bf16>(task, stream, &table, step)
+    let part = const { part::<F>(TOKENS) };
+    let mut sums = Sums::<TOKENS>::ZERO;
+    for turn in rolled(0..p.turns) {
+        // The latest groups are this turn's tokens, and the next one's weights.
+        cp_async::wait::<2>();
+        warp::sync();
+        let staged = stream.read(turn);
+        scales.fill(&staged);
+        cp_async::wait::<1>();
+        thread::sync_threads();
+        in_a_group(
+            turn + 1 < p.turns,
+            #[inline(always)]
+            || tokens.fetch(&task, turn + 1),
+        );
+        let codes = [staged.own_codes(0), staged.own_codes(1)];
+        let step = Step { codes, tokens: tokens.read(&task, turn), scales: &scales };
+        for first in (0..PAIRS / part).map(|number| number * part) {
+            let pairs = first..first + part;
+            match opaque(p.x.float as u32) == FloatType::F16 as u32 {
+                true => step.add::<f16, _>(&mut sums, pairs),
+                false => step.add::<bf16, _>(&mut sums, pairs),
             }
         }
+        warp::sync();
+        in_a_group(
+            turn + 2 < p.turns,
+            #[inline(always)]
+            || stream.fetch(turn + 2),
+        );
     }
 
-    #[inline(always)]
-    fn store(&self, to: &PaddedTile, _: u32) {
-        self.sums.store_padded_transposed(to);
-    }
+    let sums_of = |warp: u32| PaddedTile::new(memory(warp), SUMS_PITCH);
+    sums.map(|sum| sum * level_unit(p.x.float).recip());
+    sums.store_padded_transposed(&sums_of(task.warp));
+    if TOKENS > 8 { task.write::<4>(sums_of) } else { task.write::<1>(sums_of) }
 }
 
-impl<const TOKENS: usize> Coded<TOKENS> {
-    /// The runs of a *part* of a step, whose code is unrolled so that most of a format's shifts are constants. With
-    /// more, ptxas would start more than it has registers for.
-    const PART: usize = 64 / TOKENS;
+/// Makes a group of the copies that `fetch` starts, or if they are not `needed` an empty one.
+#[inline(always)]
+fn in_a_group(needed: bool, fetch: impl FnOnce()) {
+    if needed {
+        fetch();
+    }
+    cp_async::commit();
+}
 
+/// The factors of a step, by strip.
+struct Step<'a, F, C> {
+    codes: [C; 2],
+    tokens: [SharedStrip; 2],
+    scales: &'a Scales<F>,
+}
+
+impl<F: Format, C: Fn(u32) -> Pair> Step<'_, F, C> {
+    /// Adds some of its pairs, in the unit of their levels. An offset multiplies the sum of the tokens alone.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn add_halves<F: Format, T: Float>(
-        &mut self,
-        task: &Task,
-        stream: &Stream<F>,
-        table: &Table,
-        step: u32,
-    ) {
-        let has_offset = stream.own_codes(0, 0)[0].has_offset;
-        // ptxas would copy one word to all the registers of each product, if it knew that they are the same.
-        let one = |lane: u32| {
-            if has_offset { warp::shuffle(bytemuck::cast(T::narrow([1.0; 2])), lane) } else { 0 }
-        };
-        let ones =
-            [HalfStrip::<T>::from_words([one(0), one(1)]), HalfStrip::from_words([one(2), one(3)])];
-        let runs = F::GEOMETRY.scaled / RUN;
-        let parts = STEP / (Self::PART * RUN) as u32;
-        for first in rolled(0..parts).map(|part| part % parts * Self::PART as u32) {
-            let (tokens, table) =
-                (self.tokens.reader(task, step, first), table.skip::<F>(first / runs as u32));
-            let mut scales = [[CodedRun::default(); 2]; 2];
-            for entry in 0..Self::PART / runs {
-                let codes = |strip: usize, run: usize| {
-                    stream.own_codes(strip, first / 2 + run as u32 / 2)[run % 2]
-                };
-                if entry % 2 == 0 {
-                    scales = [
-                        table.two::<F>(0, entry, codes(0, 0)),
-                        table.two::<F>(1, entry, codes(1, 0)),
-                    ];
-                }
-                let [upper, lower] = [scales[0][entry % 2], scales[1][entry % 2]];
-                let (mut with_levels, mut with_ones) = (RegisterTile::ZERO, RegisterTile::ZERO);
-                for run in entry * runs..(entry + 1) * runs {
-                    let levels = [
-                        codes(0, run).first_levels::<T>(upper.zero),
-                        codes(1, run).first_levels(lower.zero),
-                    ];
+    fn add<T: Float, const TOKENS: usize>(&self, sums: &mut Sums<TOKENS>, part: Range<u32>) {
+        let (has_offset, runs, units) =
+            (F::GEOMETRY.has_offset, F::GEOMETRY.scaled / RUN, self.scales.units::<T>());
+        let scalings =
+            [0, 1].map(|strip| self.scales.four(strip, part.start * 2 / runs as u32 / 4));
+        for pair in part {
+            let (codes, tokens) = ([self.codes[0](pair), self.codes[1](pair)], |strip: usize| {
+                self.tokens[strip].load_pair(pair * 4 * RUN as u32)
+            });
+            let x = [tokens(0), if TOKENS > 8 { tokens(1) } else { units }];
+            for first in 0..2 / runs {
+                let entry = (pair as usize * 2 / runs + first) % 4;
+                let scaling = [scalings[0][entry], scalings[1][entry]];
+                let (mut with_levels, mut with_units) = (RegisterTile::ZERO, RegisterTile::ZERO);
+                for run in first..first + runs {
+                    let levels = |strip: usize| {
+                        let run = &codes[strip][run];
+                        run.first_levels::<T>(match has_offset {
+                            true => scaling[strip].lowest_level,
+                            false => {
+                                bytemuck::cast(T::narrow([run.lowest_level(T::FLOAT_TYPE); 2]))
+                            }
+                        })
+                    };
+                    let levels = [levels(0), levels(1)];
                     for across in 0..TOKENS / 8 {
-                        let x = tokens(across, run);
-                        with_levels.add_half_strips(levels, x, across);
+                        with_levels.add_half_strips(levels, x[across][run], across);
                         if has_offset {
-                            with_ones.add_half_strips(ones, x, across);
+                            with_units.add_half_strips(units, x[across][run], across);
                         }
                     }
                 }
-                self.sums.add_scaled(&with_levels, [upper.scale, lower.scale]);
+                sums.add_scaled(&with_levels, scaling.map(|it| it.scale));
                 if has_offset {
-                    self.sums.add_scaled(&with_ones, [upper.offset, lower.offset]);
+                    sums.add_scaled(&with_units, scaling.map(|it| it.offset));
                 }
             }
         }
-    }
-}
-
-/// For each line of a warp, a step's scales, then its offsets and its zeros if it has any. It points at this
-/// lane's first line.
-struct Table(Shared<u8>);
-
-impl Table {
-    const fn entries<F: Format>() -> u32 {
-        STEP / F::GEOMETRY.scaled as u32
-    }
-
-    const fn pitch<F: Format>() -> u32 {
-        pitch(3 * 4 * Self::entries::<F>())
-    }
-
-    #[inline(always)]
-    fn at<F: Format>(&self, strip: usize, field: u32, entry: u32) -> Shared<f32> {
-        let line = self.0.add(8 * strip as u32 * const { Self::pitch::<F>() });
-        line.cast().add(field * const { Self::entries::<F>() } + entry)
-    }
-
-    /// A barrier must follow.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn fill<F: Format>(memory: Shared<u8>, stream: &Stream<F>) -> Self {
-        let [row, quarter] = Strip::<u8>::own_place();
-        let (table, own) = (
-            Table(memory.add(row * const { Self::pitch::<F>() })),
-            const { Self::entries::<F>() } / QUARTERS,
-        );
-        for strip in 0..2 {
-            let ([a, b], [c, d]) = (
-                stream.scales(strip, 2 * (quarter % QUARTERS)),
-                stream.scales(strip, 2 * (quarter % QUARTERS) + 1),
-            );
-            let runs = [a.centred(), b.centred(), c.centred(), d.centred()];
-            for field in 0..if a.has_offset { 3 } else { 1 } {
-                let of = |run: usize| [runs[run].scale, runs[run].offset, runs[run].zero][field];
-                let to = table.at::<F>(strip, field as u32, own * quarter);
-                if own == 4 {
-                    to.store_array([of(0), of(1), of(2), of(3)])
-                } else {
-                    to.store_array([of(0), of(2)])
-                }
-            }
-        }
-        table
-    }
-
-    /// The entries from one on.
-    #[inline(always)]
-    fn skip<F: Format>(&self, entries: u32) -> Self {
-        Table(self.at::<F>(0, 0, entries).cast())
-    }
-
-    /// Two entries, as runs that are otherwise `like` this one.
-    #[inline(always)]
-    fn two<F: Format>(&self, strip: usize, first: usize, like: CodedRun) -> [CodedRun; 2] {
-        let (field, mut runs) =
-            (|field: u32| self.at::<F>(strip, field, first as u32).load_array::<2>(), [like; 2]);
-        let scales = field(0);
-        (0..2).for_each(|i| runs[i].scale = scales[i]);
-        if like.has_offset {
-            let (offsets, zeros) = (field(1), field(2));
-            (0..2).for_each(|i| (runs[i].offset, runs[i].zero) = (offsets[i], zeros[i]));
-        }
-        runs
     }
 }

@@ -3,7 +3,7 @@
 use warpsmith_device::thread;
 
 use super::{Blocks, Floats, Format, RUN};
-use crate::index::{Indices, Strided, WideDivisor};
+use crate::index::{Indices, WideDivisor};
 
 /// The parameters of the conversion.
 #[repr(C)]
@@ -11,12 +11,12 @@ use crate::index::{Indices, Strided, WideDivisor};
 pub struct DequantizeParams {
     /// The weights.
     pub blocks: Blocks,
-    /// The rows to take, or null for all in their order.
+    /// The rows to take, contiguous; or null for all in their order.
     pub indices: Indices,
     /// The output, in rows of aligned runs.
     pub y: Floats,
-    /// For each of its rows, the offset in it and that of the row's index.
-    pub rows: Strided<2>,
+    /// The distance between them.
+    pub pitch: u64,
     /// The runs of a row.
     pub across: WideDivisor,
     /// All the runs of the output.
@@ -30,14 +30,14 @@ pub(super) fn dequantize<F: Format>(p: &DequantizeParams) {
         return;
     }
     let (row, run) = p.across.div_rem(thread::index_1d());
-    let [to, entry] = p.rows.offsets(row);
-    let source = if p.indices.first.is_null() { Some(row) } else { p.indices.get(entry) };
+    let source = if p.indices.first.is_null() { Some(row) } else { p.indices.get(row) };
     let weights = match source {
-        Some(row) => p
-            .blocks
-            .skip::<F>(row * (p.across.get() / u64::from(2 * F::PAIRS)))
-            .weights::<F>(run as u32),
+        Some(row) => {
+            let blocks = p.blocks.skip::<F>(row * (p.across.get() / u64::from(2 * F::PAIRS)));
+            let [first, second] = blocks.pair::<F>(run as u32 / 2);
+            if run.is_multiple_of(2) { first } else { second }.weights()
+        }
         None => [0.0; RUN],
     };
-    p.y.store(to + run * RUN as u64, weights);
+    p.y.store(row * p.pitch + run * RUN as u64, weights);
 }

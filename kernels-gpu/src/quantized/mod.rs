@@ -7,24 +7,26 @@ mod exact;
 mod formats;
 mod product;
 mod run;
+mod scales;
 mod stream;
 mod tokens;
+mod totals;
 
 pub use block::{Block, Blocks, Format, Geometry, Planes, RUN};
 pub use convert::DequantizeParams;
 pub use formats::{
     QuantType, Visitor, coded_product_instances, dequantize_instances, exact_product_instances,
 };
-pub use product::{ProductParams, WARPS};
+pub use product::{LINES, MOST_ROWS, ProductParams, STEP, WARPS};
 use run::both;
-pub use run::{CodedRun, Codes, Pair};
-pub use stream::{LINES, STEP};
+pub use run::{CodedRun, Codes, Pair, interleave};
 pub use tokens::token_bytes;
+pub use totals::join_slices;
 
 use warpsmith_device::dispatch::FloatType;
-use warpsmith_device::{DType, Float, Global, bf16, f16};
+use warpsmith_device::{Float, Global, bf16, f16};
 
-/// The threads of a block of the conversion.
+/// The threads of a block of the conversion, or of [`join_slices`].
 pub const THREADS: u32 = 128;
 
 /// Floats of a type that is known only at run time, so that a format's kernels are compiled once.
@@ -34,33 +36,27 @@ pub struct Floats {
     /// The first of them, or null if there are none.
     pub first: Global<u8>,
     /// Their type.
-    pub dtype: DType,
+    pub float: FloatType,
 }
 
 impl Floats {
     /// The `N` floats from `offset` on, in accesses of up to 16 bytes.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn load<const N: usize>(&self, offset: u64) -> [f32; N] {
-        match self.dtype.float_type() {
-            Some(FloatType::F16) => f16::widen(self.first.cast::<f16>().add(offset).load_array()),
-            Some(FloatType::BF16) => {
-                bf16::widen(self.first.cast::<bf16>().add(offset).load_array())
-            }
-            Some(FloatType::F32) | None => self.first.cast::<f32>().add(offset).load_array(),
+        match self.float {
+            FloatType::F16 => f16::widen(self.first.cast::<f16>().add(offset).load_array()),
+            FloatType::BF16 => bf16::widen(self.first.cast::<bf16>().add(offset).load_array()),
+            FloatType::F32 => self.first.cast::<f32>().add(offset).load_array(),
         }
     }
 
     /// Rounds `values`, and writes them from `offset` on.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn store<const N: usize>(&self, offset: u64, values: [f32; N]) {
-        match self.dtype.float_type() {
-            Some(FloatType::F16) => {
-                self.first.cast().add(offset).store_array::<N>(f16::narrow(values))
-            }
-            Some(FloatType::BF16) => {
-                self.first.cast().add(offset).store_array::<N>(bf16::narrow(values))
-            }
-            Some(FloatType::F32) | None => self.first.cast::<f32>().add(offset).store_array(values),
+        match self.float {
+            FloatType::F16 => self.first.cast().add(offset).store_array::<N>(f16::narrow(values)),
+            FloatType::BF16 => self.first.cast().add(offset).store_array::<N>(bf16::narrow(values)),
+            FloatType::F32 => self.first.cast::<f32>().add(offset).store_array(values),
         }
     }
 }

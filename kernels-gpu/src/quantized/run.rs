@@ -2,37 +2,49 @@
 
 use core::ops::BitOr;
 
+use warpsmith_device::Float;
+use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::math::{fma, recip_approx};
 use warpsmith_device::packed::{self, permute_bytes};
-use warpsmith_device::{DType, Float};
 use warpsmith_tile::HalfStrip;
 
 use super::RUN;
 
-/// Sixteen unsigned bytes, worked on four at a time.
+/// Sixteen unsigned bytes, worked on four at a time. They are [interleaved](interleave).
 #[derive(Clone, Copy)]
-pub struct Codes([u32; 4]);
+pub struct Codes {
+    words: [u32; 4],
+    /// The bit at which each began in its byte, if it is as it was stored.
+    field: Option<u32>,
+}
 
 /// The lowest bit of each byte of a word.
 const EACH_BYTE: u32 = 0x0101_0101;
 
+/// Puts a run's bytes of codes in the order in which they are stored: those of its two halves take turns. A word
+/// then has the four that one lane gives to the tensor cores, and a mask makes two halves of it.
+pub fn interleave(codes: &[u8; RUN]) -> [u8; RUN] {
+    core::array::from_fn(|place| codes[place / 2 + place % 2 * RUN / 2])
+}
+
 impl Codes {
     #[inline(always)]
     pub(super) fn new(words: [u32; 4]) -> Self {
-        Self(words)
+        Self { words, field: Some(0) }
     }
 
     /// One byte, 0 or 1, for each of the low 16 bits of `bits`.
     #[inline(always)]
     pub(super) fn from_bits(bits: u32) -> Self {
-        let spread = |first: u32| ((bits >> first & 0xf) * 0x0020_4081) & EACH_BYTE;
-        Self([spread(0), spread(4), spread(8), spread(12)])
+        let spread = |first: u32| ((bits >> first & 0x0303) * 0x8001) & EACH_BYTE;
+        Self { words: [spread(0), spread(2), spread(4), spread(6)], field: None }
     }
 
     /// `width` bits of each byte, from bit `first` on.
     #[inline(always)]
     pub fn bits(self, first: u32, width: u32) -> Self {
-        self.map(|word| (word >> first) & (((1 << width) - 1) * EACH_BYTE))
+        let bits = self.map(|word| (word >> first) & (((1 << width) - 1) * EACH_BYTE));
+        Self { field: self.field.map(|field| field + first), ..bits }
     }
 
     /// Each byte, moved up by a number of bits that it has room for.
@@ -69,24 +81,20 @@ impl Codes {
     /// The run whose weights are `scale * (code - zero)`.
     #[inline(always)]
     pub fn around(self, zero: u8, scale: f32) -> CodedRun {
-        CodedRun {
-            codes: self.0,
-            zero: WHOLE + f32::from(zero),
-            scale,
-            offset: -0.0,
-            has_offset: false,
-        }
+        let zero = WHOLE + f32::from(zero);
+        CodedRun { codes: self.words, field: self.field, zero, scale, offset: -0.0 }
     }
 
     /// The run whose weights are `scale * code + offset`.
     #[inline(always)]
     pub fn above(self, offset: f32, scale: f32) -> CodedRun {
-        CodedRun { offset, has_offset: true, ..self.around(0, scale) }
+        CodedRun { offset, ..self.around(0, scale) }
     }
 
     #[inline(always)]
     fn map(self, f: impl Fn(u32) -> u32) -> Self {
-        Self([f(self.0[0]), f(self.0[1]), f(self.0[2]), f(self.0[3])])
+        let [a, b, c, d] = self.words;
+        Self { words: [f(a), f(b), f(c), f(d)], field: None }
     }
 }
 
@@ -94,8 +102,9 @@ impl BitOr for Codes {
     type Output = Self;
 
     #[inline(always)]
-    fn bitor(self, Self([a, b, c, d]): Self) -> Self {
-        Self([self.0[0] | a, self.0[1] | b, self.0[2] | c, self.0[3] | d])
+    fn bitor(self, other: Self) -> Self {
+        let word = |i: usize| self.words[i] | other.words[i];
+        Self { words: [word(0), word(1), word(2), word(3)], field: None }
     }
 }
 
@@ -119,12 +128,11 @@ const WHOLE: f32 = (1 << 23) as f32;
 #[derive(Clone, Copy, Default)]
 pub struct CodedRun {
     codes: [u32; 4],
+    field: Option<u32>,
     /// With [`WHOLE`] added.
-    pub(super) zero: f32,
+    zero: f32,
     pub(super) scale: f32,
     pub(super) offset: f32,
-    /// A constant of the format. With an offset, codes are below 128.
-    pub(super) has_offset: bool,
 }
 
 /// Two neighbouring runs, which share their scales or their bytes.
@@ -142,11 +150,16 @@ impl CodedRun {
     pub fn weights(&self) -> [f32; RUN] {
         let mut weights = [0.0; RUN];
         for i in 0..RUN {
+            let (two, half) = (i % (RUN / 2), (i / (RUN / 2)) as u32);
             let code = match cfg!(target_arch = "nvptx64") {
-                true => permute_bytes(self.codes[i / 4], WHOLE.to_bits(), 0x7650 + i as u32 % 4),
+                true => permute_bytes(
+                    self.codes[two / 2],
+                    WHOLE.to_bits(),
+                    0x7650 + two as u32 % 2 * 2 + half,
+                ),
                 false => {
-                    WHOLE.to_bits()
-                        | u32::from(bytemuck::must_cast_ref::<_, [u8; RUN]>(&self.codes)[i])
+                    let twos: &[u16; RUN / 2] = bytemuck::must_cast_ref(&self.codes);
+                    WHOLE.to_bits() | u32::from(twos[two]) >> (8 * half) & 0xff
                 }
             };
             weights[i] = fma(self.scale, f32::from_bits(code) - self.zero, self.offset);
@@ -158,36 +171,39 @@ impl CodedRun {
     /// codes and with the offset then cannot cancel.
     #[inline(always)]
     pub(super) fn centred(self) -> Self {
-        if !self.has_offset {
-            return self;
-        }
         #[allow(clippy::manual_clamp, reason = "the NaN of a scale of 0 must not stay")]
         let zero = (-self.offset * recip_approx(self.scale)).max(0.0).min(127.0) + WHOLE;
         CodedRun { zero, offset: fma(self.scale, zero - WHOLE, self.offset), ..self }
     }
 
-    /// `code - zero` for the first four, as halves, which hold it exactly.
+    /// The level of a code of 0, for tokens of these `halves`.
     #[inline(always)]
-    pub(super) fn first_levels<T: Float>(&self, zero: f32) -> HalfStrip<T> {
-        // As with `WHOLE`: under this byte, a code counts from 1,024 in f16 and from 128 in bf16.
-        let high_byte = if T::DTYPE == DType::F16 { 0x64 } else { 0x43 };
-        let halves = |bytes: u32, selector: u32| -> [T; 2] {
-            bytemuck::cast(permute_bytes(bytes, high_byte, selector))
-        };
-        let outgrows = T::DTYPE == DType::BF16 && !self.has_offset && self.zero == WHOLE + 128.0;
-        let two = |selector: u32| {
-            let word = self.codes[0];
-            bytemuck::cast(match outgrows {
-                // A bf16 has room for seven bits. The eighth says whether to take away 128 or 256.
-                true => packed::sub(
-                    halves(word & (0x7f * EACH_BYTE), selector),
-                    halves(!word & (0x80 * EACH_BYTE), selector),
-                ),
-                false => packed::sub(halves(word, selector), halves(zero.to_bits(), 0x4040)),
-            })
-        };
-        HalfStrip::from_words([two(0x4140), two(0x4342)])
+    pub(super) fn lowest_level(&self, halves: FloatType) -> f32 {
+        (self.zero - WHOLE) * -level_unit(halves)
     }
+
+    /// The *levels* of the first word's codes: `code - zero`, in halves and in [units](level_unit). The lowest is in both halves of its word.
+    #[inline(always)]
+    pub(super) fn first_levels<T: Float>(&self, lowest_level: u32) -> HalfStrip<T> {
+        // Under a byte of zeros, a code is a half that counts in the least subnormal. It needs no shift for that.
+        let (word, first_bit) = (self.codes[0], self.field.unwrap_or(0));
+        let halves = match self.field {
+            Some(_) => [word << first_bit & 0x00ff_00ff, word << first_bit >> 8 & 0x00ff_00ff],
+            None => [word & 0x00ff_00ff, permute_bytes(word, 0, 0x4341)],
+        };
+        let greatest_power: u16 = if T::FLOAT_TYPE == FloatType::F16 { 0x7800 } else { 0x7f00 };
+        let halving: u16 = if T::FLOAT_TYPE == FloatType::F16 { 1 << 10 } else { 1 << 7 };
+        let factor = bytemuck::cast([greatest_power - first_bit as u16 * halving; 2]);
+        HalfStrip::from_words(
+            halves.map(|codes| packed::exact_fma::<T>(codes, factor, lowest_level)),
+        )
+    }
+}
+
+/// The least subnormal of a type of halves, times its greatest power of two.
+#[inline(always)]
+pub(super) fn level_unit(halves: FloatType) -> f32 {
+    if halves == FloatType::F16 { 1.0 / 512.0 } else { 1.0 / 64.0 }
 }
 
 #[cfg(test)]

@@ -1,241 +1,210 @@
-//! A warp's lines of blocks, on their way through its registers and its own shared memory.
-//!
-//! Global memory is read in whole sectors. A format then picks its bytes from shared
-//! memory, where that is cheap.
+//! A warp's lines of blocks, on their way through its own shared memory: this turn's step, and the next's.
 
 use core::marker::PhantomData;
 
 use bytemuck::Pod;
-use warpsmith_device::{Global, Shared, warp};
-use warpsmith_tile::Strip;
+use warpsmith_device::{Global, Shared, cp_async, opaque, warp};
+use warpsmith_tile::{SharedRows, SharedStrip, Strip};
 
-use super::{Block, Blocks, Format, Pair, Planes, RUN};
+use super::product::{LINES, STEP, Task};
+use super::{Block, Format, Pair, Planes};
 
-/// The weights of a line in one step.
-pub const STEP: u32 = 256;
-/// The lines of a warp: two strips, of which a lane has one line each.
-pub const LINES: u32 = 16;
+const VECTOR: u32 = 16;
+/// The lanes that copy a panel of one line.
+const PANEL_LANES: u32 = SharedRows::PANEL / VECTOR;
+/// So a lane copies codes from so many lines.
+const OWN_LINES: usize = (LINES * PANEL_LANES / warp::SIZE) as usize;
 
-pub(super) const STEP_PAIRS: u32 = STEP / (2 * RUN as u32);
-
-/// The lanes that share a line.
-pub(super) const QUARTERS: u32 = 4;
-
-/// A lane's share of one line of a step, with room for the widest format.
-#[derive(Clone, Copy)]
-struct Share {
-    codes: [[u32; 4]; 4],
-    head: [[u32; 2]; 6],
-}
+/// A step of the widest format has so many vectors of codes in a line.
+const MOST_VECTORS: usize = 16;
 
 pub(super) struct Stream<F> {
-    /// This lane's first pieces of the step that is fetched next.
-    next: [Blocks; 2],
-    /// The blocks of a line from there to the end, which may be passed.
-    left: i32,
-    /// The step that was fetched last.
-    shares: [Share; 2],
-    /// This lane's line of the first strip.
-    staged: Shared<u8>,
-    quarter: u32,
+    memory: Shared<u8>,
+    /// This lane's first vector of codes in each of its lines, and the bytes from there to the end of the warp's work.
+    codes: [Global<u8>; OWN_LINES],
+    code_bytes: i32,
+    /// The same for the first head of the line of its [share](head_share).
+    heads: Global<u8>,
+    head_bytes: i32,
+    splits: u32,
     format: PhantomData<F>,
 }
 
-impl<F: Format> Stream<F> {
-    pub const BLOCKS: u32 = STEP / F::GEOMETRY.weights as u32;
-    const CODE_BYTES: u32 = F::GEOMETRY.plane_bytes()[0] as u32;
-    const HEAD_BYTES: u32 = F::GEOMETRY.plane_bytes()[1] as u32;
-    /// The widest access that every head is aligned to, if a step has one for each lane.
-    const HEAD_UNIT: u32 =
-        1 << (Self::HEAD_BYTES | if Self::BLOCKS > 1 { 8 } else { 4 }).trailing_zeros();
-    /// A staged line has its codes and then its heads.
-    const PITCH: u32 = pitch(Self::BLOCKS * F::GEOMETRY.bytes as u32);
-    pub const SHARED_BYTES: u32 = LINES * Self::PITCH;
+/// The line whose heads this lane copies and reads, and which of the two lanes that do so it is.
+#[inline(always)]
+pub(super) fn head_share() -> [u32; 2] {
+    [warp::lane() % LINES, warp::lane() / LINES]
+}
 
-    /// For so many `blocks` of each line, which `line` gives from its strip and its place there.
+impl<F: Format> Stream<F> {
+    const BLOCKS: u32 = STEP / F::GEOMETRY.weights as u32;
+    const BLOCK_CODES: u32 = F::GEOMETRY.plane_bytes()[0] as u32;
+    const BLOCK_HEAD: u32 = F::GEOMETRY.plane_bytes()[1] as u32;
+    const CODES: u32 = Self::BLOCKS * Self::BLOCK_CODES;
+    const HEADS: u32 = Self::BLOCKS * Self::BLOCK_HEAD;
+    /// Heads are copied as the aligned vectors that they lie in, so up to this many bytes *lead* them.
+    const MOST_LEAD: u32 = VECTOR - (1 << (Self::BLOCK_HEAD | VECTOR).trailing_zeros());
+    const HEAD_VECTORS: u32 = (Self::MOST_LEAD + Self::HEADS).div_ceil(VECTOR);
+    const CODE_PITCH: u32 = Self::CODES.next_multiple_of(SharedRows::PANEL);
+    const HEAD_PITCH: u32 = pitch(Self::HEAD_VECTORS * VECTOR);
+    /// A stage has the codes of all the lines, and then their heads.
+    const STAGE: u32 = LINES * (Self::CODE_PITCH + Self::HEAD_PITCH);
+    pub const SHARED_BYTES: u32 = 2 * Self::STAGE;
+
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn new(line: impl Fn(usize, u32) -> Blocks, blocks: u32, memory: Shared<u8>) -> Self {
-        let [row, quarter] = Strip::<u8>::own_place();
-        let own = |Blocks { codes, heads }| Blocks {
-            codes: codes.add(16 * quarter),
-            heads: heads.add(Self::HEAD_UNIT * quarter),
-        };
+    pub fn new(task: &Task, memory: Shared<u8>) -> Self {
+        let (blocks, own) =
+            (task.depth_left() / F::GEOMETRY.weights as i32, warp::lane() % PANEL_LANES * VECTOR);
+        let codes =
+            |number: usize| task.line::<F>(number as u32 / 2, Self::own_row(number)).codes.add(own);
+        let heads = task.line::<F>(head_share()[0] / 8, head_share()[0] % 8).heads;
         Stream {
-            next: [own(line(0, row)), own(line(1, row))],
-            left: blocks as i32,
-            shares: [Share { codes: [[0; 4]; 4], head: [[0; 2]; 6] }; 2],
-            // Neighbouring lines are written together, so they lie half the banks apart.
-            staged: memory.add((row % 2 * 4 + row / 2) * Self::PITCH),
-            quarter,
+            memory,
+            codes: [codes(0), codes(1), codes(2), codes(3)],
+            code_bytes: blocks * Self::BLOCK_CODES as i32 - own as i32,
+            heads,
+            head_bytes: blocks * Self::BLOCK_HEAD as i32,
+            splits: task.splits,
             format: PhantomData,
         }
     }
 
-    /// Starts a step on its way to L2: the next, or one so far `ahead` of it.
+    /// Starts a turn's step on its way. Past the end it has zeros.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn prefetch(&self, ahead: u32) {
-        if self.left >= ((ahead + 1) * Self::BLOCKS) as i32 {
-            for strip in 0..2 {
-                let Blocks { codes, heads } =
-                    self.next[strip].skip::<F>((ahead * Self::BLOCKS).into());
-                for turn in 0..Self::BLOCKS * Self::CODE_BYTES / (16 * QUARTERS) {
-                    codes.add(turn * 16 * QUARTERS).prefetch();
-                }
-                if self.quarter % QUARTERS * Self::HEAD_UNIT < Self::BLOCKS * Self::HEAD_BYTES {
-                    heads.prefetch();
+    pub fn fetch(&self, turn: u32) {
+        let [codes, heads] = [Self::CODES, Self::HEADS].map(|bytes| turn * self.splits * bytes);
+        let (codes_left, heads_left) =
+            (self.code_bytes - codes as i32, self.head_bytes - heads as i32);
+        let (codes, heads) =
+            (self.codes.map(|first| first.stepped(codes.into())), self.heads.stepped(heads.into()));
+        let own = warp::lane() % PANEL_LANES * VECTOR;
+        let firsts = [0, 1].map(|number| self.rows(turn).vector(Self::own_row(number), own));
+        for past in (0..Self::CODE_PITCH / SharedRows::PANEL).map(|panel| panel * SharedRows::PANEL)
+        {
+            let is_inside = codes_left > if Self::BLOCKS == 1 { 0 } else { past as i32 };
+            if own + past < Self::CODES {
+                for number in 0..OWN_LINES {
+                    let to =
+                        firsts[number % 2].add(number as u32 / 2 * 8 * Self::CODE_PITCH + past);
+                    cp_async::copy_vector_or_zeros(to, codes[number].add(past), is_inside);
                 }
             }
         }
-    }
-
-    /// Starts the next step on its way to the registers. Past the end, they keep what they have.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn fetch(&mut self) {
-        let (quarter, blocks) =
-            (self.quarter, if Self::BLOCKS == 1 { 1 } else { Self::BLOCKS.min(self.left as u32) });
-        if self.left <= 0 {
-            return;
-        }
-        for strip in 0..2 {
-            let (Blocks { codes, heads }, share) = (self.next[strip], &mut self.shares[strip]);
-            Self::for_each_piece(quarter, [Self::CODE_BYTES, 16], blocks, |turn, _, past| {
-                let [a, b, c, d] = codes.add(past).cast().load_once();
-                share.codes[turn] = [a, b, c, d];
-            });
-            Self::for_each_piece(
-                quarter,
-                [Self::HEAD_BYTES, Self::HEAD_UNIT],
-                blocks,
-                |turn, _, past| {
-                    share.head[turn] = Self::load_unit(heads.add(past));
-                },
-            );
-            let [code_bytes, head_bytes] =
-                [Self::CODE_BYTES, Self::HEAD_BYTES].map(|bytes| u64::from(Self::BLOCKS * bytes));
-            self.next[strip] =
-                Blocks { codes: codes.stepped(code_bytes), heads: heads.stepped(head_bytes) };
-        }
-        self.left -= Self::BLOCKS as i32;
-    }
-
-    /// Moves that on to shared memory.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn stage(&self) {
-        warp::sync();
-        for strip in 0..2 {
-            let (Staged { codes, heads }, share) = (self.staged(strip, 0), &self.shares[strip]);
-            Self::for_each_piece(
-                self.quarter,
-                [Self::CODE_BYTES, 16],
-                Self::BLOCKS,
-                |turn, own, past| {
-                    codes.add(own + past).cast().store(share.codes[turn]);
-                },
-            );
-            Self::for_each_piece(
-                self.quarter,
-                [Self::HEAD_BYTES, Self::HEAD_UNIT],
-                Self::BLOCKS,
-                |turn, own, past| {
-                    let (to, unit) = (heads.add(own + past), share.head[turn]);
-                    match Self::HEAD_UNIT {
-                        1 => to.store(unit[0] as u8),
-                        2 => to.cast().store(unit[0] as u16),
-                        4 => to.cast().store(unit[0]),
-                        _ => to.cast().store(unit),
+        let lead = heads.address() as u32 & Self::MOST_LEAD;
+        let aligned = Global::<u8>::from_address(heads.address() & !u64::from(Self::MOST_LEAD));
+        for round in 0..Self::HEAD_VECTORS.div_ceil(2) {
+            let past = (2 * round + head_share()[1]) * VECTOR;
+            let valid = if heads_left > 0 { heads_left + lead as i32 - past as i32 } else { 0 };
+            if past < Self::HEAD_VECTORS * VECTOR {
+                let (to, from) = (self.own_heads(turn).add(past), aligned.add(past));
+                match Self::MOST_LEAD {
+                    0 => cp_async::copy_vector_or_zeros(to, from, valid > 0),
+                    _ => {
+                        cp_async::copy::<_, VECTOR>(to, from, valid.clamp(0, VECTOR as i32) as u32)
                     }
-                },
-            );
-        }
-        warp::sync();
-    }
-
-    /// A pair of runs of the staged step, in this lane's line of a strip.
-    #[inline(always)]
-    pub fn pair(&self, strip: usize, pair: u32) -> Pair {
-        F::pair(Block::new(self.staged(strip, pair / F::PAIRS)), pair % F::PAIRS)
-    }
-
-    /// Only its scales.
-    #[inline(always)]
-    pub fn scales(&self, strip: usize, pair: u32) -> Pair {
-        F::pair(Block::new(HeadOnly(self.staged(strip, pair / F::PAIRS))), pair % F::PAIRS)
-    }
-
-    /// Only this lane's quarter of each run's codes, in the place of the first.
-    #[inline(always)]
-    pub fn own_codes(&self, strip: usize, pair: u32) -> Pair {
-        F::pair(
-            Block::new(QuarterOfCodes(self.staged(strip, pair / F::PAIRS), self.quarter)),
-            pair % F::PAIRS,
-        )
-    }
-
-    /// Visits a lane's pieces of `unit` bytes, among the first `blocks` in a plane. Each has its
-    /// turn, and lies a constant past the lane's first.
-    #[inline(always)]
-    fn for_each_piece(
-        quarter: u32,
-        [block_bytes, unit]: [u32; 2],
-        blocks: u32,
-        mut visit: impl FnMut(usize, u32, u32),
-    ) {
-        for turn in 0..(Self::BLOCKS * block_bytes).div_ceil(QUARTERS * unit) {
-            let (own, past) = (quarter % QUARTERS * unit, turn * QUARTERS * unit);
-            if own + past < blocks * block_bytes {
-                visit(turn as usize, own, past);
+                }
             }
         }
     }
 
+    /// A turn's step, which has arrived.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub fn read(&self, turn: u32) -> Staged<F> {
+        let lead =
+            self.heads.add(turn * self.splits * Self::HEADS).address() as u32 & Self::MOST_LEAD;
+        let heads = self.own_heads(turn).add(lead);
+        Staged { codes: self.rows(turn).strip(|row| row), heads, format: PhantomData }
+    }
+
+    /// The place of one of this lane's lines in its strip.
     #[inline(always)]
-    fn load_unit(from: Global<u8>) -> [u32; 2] {
-        match Self::HEAD_UNIT {
-            1 => [from.load().into(), 0],
-            2 => [from.cast::<u16>().load().into(), 0],
-            4 => [from.cast().load(), 0],
-            _ => from.cast().load(),
-        }
+    fn own_row(number: usize) -> u32 {
+        warp::lane() / PANEL_LANES + number as u32 % 2 * (warp::SIZE / PANEL_LANES)
     }
 
     #[inline(always)]
-    fn staged(&self, strip: usize, block: u32) -> Staged {
-        let line = self.staged.add(8 * strip as u32 * Self::PITCH);
-        let heads = line.add(Self::BLOCKS * Self::CODE_BYTES);
-        Staged {
-            codes: line.add(block * Self::CODE_BYTES),
-            heads: heads.add(block * Self::HEAD_BYTES),
-        }
+    fn rows(&self, turn: u32) -> SharedRows {
+        SharedRows::new(self.memory.add(turn % 2 * Self::STAGE), Self::CODE_PITCH)
+    }
+
+    #[inline(always)]
+    fn own_heads(&self, turn: u32) -> Shared<u8> {
+        self.memory
+            .add(turn % 2 * Self::STAGE)
+            .add(LINES * Self::CODE_PITCH + head_share()[0] * Self::HEAD_PITCH)
     }
 }
 
 /// For lines of so many bytes. An odd number of vectors spreads a strip's lines over the banks.
 pub(super) const fn pitch(bytes: u32) -> u32 {
-    16 * (bytes.div_ceil(16) | 1)
+    VECTOR * (bytes.div_ceil(VECTOR) | 1)
 }
 
-/// A block in shared memory.
-#[derive(Clone, Copy)]
-struct Staged {
-    codes: Shared<u8>,
+/// A step that has arrived.
+pub(super) struct Staged<F> {
+    /// Those of the first strip.
+    codes: SharedStrip,
+    /// Those of this lane's [share](head_share).
     heads: Shared<u8>,
+    format: PhantomData<F>,
 }
 
-impl Planes for Staged {
-    #[inline(always)]
-    fn vector(self, at: u32) -> [u32; 4] {
-        self.codes.add(at).cast().load()
+impl<F: Format> Staged<F> {
+    /// The pairs of this lane's [share](head_share), which is half a line, with only their scales.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub fn scales(&self) -> [Pair; 4] {
+        let first = 4 * head_share()[1];
+        let heads = Shared::<u8>::from_address(opaque(Self::head(self.heads, first).address()));
+        let words = if Stream::<F>::BLOCK_HEAD == VECTOR { heads.cast().load() } else { [0; 4] };
+        let pair = |number: u32| {
+            F::pair(
+                Block::new(HeadOnly { head: Self::head(heads, number), words }),
+                (first + number) % F::PAIRS,
+            )
+        };
+        [pair(0), pair(1), pair(2), pair(3)]
+    }
+
+    /// Reads this lane's word of each vector of codes in a strip. They give each pair, with only the first word of
+    /// its codes.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub fn own_codes(&self, strip: usize) -> impl Fn(u32) -> Pair + use<F> {
+        let (mut words, vectors) = ([0; MOST_VECTORS], (Stream::<F>::CODES / VECTOR) as usize);
+        for first in (0..vectors.div_ceil(4)).map(|four| 4 * four) {
+            let past = 8 * strip as u32 * Stream::<F>::CODE_PITCH + first as u32 * VECTOR;
+            match vectors - first {
+                2 => [words[first], words[first + 1]] = self.codes.load(past),
+                _ => {
+                    [words[first], words[first + 1], words[first + 2], words[first + 3]] =
+                        self.codes.load(past)
+                }
+            }
+        }
+        let heads = Shared::from_address(warp::shuffle(
+            self.heads.address(),
+            8 * strip as u32 + Strip::<u8>::own_place()[0],
+        ));
+        #[inline(always)]
+        move |pair| {
+            let (start, head) =
+                (pair / F::PAIRS * Stream::<F>::BLOCK_CODES, Self::head(heads, pair));
+            F::pair(Block::new(OwnCodes { words: &words, start, head }), pair % F::PAIRS)
+        }
     }
 
     #[inline(always)]
-    fn head<N: Pod>(self, at: u32) -> N {
-        self.heads.add(at).cast().load()
+    fn head(heads: Shared<u8>, pair: u32) -> Shared<u8> {
+        heads.add(pair / F::PAIRS * Stream::<F>::BLOCK_HEAD)
     }
 }
 
-/// One with zeros for its codes, which cost no loads.
+/// A block with zeros for its codes, which cost no loads.
 #[derive(Clone, Copy)]
-struct HeadOnly(Staged);
+struct HeadOnly {
+    head: Shared<u8>,
+    /// All of it, if it is one vector.
+    words: [u32; 4],
+}
 
 impl Planes for HeadOnly {
     #[inline(always)]
@@ -245,18 +214,28 @@ impl Planes for HeadOnly {
 
     #[inline(always)]
     fn head<N: Pod>(self, at: u32) -> N {
-        self.0.head(at)
+        bytemuck::try_cast(self.words).unwrap_or_else(|_| self.head.add(at).cast().load())
+    }
+
+    #[inline(always)]
+    fn code_bits(self, _: u32) -> u16 {
+        0
     }
 }
 
-/// One with zeros for all but a quarter of each run's codes.
+/// One with zeros for all but a lane's word of each run's codes, which takes the place of the first.
 #[derive(Clone, Copy)]
-struct QuarterOfCodes(Staged, u32);
+struct OwnCodes<'a> {
+    words: &'a [u32; MOST_VECTORS],
+    /// The bytes of the step's codes before its own.
+    start: u32,
+    head: Shared<u8>,
+}
 
-impl Planes for QuarterOfCodes {
+impl Planes for OwnCodes<'_> {
     #[inline(always)]
     fn vector(self, at: u32) -> [u32; 4] {
-        [self.0.codes.add(4 * self.1).add(at).cast().load(), 0, 0, 0]
+        [self.words[((self.start + at) / VECTOR) as usize], 0, 0, 0]
     }
 
     #[inline(always)]
@@ -266,6 +245,7 @@ impl Planes for QuarterOfCodes {
 
     #[inline(always)]
     fn code_bits(self, at: u32) -> u16 {
-        self.0.head::<u16>(at) >> (4 * self.1)
+        let [_, quarter] = Strip::<u8>::own_place();
+        self.head.add(at).cast::<u16>().load() >> (2 * quarter)
     }
 }

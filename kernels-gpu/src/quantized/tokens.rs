@@ -1,14 +1,14 @@
-//! The halves that a split's warps multiply, on their way through shared memory: this step's, and the next's.
+//! The halves that a split's warps multiply, on their way through shared memory: this turn's step, and the next's.
 
-use warpsmith_device::{Global, Shared, cp_async, opaque, thread, warp};
-use warpsmith_tile::{HalfStrip, Strip};
+use warpsmith_device::{Global, Shared, cp_async, rolled, warp};
+use warpsmith_tile::{SharedRows, SharedStrip};
 
-use super::RUN;
-use super::product::Task;
-use super::stream::STEP;
+use super::product::{STEP, Task};
 
-/// The bytes of a step of one token. A run more spreads the tokens over the banks.
-const PITCH: u32 = 2 * (STEP + RUN as u32);
+const PITCH: u32 = 2 * STEP;
+/// The lanes that copy a panel of one token, and so the tokens of one copy.
+const PANEL_LANES: u32 = SharedRows::PANEL / 16;
+const AT_ONCE: u32 = warp::SIZE / PANEL_LANES;
 
 /// The shared memory of one split.
 #[inline(always)]
@@ -16,70 +16,63 @@ pub const fn token_bytes(rows: u32) -> u32 {
     2 * rows * PITCH
 }
 
-/// There are at most `MOST`.
-pub(super) struct Tokens<const MOST: usize> {
+pub(super) struct Tokens {
     memory: Shared<u8>,
-    /// This lane's vector of the first token that its warp copies, in step 0.
-    own: Global<u16>,
+    /// This lane's first vector of its first token.
+    own: Global<u8>,
+    /// The halves from there to the end of the warp's work.
+    halves: i32,
 }
 
-impl<const MOST: usize> Tokens<MOST> {
+impl Tokens {
+    /// `memory` has room for all the splits.
     #[inline(always)]
-    pub fn new(task: &Task) -> Self {
-        let token = task.first + u64::from(task.tile) * u64::from(task.depth);
-        // A step of nothing pins the address here, outside the loop.
+    pub fn new(task: &Task, memory: Shared<u8>) -> Self {
+        let (token, past) = Self::own_place(task);
         Tokens {
-            memory: task.common_memory.add(task.split * token_bytes(task.rows)),
-            own: task.x.first.cast().add(token).add(8 * warp::lane()).stepped(0),
+            memory: memory.add(task.split * token_bytes(task.rows)),
+            own: task.p.x.first.add(2 * task.token(token)).add(past),
+            halves: task.depth_left() - (past / 2) as i32,
         }
     }
 
-    /// The warps take the tokens in turn. Past their end they have zeros.
+    /// Starts a turn's step on its way. The warps take the tokens in turn. Past the end
+    /// they have zeros.
     #[inline(always)]
-    pub fn start(&self, task: &Task, step: u32) {
-        let (lane, mut token, mut from) =
-            (opaque(warp::lane()), task.tile, self.own.add(step * STEP));
-        let (to, is_inside) =
-            (self.of(task, step).add(16 * lane), step * STEP + 8 * lane < task.depth);
-        while token < task.rows {
-            // A copy holds its registers for long, so many tokens go by fours.
-            for _ in 0..if MOST > 8 { 4 } else { 1 } {
-                if token < task.rows {
-                    cp_async::copy_vector_or_zeros(to.add(token * PITCH).cast(), from, is_inside);
+    pub fn fetch(&self, task: &Task, turn: u32) {
+        let ((first, own), before) = (Self::own_place(task), turn * task.splits * STEP);
+        let (mut from, left) = (self.own.stepped((2 * before).into()), self.halves - before as i32);
+        for round in rolled(0..task.rounds(task.rows.div_ceil(AT_ONCE))) {
+            let token = first + round * task.tiles * AT_ONCE;
+            let to = self.stage(task, turn).vector(token, own);
+            if token < task.rows {
+                for past in (0..PITCH / SharedRows::PANEL).map(|panel| panel * SharedRows::PANEL) {
+                    cp_async::copy_vector_or_zeros(
+                        to.add(past),
+                        from.add(past),
+                        left > (past / 2) as i32,
+                    );
                 }
-                from = from.stepped(2 * u64::from(task.tiles) * u64::from(task.depth));
-                token = opaque(token + task.tiles);
             }
-        }
-        cp_async::commit();
-    }
-
-    /// Waits for the step that was started, and for the split's other warps to be done with the one before.
-    #[inline(always)]
-    pub fn wait(&self, task: &Task) {
-        cp_async::wait::<0>();
-        thread::barrier_sync(1 + task.split, task.tiles * warp::SIZE);
-    }
-
-    /// Reads a step from its `first` run on, by the strip of tokens and the run. Tokens past the last repeat it.
-    #[inline(always)]
-    pub fn reader<T>(
-        &self,
-        task: &Task,
-        step: u32,
-        first: u32,
-    ) -> impl Fn(usize, usize) -> HalfStrip<T> + use<T, MOST> {
-        let [row, quarter] = Strip::<u8>::own_place();
-        let own = |strip: u32| (8 * strip + row).min(task.rows - 1) * PITCH + 8 * quarter;
-        let firsts =
-            [own(0), own(1)].map(|own| self.of(task, step).add(2 * first * RUN as u32 + own));
-        move |strip, run| {
-            HalfStrip::from_words(firsts[strip].add((2 * run * RUN) as u32).cast().load())
+            from = from.stepped(u64::from(2 * task.tiles * AT_ONCE) * u64::from(task.p.depth));
+            warp::sync();
         }
     }
 
+    /// A turn's step, by strips of tokens. Those past the last repeat it.
     #[inline(always)]
-    fn of(&self, task: &Task, step: u32) -> Shared<u8> {
-        self.memory.add(step % 2 * task.rows * PITCH)
+    pub fn read(&self, task: &Task, turn: u32) -> [SharedStrip; 2] {
+        [0, 8].map(|first| self.stage(task, turn).strip(|row| (first + row).min(task.rows - 1)))
+    }
+
+    /// This lane's first token, and the bytes before its vector in a panel.
+    #[inline(always)]
+    fn own_place(task: &Task) -> (u32, u32) {
+        (task.tile * AT_ONCE + warp::lane() / PANEL_LANES, warp::lane() % PANEL_LANES * 16)
+    }
+
+    #[inline(always)]
+    fn stage(&self, task: &Task, turn: u32) -> SharedRows {
+        SharedRows::new(self.memory.add(turn % 2 * task.rows * PITCH), PITCH)
     }
 }

@@ -4,7 +4,6 @@ use std::sync::{LazyLock, OnceLock};
 
 use rayon::prelude::*;
 use warpsmith_device::math::fma;
-use warpsmith_kernels::index::Strided;
 use warpsmith_kernels::quantized::{Block, CodedRun, Format, Planes, RUN, Visitor};
 
 use super::gather::index_at;
@@ -22,12 +21,10 @@ const PART: usize = 1024;
 pub(crate) fn convert(Conversion { weights, indices }: &Conversion, y: &mut Writing) -> Result<()> {
     let float = y.dtype.float_type().ok_or_else(|| Error::invalid("dequantize", "needs floats"))?;
     let (rows, bad) = (Rows::of(weights), OnceLock::new());
-    let indices = indices.as_ref().map(|indices| {
-        (index_at(indices), Strided::new(indices.shape(), [indices.layout.strides()]))
-    });
+    let indices = indices.as_ref().map(index_at);
     let lines = y.host_mut::<u8>().par_chunks_mut(rows.len * float.size());
     lines.with_min_len(TASK.div_ceil(rows.len)).enumerate().for_each(|(line, y)| {
-        let named = indices.map(|(at, places)| at(places.offsets(line as u64)[0] as usize));
+        let named = indices.map(|at| at(line));
         if let Some(index) = named.filter(|&index| index as usize >= weights.shape()[0]) {
             _ = bad.set(index);
             return;

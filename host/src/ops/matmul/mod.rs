@@ -82,7 +82,7 @@ impl<T: Float> Matmul<T> {
 
     /// `x` times the transpose of `weights`, a matrix of `[N, K]` as files hold a linear layer's.
     ///
-    /// Up to 8 rows in all meet the weights as f32. For more, the weights are rounded to `T`.
+    /// Up to 32 rows in all meet the weights as f32. For more, the weights are rounded to `T`.
     ///
     /// ```
     /// use warpsmith::{Device, Matmul, QuantType, QuantizedTensor, Tensor, f16};

@@ -5,7 +5,8 @@ use super::iq4_nl::LEVELS;
 use crate::quantized::{Block, Format, Geometry, Pair, Planes};
 
 impl Format for super::IQ4_XS {
-    const GEOMETRY: Geometry = Geometry { weights: 256, scaled: 32, bytes: 136, codes: 8..136 };
+    const GEOMETRY: Geometry =
+        Geometry { weights: 256, scaled: 32, has_offset: false, bytes: 136, codes: 8..136 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {

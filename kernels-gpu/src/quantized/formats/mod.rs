@@ -2,10 +2,9 @@
 
 use warpsmith_device::{kernel, warp};
 
-use super::coded::Coded;
-use super::exact::Exact;
-use super::product::{multiply, shared_bytes};
-use super::{DequantizeParams, Format, Geometry, ProductParams, THREADS, WARPS, convert};
+use super::{
+    DequantizeParams, Format, Geometry, ProductParams, THREADS, WARPS, coded, convert, exact,
+};
 
 /// Work that is generic over the format.
 pub trait Visitor {
@@ -59,28 +58,28 @@ macro_rules! formats {
         }
 
         /// Converts blocks to floats. Here and below, the instances are in the order of [`QuantType::ALL`].
-        #[kernel(threads = THREADS, tiers = [Sm75], for F in [$($F),*])]
+        #[kernel(threads = THREADS, tiers = [Sm75, Sm80], for F in [$($F),*])]
         pub fn dequantize<F: Format>(p: &DequantizeParams) {
             convert::dequantize::<F>(p);
         }
 
         /// Multiplies rows of any type by blocks, in f32.
         #[kernel(
-            threads = WARPS * warp::SIZE, min_blocks = 2, shared = shared_bytes::<F, Exact<TOKENS>>(),
+            threads = WARPS * warp::SIZE, min_blocks = 2, shared = WARPS * exact::warp_bytes(TOKENS),
             tiers = [Sm75], for F in [$($F),*], for TOKENS in [4],
         )]
         pub fn exact_product<F: Format, const TOKENS: usize>(p: &ProductParams) {
-            multiply::<F, Exact<TOKENS>>(p);
+            exact::multiply::<F, TOKENS>(p);
         }
 
         /// Multiplies rows of halves by the codes of blocks, and then by their scales. Each split needs more
         /// shared memory for its [tokens](super::token_bytes).
         #[kernel(
-            threads = WARPS * warp::SIZE, min_blocks = 2, shared = shared_bytes::<F, Coded<TOKENS>>(),
+            threads = WARPS * warp::SIZE, min_blocks = 2, shared = WARPS * coded::warp_bytes::<F>(),
             tiers = [Sm80, Sm90a], for TOKENS in [8, 16], for F in [$($F),*],
         )]
         pub fn coded_product<F: Format, const TOKENS: usize>(p: &ProductParams) {
-            multiply::<F, Coded<TOKENS>>(p);
+            coded::multiply::<F, TOKENS>(p);
         }
     };
 }

@@ -6,7 +6,8 @@ use crate::quantized::{Block, Format, Geometry, Pair, Planes};
 const DOUBLED: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
 impl Format for super::MXFP4 {
-    const GEOMETRY: Geometry = Geometry { weights: 32, scaled: 32, bytes: 17, codes: 1..17 };
+    const GEOMETRY: Geometry =
+        Geometry { weights: 32, scaled: 32, has_offset: false, bytes: 17, codes: 1..17 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, _: u32) -> Pair {

@@ -4,7 +4,8 @@
 use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::Q2_K {
-    const GEOMETRY: Geometry = Geometry { weights: 256, scaled: 16, bytes: 84, codes: 16..80 };
+    const GEOMETRY: Geometry =
+        Geometry { weights: 256, scaled: 16, has_offset: true, bytes: 84, codes: 16..80 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {

@@ -4,7 +4,8 @@
 use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::Q3_K {
-    const GEOMETRY: Geometry = Geometry { weights: 256, scaled: 16, bytes: 110, codes: 0..96 };
+    const GEOMETRY: Geometry =
+        Geometry { weights: 256, scaled: 16, has_offset: false, bytes: 110, codes: 0..96 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {

@@ -3,7 +3,8 @@
 use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::Q4_0 {
-    const GEOMETRY: Geometry = Geometry { weights: 32, scaled: 32, bytes: 18, codes: 2..18 };
+    const GEOMETRY: Geometry =
+        Geometry { weights: 32, scaled: 32, has_offset: false, bytes: 18, codes: 2..18 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, _: u32) -> Pair {

@@ -3,7 +3,8 @@
 use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::Q4_1 {
-    const GEOMETRY: Geometry = Geometry { weights: 32, scaled: 32, bytes: 20, codes: 4..20 };
+    const GEOMETRY: Geometry =
+        Geometry { weights: 32, scaled: 32, has_offset: true, bytes: 20, codes: 4..20 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, _: u32) -> Pair {

@@ -3,7 +3,8 @@
 use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::Q5_0 {
-    const GEOMETRY: Geometry = Geometry { weights: 32, scaled: 32, bytes: 22, codes: 6..22 };
+    const GEOMETRY: Geometry =
+        Geometry { weights: 32, scaled: 32, has_offset: false, bytes: 22, codes: 6..22 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, _: u32) -> Pair {

@@ -5,7 +5,8 @@ use super::q4_k::offset_and_scale;
 use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::Q5_K {
-    const GEOMETRY: Geometry = Geometry { weights: 256, scaled: 32, bytes: 176, codes: 16..176 };
+    const GEOMETRY: Geometry =
+        Geometry { weights: 256, scaled: 32, has_offset: true, bytes: 176, codes: 16..176 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {

@@ -4,7 +4,8 @@
 use crate::quantized::{Block, Format, Geometry, Pair, Planes, both};
 
 impl Format for super::Q6_K {
-    const GEOMETRY: Geometry = Geometry { weights: 256, scaled: 16, bytes: 210, codes: 0..192 };
+    const GEOMETRY: Geometry =
+        Geometry { weights: 256, scaled: 16, has_offset: false, bytes: 210, codes: 0..192 };
 
     #[inline(always)]
     fn pair(block: Block<Self, impl Planes>, pair: u32) -> Pair {
