@@ -1,7 +1,7 @@
 //! Attention and the rotary embedding: random calls, and what the reference cannot see.
 
 use warpsmith::DType::{BF16, Bool, F16, F32};
-use warpsmith::{Attention, Device, DeviceKind, Graph, Result, Rope, Tensor, bf16, f16};
+use warpsmith::{Attention, Device, DeviceKind, Graph, KvCache, Result, Rope, Tensor, bf16, f16};
 use warpsmith_check::matrix::attention::{attention, cases};
 use warpsmith_check::{Case, Draw, FLOATS, on_every_backend};
 
@@ -16,6 +16,8 @@ on_every_backend!(
     nothing_of_a_paged_cache_counts_that_is_out_of_sight,
     a_destination_keeps_what_lies_around_it,
     one_graph_serves_every_step,
+    appending_rotates_and_stores_the_heads,
+    an_append_that_does_not_suit_the_cache_is_refused,
     every_run_gives_the_same_bits,
     bad_calls_name_their_argument,
     bad_values_are_reported_once,
@@ -183,6 +185,9 @@ fn a_destination_keeps_what_lies_around_it(device: &Device) -> Result<()> {
         rope.run_into(&mut merged.narrow_mut(3, margin, 16)?.transpose(1, 2)?)?;
         assert_eq!(merged.to_vec()?, surrounded(rope.run()?)?);
     }
+    let side_by_side = attention.run()?.transpose(1, 2)?.reshape([2, 50, 48])?;
+    assert_eq!(attention.run_merged()?.shape(), side_by_side.shape());
+    assert_eq!(attention.run_merged()?.to_vec()?, side_by_side.to_vec()?);
     Ok(())
 }
 
@@ -209,6 +214,65 @@ fn one_graph_serves_every_step(device: &Device) -> Result<()> {
     assert!(graph.fallback_reason().is_none() || device.info().kind == DeviceKind::Cpu);
     drop(graph);
     assert!((found - expected)?.abs()?.max([])?.item()? < 1e-5);
+    Ok(())
+}
+
+fn appending_rotates_and_stores_the_heads(device: &Device) -> Result<()> {
+    for (size, pairs, interleaved) in [(16, 8, false), (32, 8, true), (10, 3, false), (7, 3, true)]
+    {
+        let angles = Tensor::<f32>::randn(device, [20, pairs], 1)?;
+        let (cos, sin) = (angles.cos()?, angles.sin()?);
+        let rope = |x: &Tensor<f16>| match interleaved {
+            true => Rope::new(x, &cos, &sin).interleaved(),
+            false => Rope::new(x, &cos, &sin),
+        };
+        let mut cache = KvCache::new(device, [2, 2, 12, size])?;
+        let mut by_parts = KvCache::new(device, [2, 2, 12, size])?;
+        for (start, length) in [(0, 5), (5, 1), (6, 6)] {
+            let shape = [2, length, 4 + 2 + 2, size];
+            let heads = Tensor::<f16>::randn(device, shape, start as u64)?.transpose(1, 2)?;
+            let positions = Vec::from_iter(start..start + length as i32);
+            let positions = Tensor::from_slice(device, &positions, [length])?;
+            let turned = rope(&heads).positions(&positions).run()?;
+            by_parts.write(&positions, &turned.narrow(1, 4, 2)?, &heads.narrow(1, 6, 2)?)?;
+
+            let from_start = rope(&heads).starting_at(&positions.narrow(0, 0, 1)?);
+            assert_eq!(from_start.run()?.to_vec()?, turned.to_vec()?);
+            let (queries, lengths) =
+                (cache.append(&from_start)?, Tensor::full(device, [2], start + length as i32)?);
+            assert_eq!(queries.to_vec()?, turned.narrow(1, 0, 4)?.to_vec()?);
+            assert_eq!(
+                cache.attention(&queries, &lengths).run()?.to_vec()?,
+                by_parts.attention(&queries, &lengths).run()?.to_vec()?
+            );
+        }
+    }
+    Ok(())
+}
+
+fn an_append_that_does_not_suit_the_cache_is_refused(device: &Device) -> Result<()> {
+    let device = &device.new_stream()?;
+    let table = Tensor::zeros(device, [30, 4])?;
+    let rope = |shape: [usize; 4]| {
+        Tensor::<f16>::zeros(device, shape).map(|heads| Rope::new(&heads, &table, &table))
+    };
+    let (fitting, at) =
+        (rope([2, 3, 2, 8])?, |start: [i64; 2]| Tensor::from_slice(device, &start, [2]));
+    let mut cache = KvCache::new(device, [2, 1, 12, 8])?;
+    for (rope, cause) in [
+        (rope([2, 2, 2, 8])?, "heads for queries, keys and values"),
+        (rope([1, 3, 2, 8])?, "the same batch"),
+        (rope([2, 3, 13, 8])?, "longer than the cache"),
+        (fitting.clone().positions(&at([0, 1])?), "consecutive"),
+        (rope([3, 3, 2, 8])?.starting_at(&at([0, 1])?), "a start [2]"),
+        (fitting.clone().starting_at(&at([0, 11])?), "position 12 is not in the cache"),
+        (fitting.clone().starting_at(&at([-1, 0])?), "position -1 is not in the cache"),
+        (fitting.starting_at(&at([0, i64::MAX])?), "is not in the cache"),
+    ] {
+        let message = cache.append(&rope).and_then(|y| y.to_vec()).expect_err(cause).to_string();
+        assert!(message.contains(cause), "{message}");
+        device.synchronize()?;
+    }
     Ok(())
 }
 

@@ -133,6 +133,16 @@ impl<T: Float> Attention<T> {
         Ok(out)
     }
 
+    /// Computes it with each query's heads side by side, as the next layer reads them:
+    /// `[batch, queries, heads * value size]`.
+    pub fn run_merged(&self) -> Result<Tensor<T>> {
+        let (call, [batch, heads, queries, columns]) = self.check()?;
+        // SAFETY: as in `run`.
+        let mut out = unsafe { Tensor::uninit(self.q.device(), [batch, queries, heads, columns]) }?;
+        execute(&call, out.view_mut()?.transpose(1, 2)?)?;
+        out.flatten(2, 3)
+    }
+
     /// Computes the result into `out`, which has its shape and may have any strides.
     pub fn run_into(&self, out: &mut impl Destination<T>) -> Result<()> {
         let (call, shape) = self.check()?;

@@ -32,8 +32,15 @@ const OP: &str = "rope";
 pub struct Rope<T> {
     x: Tensor<T>,
     tables: [Tensor<f32>; 2],
-    positions: Option<AnyTensor>,
+    positions: Positions,
     interleaved: bool,
+}
+
+#[derive(Clone)]
+enum Positions {
+    /// Consecutive, from 0 or from one for each sequence.
+    From(Option<AnyTensor>),
+    Each(AnyTensor),
 }
 
 impl<T: Float> Rope<T> {
@@ -42,7 +49,7 @@ impl<T: Float> Rope<T> {
         Self {
             x: x.clone(),
             tables: [cos.clone(), sin.clone()],
-            positions: None,
+            positions: Positions::From(None),
             interleaved: false,
         }
     }
@@ -50,7 +57,12 @@ impl<T: Float> Rope<T> {
     /// The position of each element of a sequence, which broadcasts to `[batch, length]`. One that
     /// the tables lack is reported as a [bad index](Tensor#indices-on-the-device) is.
     pub fn positions<I: IndexElement>(self, positions: &Tensor<I>) -> Self {
-        Self { positions: Some(positions.clone().into()), ..self }
+        Self { positions: Positions::Each(positions.clone().into()), ..self }
+    }
+
+    /// In place of those: consecutive positions from a `start`, which broadcasts to `[batch]`.
+    pub fn starting_at<I: IndexElement>(self, start: &Tensor<I>) -> Self {
+        Self { positions: Positions::From(Some(start.clone().into())), ..self }
     }
 
     /// Pairs element `2i` with `2i + 1`, as GPT-J and GGUF's Llama weights do.
@@ -65,7 +77,7 @@ impl<T: Float> Rope<T> {
         // SAFETY: either backend writes every element, or fails.
         unsafe {
             Tensor::written(device, self.x.shape(), |mut y| match device.gpu() {
-                Some(_) => gpu::rope::run(&rotation, &y),
+                Some(_) => gpu::rope::run(&rotation, &y, None),
                 None => cpu::rope::run::<T>(&rotation, &mut y),
             })
         }
@@ -85,10 +97,10 @@ impl<T: Float> Rope<T> {
         if self.x.device().gpu().is_none() || self.x.is_empty() {
             return out.view_mut()?.copy_from(&self.run()?);
         }
-        gpu::rope::run(&rotation, &out.view_mut()?.writing())
+        gpu::rope::run(&rotation, &out.view_mut()?.writing(), None)
     }
 
-    fn tables_in_rows(&self) -> Result<[Tensor<f32>; 2]> {
+    pub(super) fn tables_in_rows(&self) -> Result<[Tensor<f32>; 2]> {
         let [cos, sin] = self.tables.each_ref().map(|table| match table.strides() {
             [_, 2.. | 0] => table.contiguous(),
             _ => Ok(table.clone()),
@@ -96,18 +108,30 @@ impl<T: Float> Rope<T> {
         Ok([cos?, sin?])
     }
 
-    fn check<'a>(&'a self, tables: &'a [Tensor<f32>; 2]) -> Result<Rotation<'a>> {
-        let positions = self.positions.as_ref().map(AnyTensor::reading);
-        check(self.x.reading(), tables.each_ref().map(Tensor::reading), positions, self.interleaved)
+    pub(super) fn check<'a>(&'a self, tables: &'a [Tensor<f32>; 2]) -> Result<Rotation<'a>> {
+        check(
+            self.x.reading(),
+            tables.each_ref().map(Tensor::reading),
+            &self.positions,
+            self.interleaved,
+        )
+    }
+
+    pub(super) fn input(&self) -> &Tensor<T> {
+        &self.x
     }
 }
 
 fn check<'a>(
     x: Reading<'a>,
     tables: [Reading<'a>; 2],
-    positions: Option<Reading<'a>>,
+    positions: &'a Positions,
     interleaved: bool,
 ) -> Result<Rotation<'a>> {
+    let (positions, counts) = match positions {
+        Positions::From(start) => (start.as_ref().map(AnyTensor::reading), true),
+        Positions::Each(positions) => (Some(positions.reading()), false),
+    };
     let refuse =
         |cause: String| Error::invalid(OP, format!("x has shape {:?}, and {cause}", x.shape()));
     tables.iter().chain(&positions).try_for_each(|other| x.device.ensure_same(OP, other.device))?;
@@ -123,22 +147,22 @@ fn check<'a>(
             )));
         }
     };
-    let positions = match positions
-        .map(|positions| (positions.layout, positions.broadcast_to(&[batch, length])))
-    {
-        None if length > count => {
-            return Err(refuse(format!("cos and sin only {count} positions")));
-        }
-        Some((layout, None)) => {
-            return Err(refuse(format!(
-                "positions {:?}, which does not broadcast to [{batch}, {length}]",
-                layout.shape()
-            )));
-        }
-        spread => spread.and_then(|(_, positions)| positions),
+    if positions.is_none() && length > count {
+        return Err(refuse(format!("cos and sin only {count} positions")));
+    }
+    let spread = |mut given: Reading<'a>| {
+        let (name, sizes) =
+            if counts { ("a start", &[batch][..]) } else { ("positions", &[batch, length][..]) };
+        let layout = given.layout.broadcast_to(OP, sizes).map_err(|_| {
+            refuse(format!("{name} {:?}, which does not broadcast to {sizes:?}", given.shape()))
+        })?;
+        given.layout =
+            if counts { layout.unsqueeze(1)?.broadcast_to(OP, &[batch, length])? } else { layout };
+        Ok::<_, Error>(given)
     };
+    let positions = positions.map(spread).transpose()?;
     ensure_some_place(OP, count, x.layout.len())?;
-    Ok(Rotation { x, tables, positions, interleaved })
+    Ok(Rotation { x, tables, positions, counts, interleaved })
 }
 
 impl<T: Float> fmt::Debug for Rope<T> {

@@ -3,7 +3,7 @@
 use warpsmith_kernels::attention::{Scoring, Sight};
 
 use super::Precision;
-use crate::tensor::{Layout, Reading};
+use crate::tensor::Reading;
 
 /// The largest head: its queries must fit in the smallest shared memory.
 pub(crate) const MAX_HEAD_SIZE: usize = 512;
@@ -53,17 +53,14 @@ pub(crate) struct Rotation<'a> {
     pub tables: [Reading<'a>; 2],
     /// `[batch, length]`.
     pub positions: Option<Reading<'a>>,
+    /// Whether a row's place along the length is added to its position, or to 0.
+    pub counts: bool,
     pub interleaved: bool,
 }
 
 impl Rotation<'_> {
-    /// For the three outer axes: the strides of `x`, of `y`, and of the positions or else the position.
-    pub fn row_strides(&self, y: &Layout) -> [[usize; 3]; 3] {
-        let entry = self
-            .positions
-            .as_ref()
-            .map_or([0, 1], |at| [0, 1].map(|axis| at.layout.strides()[axis]));
-        let outer = |layout: &Layout| [0, 1, 2].map(|axis| layout.strides()[axis]);
-        [outer(&self.x.layout), outer(y), [entry[0], 0, entry[1]]]
+    /// Those of the positions, along the batch and the length.
+    pub fn position_strides(&self) -> [usize; 2] {
+        self.positions.as_ref().map_or([0; 2], |at| [0, 1].map(|axis| at.layout.strides()[axis]))
     }
 }

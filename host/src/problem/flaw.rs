@@ -15,11 +15,12 @@ pub(crate) enum Flaw {
     Block,
     Position,
     Row,
+    CachePosition,
 }
 
 impl Flaw {
     /// In the order of their discriminants.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::SelectIndex,
         Self::GatherIndex,
         Self::CopyIndex,
@@ -29,6 +30,7 @@ impl Flaw {
         Self::Block,
         Self::Position,
         Self::Row,
+        Self::CachePosition,
     ];
 
     pub fn op(self) -> &'static str {
@@ -40,6 +42,7 @@ impl Flaw {
             Self::Logits => "sample",
             Self::KeyLength | Self::Block => "attention",
             Self::Position => "rope",
+            Self::CachePosition => "kv_cache",
             Self::Row => "dequantize_rows",
         }
     }
@@ -60,6 +63,9 @@ impl Flaw {
                 }
                 Self::Block => format!("{value} in block_table is not a block of the cache"),
                 Self::Position => format!("{value} in positions is not a row of the tables"),
+                Self::CachePosition => {
+                    format!("position {value} is not in the cache, or not in the tables")
+                }
                 Self::Logits => {
                     format!("row {} of the logits has a NaN, or nothing but -inf", value - 1)
                 }

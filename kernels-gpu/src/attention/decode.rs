@@ -12,9 +12,10 @@ use warpsmith_device::{
 use warpsmith_tile::{PerRow, RegisterTile, RowAddresses, SharedLayout, SharedTile};
 
 use super::results::Results;
+use super::schedule::Item;
 use super::softmax::{FLOOR, Softmax, Totals, shrinkage};
 use super::work::Work;
-use super::{Params, THREADS};
+use super::{Heads, Params, THREADS};
 
 /// The rows of a block.
 pub const DECODE_ROWS: u32 = 16;
@@ -37,7 +38,13 @@ pub fn decode<T: Float, const HEAD: usize, const KEYS: usize, const PART: usize>
     let warp = warp::uniform_index();
     let (queries, own) = (Share::<T, HEAD, KEYS>::queries(), Share::<T, HEAD, KEYS>::of(warp));
     warm_parameters(p);
+    if p.is_brief {
+        prefetch::<HEAD>(p);
+    }
     grid::wait_for_previous();
+    if p.is_brief {
+        grid::release_next();
+    }
 
     let work = Work::new(p, thread::block_idx_x(), WARPS * KEYS as u32, 1);
     queries.start_joint_gather(THREADS, p.q.form.len, |row| work.query(row));
@@ -64,7 +71,7 @@ pub fn decode<T: Float, const HEAD: usize, const KEYS: usize, const PART: usize>
         wait_for_older();
     }
 
-    // Any sooner, and the next kernel's blocks would crowd on the multiprocessors that have room.
+    // If the blocks are many, any sooner and the next kernel's blocks would crowd on the multiprocessors that have room.
     grid::release_next();
     own.leave(&sums, &softmax.totals());
     thread::sync_threads();
@@ -74,6 +81,28 @@ pub fn decode<T: Float, const HEAD: usize, const KEYS: usize, const PART: usize>
         results.write_totals(p, &totals);
     }
     results.write::<T, PART, false>(p, &mut sums, warp * PART as u32);
+}
+
+/// Starts the block's share of all the keys and values on its way to L2. Their live length cannot be read yet.
+#[inline(always)]
+fn prefetch<const HEAD: usize>(p: &Params) {
+    /// The halves that a prefetch brings.
+    const SECTOR: u32 = 16;
+    let (Item { problem, split, .. }, splits) =
+        (p.schedule.item(thread::block_idx_x()), &p.schedule.splits);
+    let ((batch, head), lanes) = (p.key_heads.div_rem(problem), HEAD as u32 / SECTOR);
+    let (own, column) = (thread::thread_idx() / lanes, thread::thread_idx() % lanes * SECTOR);
+    for round in rolled(0..splits.quotient(p.keys.div_ceil(THREADS / lanes) + splits.get() - 1)) {
+        let key = (round * splits.get() + split) * (THREADS / lanes) + own;
+        let start = |tensor: Heads| {
+            if key < p.keys && column < tensor.form.len {
+                tensor.row::<u16>([batch, head, key]).add(column).prefetch();
+            }
+        };
+        start(p.k);
+        start(p.v);
+        warp::sync();
+    }
 }
 
 /// Waits for the older of the warp's two fetches.

@@ -101,6 +101,9 @@ pub struct Params {
     /// With several splits, what each leaves for the merge: `[problems, rows, splits, columns + 2]`. A
     /// row's weighted sums are followed by its peak and the sum of its weights.
     pub partials: Global<f32>,
+    /// Whether the blocks are few, and their keys so few that latency is most of their time. It is not so with
+    /// pages or a window.
+    pub is_brief: bool,
 }
 
 impl Params {

@@ -13,7 +13,7 @@ use crate::tensor::{Reading, Writing};
 use crate::{DType, Result};
 
 /// The value at each offset of a tensor of i32 or i64.
-pub(super) fn index_at<'a>(indices: &'a Reading) -> impl Fn(usize) -> i64 + Copy + Sync + 'a {
+pub(crate) fn index_at<'a>(indices: &'a Reading) -> impl Fn(usize) -> i64 + Copy + Sync + 'a {
     let (narrow, wide): (&[i32], &[i64]) = match indices.dtype == DType::I64 {
         true => (&[], indices.host()),
         false => (indices.host(), &[]),

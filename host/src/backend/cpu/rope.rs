@@ -16,13 +16,13 @@ use crate::tensor::Writing;
 
 /// `y` is contiguous, and holds `T`.
 pub(crate) fn run<T: Float>(rotation: &Rotation, y: &mut Writing) -> Result<()> {
-    let Rotation { x, tables, positions, interleaved } = rotation;
+    let Rotation { x, tables, positions, counts, interleaved } = rotation;
     let (columns, step) = (x.shape()[3], x.layout.strides()[3]);
     let [count, pairs] = [0, 1].map(|axis| tables[0].shape()[axis]);
-    let rows = Strided::new(
-        &x.shape()[..3],
-        rotation.row_strides(&y.layout).each_ref().map(|strides| &strides[..]),
-    );
+    let [by_batch, by_token] = rotation.position_strides();
+    let strides =
+        [&x.layout.strides()[..3], &[by_batch, 0, by_token], &[0, 0, usize::from(*counts)]];
+    let rows = Strided::new(&x.shape()[..3], strides);
     let (position_at, bad) = (positions.as_ref().map(index_at), OnceLock::new());
     let (x, angles) = (
         x.host::<T>(),
@@ -34,9 +34,11 @@ pub(crate) fn run<T: Float>(rotation: &Rotation, y: &mut Writing) -> Result<()> 
         .with_min_len(TASK.div_ceil(columns))
         .enumerate()
         .for_each(|(row, y)| {
-            let [from, _, entry] = rows.offsets(row as u64).map(|offset| offset as usize);
+            let [from, entry, counted] = rows.offsets(row as u64).map(|offset| offset as usize);
             y.iter_mut().enumerate().for_each(|(column, y)| *y = x[from + column * step]);
-            let position = position_at.map_or(entry as i64, |position_at| position_at(entry));
+            let position = position_at
+                .map_or(0, |position_at| position_at(entry))
+                .saturating_add(counted as i64);
             if position as usize >= count {
                 _ = bad.set(position);
                 return;

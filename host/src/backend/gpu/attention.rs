@@ -21,7 +21,11 @@ pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()
     let (outline, mut launch) = (Outline::of(call, out), call.q.device.launch());
     let plan = plan(&outline, gpu);
     let schedule = schedule(&outline, &plan, gpu)?;
-    let (common, variant) = (params(&mut launch, call, &plan, schedule, out)?, plan.variant);
+    let is_brief = plan.is_brief(&outline, gpu)
+        && call.table.is_none()
+        && call.keys <= call.sight.back as usize;
+    let (common, variant) =
+        (Params { is_brief, ..params(&mut launch, call, &plan, schedule, out)? }, plan.variant);
     let grid = Grid::new(plan.blocks(&outline, gpu)).shared(plan.shared_bytes).overlap_previous();
     // SAFETY: a length or a block number is checked before it is used. Each result, or each split's
     // part of one, belongs to one block, and no two elements of a mutable view share an address.
@@ -95,6 +99,7 @@ fn params(
         tile_rows: plan.tile_rows,
         schedule,
         partials,
+        is_brief: false,
     })
 }
 

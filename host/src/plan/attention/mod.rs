@@ -102,6 +102,12 @@ impl Plan {
         if stays { usize::min(items, gpu.multiprocessors as usize) } else { items }
     }
 
+    /// Whether the blocks leave multiprocessors idle, and each has about as many keys as it loads at once.
+    pub fn is_brief(&self, outline: &Outline, gpu: &GpuLimits) -> bool {
+        let is_shallow = outline.keys.div_ceil(self.splits) <= 2 * self.variant.step_keys as usize;
+        is_shallow && 2 * self.items(outline) <= gpu.multiprocessors as usize
+    }
+
     /// The problems of a section of the schedule.
     pub fn section_problems(&self, outline: &Outline, gpu: &GpuLimits) -> usize {
         /// With fewer the shares are uneven, and with more a section's keys outgrow L2.
