@@ -162,14 +162,10 @@ impl Launch<'_> {
         self.device.count_launch();
         match self.device.backend() {
             Backend::Cpu => Err(runs_no_kernels()),
-            Backend::Cuda(stream) => {
-                let function =
-                    stream.context().function(modules, kernel, geometry.tier, gpu.arch)?;
-                // SAFETY: the caller's promise.
-                stream.submit(&self.operands, |raw| unsafe {
-                    function.launch(stream.context(), raw, &geometry, params.cast())
-                })
-            }
+            // SAFETY: the caller's promise.
+            Backend::Cuda(stream) => unsafe {
+                stream.launch(modules, kernel, geometry, params, &self.operands)
+            },
             #[cfg(feature = "sim")]
             // SAFETY: the caller's promise.
             Backend::Sim(simulator) => unsafe {

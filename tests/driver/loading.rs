@@ -1,6 +1,6 @@
 //! Finding the real libraries behind a toolkit's stubs.
 
-use warpsmith::{CommunicatorId, Device, Result, Tensor};
+use warpsmith::{CommunicatorId, Device, Graph, Result, Tensor};
 
 use crate::stand_in::Library::{Stub, Working};
 use crate::{INSTALLED, assert_fails, in_child};
@@ -58,4 +58,26 @@ fn a_stub_does_not_hide_nccl() {
 #[test]
 fn the_driver_is_given_a_shipped_kernel_as_text() {
     in_child(&[INSTALLED], &[], || Tensor::<f32>::zeros(&Device::cuda(0)?, [8])?.exp().map(drop));
+}
+
+/// Launches three kernels that are new, in a capture.
+fn capture_new_kernels() -> Result<Option<String>> {
+    let device = Device::cuda(0)?;
+    let x = Tensor::<f32>::zeros(&device, [8, 8])?;
+    let mut graph = Graph::capture(&device, || x.exp()?.cumsum(1)?.softmax(1))?;
+    graph.replay()?;
+    Ok(graph.fallback_reason().map(String::from))
+}
+
+#[test]
+fn a_capture_compiles_its_new_kernels() {
+    in_child(&[INSTALLED], &[], || capture_new_kernels().map(|reason| assert_eq!(reason, None)));
+}
+
+#[test]
+fn a_kernel_that_the_driver_refuses_in_a_capture_is_named() {
+    in_child(&[INSTALLED], &[("STAND_IN_REFUSES", "softmax")], || {
+        assert_fails(capture_new_kernels(), "softmax");
+        Ok(())
+    });
 }

@@ -1,4 +1,5 @@
-//! The driver. `STAND_IN_CUDA` sets its version, as 12020 for CUDA 12.2.
+//! The driver. `STAND_IN_CUDA` sets its version, as 12020 for CUDA 12.2. It refuses modules that
+//! have the word in `STAND_IN_REFUSES`.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
@@ -97,6 +98,7 @@ fn copy(to: usize, from: usize, bytes: usize, stream: Handle) {
 succeed!(cuInit cuDeviceGet cuCtxSynchronize cuStreamDestroy_v2);
 succeed!(cuDevicePrimaryCtxRelease_v2 cuEventDestroy_v2 cuMemFreeHost cuPointerGetAttributes);
 succeed!(cuModuleGetFunction cuModuleUnload cuFuncGetAttribute cuFuncSetAttribute cuLaunchKernelEx);
+succeed!(cuGraphInstantiateWithFlags cuGraphDestroy cuGraphExecDestroy cuGraphLaunch);
 succeed!(cuTensorMapEncodeTiled);
 succeed!(cuTensorMapEncodeIm2col);
 
@@ -148,6 +150,7 @@ export! {
 
     fn cuStreamCreate(stream: &mut usize) { *stream = Box::into_raw(Box::new(idle())) as usize }
     fn cuStreamBeginCapture_v2(stream: Handle) { stream.is_capturing.store(true, SeqCst) }
+    fn cuStreamEndCapture(stream: Handle) { stream.is_capturing.store(false, SeqCst) }
     fn cuStreamIsCapturing(stream: Handle, is: &mut i32) { *is = stream.is_capturing.load(SeqCst) as i32 }
     fn cuStreamSynchronize(stream: Handle) { wait(stream, end(stream)) }
     fn cuStreamWaitEvent(stream: Handle, event: &Event) {
@@ -176,7 +179,8 @@ export! {
 
     fn cuModuleLoadDataEx(_module: usize, text: *const c_char) {
         let text = CStr::from_ptr(text).to_string_lossy();
-        if !(text.starts_with(".version") && text.contains(".entry") && text.ends_with("}\n")) {
+        let is_refused = std::env::var("STAND_IN_REFUSES").is_ok_and(|word| text.contains(&word));
+        if is_refused || !(text.starts_with(".version") && text.contains(".entry") && text.ends_with("}\n")) {
             return INVALID_PTX;
         }
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::{self, CUstream, CUstreamCaptureMode};
 
+use super::backlog::Backlog;
 use super::driver::During;
 use super::queue::Queue;
 use super::{Context, Stream};
@@ -22,6 +23,7 @@ pub(in crate::backend) struct Recorder {
     recording: Arc<CudaStream>,
     /// Where the graph will run.
     queue: Arc<Queue>,
+    pub(super) backlog: Backlog,
 }
 
 /// A graph that is ready to launch.
@@ -55,24 +57,31 @@ impl Stream {
         recording
             .begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)
             .during(CALL)?;
-        Ok(Recorder { context, recording, queue: self.queue().clone() })
+        Ok(Recorder {
+            context,
+            recording,
+            queue: self.queue().clone(),
+            backlog: Backlog::default(),
+        })
     }
 }
 
 impl Recorder {
-    pub(super) fn raw(&self) -> CUstream {
-        self.recording.cu_stream()
+    /// The stream, which has recorded all the work so far. Its context is current.
+    pub(super) fn raw(&self) -> Result<CUstream> {
+        self.backlog.flush(&self.context, self.recording.cu_stream())?;
+        Ok(self.recording.cu_stream())
     }
 
     pub fn finish(&self) -> Result<Executable> {
-        self.context.bind()?;
-        let (mut graph, mut raw) = (null_mut(), null_mut());
+        let (flushed, mut graph, mut raw) = (self.raw(), null_mut(), null_mut());
         // SAFETY: the stream is capturing, and an executable does not need its graph.
         unsafe {
-            sys::cuStreamEndCapture(self.raw(), &mut graph).during(CALL)?;
-            let status = sys::cuGraphInstantiateWithFlags(&mut raw, graph, 0);
+            sys::cuStreamEndCapture(self.recording.cu_stream(), &mut graph).during(CALL)?;
+            let status = flushed
+                .and_then(|_| sys::cuGraphInstantiateWithFlags(&mut raw, graph, 0).during(CALL));
             sys::cuGraphDestroy(graph);
-            status.during(CALL)?;
+            status?;
         }
         Ok(Executable { context: self.context.clone(), queue: self.queue.clone(), raw })
     }

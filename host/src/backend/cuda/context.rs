@@ -155,17 +155,25 @@ impl Context {
         Ok(self.limits.at_tier(arch))
     }
 
+    /// The kernel for streams of a tier, if it has been compiled.
+    pub(super) fn compiled(
+        &self,
+        kernel: &'static KernelInfo,
+        stream_tier: Arch,
+    ) -> Option<Function> {
+        self.modules.read().get(&module_key(kernel, stream_tier)).map(Module::function)
+    }
+
     /// The kernel's version of the given tier, compiled now if this is its first use.
-    pub fn function(
+    pub(super) fn function(
         &self,
         modules: Modules<'_>,
         kernel: &'static KernelInfo,
         tier: Arch,
         stream_tier: Arch,
     ) -> Result<Function> {
-        let key = (std::ptr::from_ref(kernel).addr(), stream_tier);
-        if let Some(module) = self.modules.read().get(&key) {
-            return Ok(module.function());
+        if let Some(function) = self.compiled(kernel, stream_tier) {
+            return Ok(function);
         }
         let ptx = modules.text(kernel.name, tier)?;
         let can_overlap =
@@ -173,7 +181,7 @@ impl Context {
         // Compiled outside the lock, so that other threads go on launching.
         let (instance, shared_bytes) = ((kernel.name, tier), self.limits.shared_bytes);
         let module = Module::compile(&self.raw, instance, &ptx, shared_bytes, can_overlap)?;
-        Ok(self.modules.write().entry(key).or_insert(module).function())
+        Ok(self.modules.write().entry(module_key(kernel, stream_tier)).or_insert(module).function())
     }
 
     /// Lets this GPU reach `other`'s memory directly, where the hardware can. Elsewhere the driver
@@ -215,6 +223,10 @@ impl fmt::Display for Context {
         let note = if self.raw.is_primary() { "" } else { " (in a separate context)" };
         write!(f, "cuda:{}{note}", self.raw.ordinal())
     }
+}
+
+fn module_key(kernel: &'static KernelInfo, stream_tier: Arch) -> (usize, Arch) {
+    (std::ptr::from_ref(kernel).addr(), stream_tier)
 }
 
 /// PTX for sm_90a runs on Hopper alone, so later GPUs take the sm_80 tier.

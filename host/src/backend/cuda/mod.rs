@@ -5,6 +5,7 @@
 //! orders it after other streams' use of the same buffers, or records it into a graph.
 
 mod alias;
+mod backlog;
 mod bindings;
 mod buffer;
 mod capture;

@@ -1,18 +1,21 @@
 //! One stream of a GPU, and the single path by which work reaches it.
 
+use std::mem::MaybeUninit;
 use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::CUstream;
 use smallvec::SmallVec;
-use warpsmith_device::Arch;
+use warpsmith_device::{Arch, KernelInfo};
 
+use super::backlog::Deferred;
 use super::pool::{Pool, block_size};
 use super::queue::Queue;
 use super::reports::LentReports;
 use super::returns::Returns;
-use super::{Buffer, Context, capture};
+use super::{Buffer, Context, Modules, capture};
 use crate::backend::capture::{Recorder, not_run_yet};
 use crate::backend::{self, Access, Operand};
+use crate::grid::Geometry;
 use crate::limits::GpuLimits;
 use crate::{DeviceInfo, Error, Result};
 
@@ -104,12 +107,43 @@ impl Stream {
             && let Recorder::Cuda(recorder) = &capture.recorder
         {
             capture.touch(operands);
-            self.context.bind()?;
-            return work(recorder.raw());
+            return work(recorder.raw()?);
         }
         let mut accesses = Accesses::new();
         collect_distinct(operands, &mut accesses);
         self.submit_now(&accesses, work)
+    }
+
+    /// Queues a kernel. A capture puts off one that is new, and those that follow it.
+    ///
+    /// # Safety
+    /// The kernel is sound with these parameters, and touches only the `operands`.
+    pub unsafe fn launch(
+        &self,
+        modules: Modules<'_>,
+        kernel: &'static KernelInfo,
+        geometry: Geometry,
+        params: *const [u8],
+        operands: &[Operand],
+    ) -> Result<()> {
+        let (context, stream_tier) = (&self.context, self.limits.arch);
+        if let (Some(capture), Modules::Shipped) = (capture::current(self), modules)
+            && let Recorder::Cuda(recorder) = &capture.recorder
+            && (!recorder.backlog.is_empty() || context.compiled(kernel, stream_tier).is_none())
+        {
+            capture.touch(operands);
+            // SAFETY: the caller's promise, and the capture now keeps the operands alive. Padding may be copied.
+            unsafe {
+                let params = Box::from(&*(params as *const [MaybeUninit<u8>]));
+                recorder.backlog.push(Deferred { kernel, geometry, stream_tier, params });
+            }
+            return Ok(());
+        }
+        let function = context.function(modules, kernel, geometry.tier, stream_tier)?;
+        // SAFETY: the caller's promise.
+        self.submit(operands, |raw| unsafe {
+            function.launch(context, raw, &geometry, params.cast())
+        })
     }
 
     /// As [`submit`](Self::submit), passing any capture by. The buffers are distinct and in the
