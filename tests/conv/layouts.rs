@@ -11,6 +11,7 @@ on_every_backend!(
     wide_layers_match_at_every_alignment,
     vector_accesses_match_at_every_offset,
     strided_images_match_in_every_plane,
+    pointwise_layers_match_with_their_channels_last,
     writes_only_the_destination_view,
     one_packed_weight_serves_every_input,
 );
@@ -71,6 +72,19 @@ fn strided_images_match_in_every_plane(device: &Device) {
         let case = layer("conv2d", dtype, &[2, 32, 17, 22], 72, &kernel, 1).arg("packed", true);
         let case = case.arg("stride", stride).arg("dilation", dilation).arg("padding", padding);
         assert_by_each_loader(&case.sampled(2000), device);
+    }
+}
+
+/// Those with whole vectors of channels are matmuls.
+fn pointwise_layers_match_with_their_channels_last(device: &Device) {
+    for (dtype, inputs, outputs) in [(F16, 64, 72), (BF16, 520, 8), (F16, 12, 16), (BF16, 16, 12)] {
+        let case = layer("conv2d", dtype, &[2, inputs, 5, 7], outputs, &[1, 1], 1)
+            .permuted("x", dtype, [2, 5, 7, inputs], [0, 3, 1, 2])
+            .arg("channels_last", true)
+            .arg("activation", "relu");
+        let summed = case.clone().permuted("residual", dtype, [2, 5, 7, outputs], [0, 3, 1, 2]);
+        let broadcast = case.clone().random("residual", dtype, [outputs, 1, 1]);
+        [case, summed, broadcast].iter().for_each(|case| case.assert_on(device));
     }
 }
 

@@ -81,9 +81,17 @@ fn shipped_table() -> Value {
 
 /// The first of the plans with the fewest `cycles`.
 pub fn cheapest<P>(plans: impl IntoIterator<Item = P>, cycles: impl Fn(&P) -> f64) -> Option<P> {
+    cheapest_with_cycles(plans, cycles).map(|(plan, _)| plan)
+}
+
+/// That plan, and its cycles.
+pub(crate) fn cheapest_with_cycles<P>(
+    plans: impl IntoIterator<Item = P>,
+    cycles: impl Fn(&P) -> f64,
+) -> Option<(P, f64)> {
     // `min` drops a NaN.
     let priced = plans.into_iter().map(|plan| (cycles(&plan).min(f64::INFINITY), plan));
-    priced.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan)
+    priced.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(cycles, plan)| (plan, cycles))
 }
 
 /// One of the plans that the planner weighs for a call. It prints as a name that no other has.

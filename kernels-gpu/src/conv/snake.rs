@@ -39,13 +39,19 @@ impl Snake {
     /// For a chunk that holds `count` channels from `first` on.
     #[inline(always)]
     pub(super) fn of_chunk<T: Float>(&self, first: u32, count: u32) -> ChunkSnake {
+        self.of_channels::<T>(first, count, chunk_channels::<T>())
+    }
+
+    /// The same for a smaller run, which has `room` for so many.
+    #[inline(always)]
+    pub(super) fn of_channels<T: Float>(&self, first: u32, count: u32, room: u32) -> ChunkSnake {
         let load = |i: usize| {
             let (Floats { first: values, dtype }, stride) = (self.parameters[i], self.strides[i]);
             let offset = u64::from(first) * stride;
             if size_of::<T>() == 4 || dtype == DType::F32 {
-                load_channels::<T, f32>(values.cast::<f32>().add(offset), stride, count)
+                load_channels(values.cast::<f32>().add(offset), stride, count, room)
             } else {
-                load_channels::<T, T>(values.cast::<T>().add(offset), stride, count)
+                load_channels(values.cast::<T>().add(offset), stride, count, room)
             }
         };
         ChunkSnake { alpha: load(0), inv_beta: load(1) }
@@ -61,15 +67,20 @@ pub(super) struct ChunkSnake {
 impl ChunkSnake {
     #[inline(always)]
     pub fn apply<T: Float>(&self, chunk: Chunk) -> Chunk {
-        map_channels::<T>(chunk, |i, value| snake(value, self.alpha[i], self.inv_beta[i]))
+        map_channels::<T>(chunk, |i, value| self.apply_one(i, value))
+    }
+
+    #[inline(always)]
+    pub fn apply_one(&self, channel: usize, value: f32) -> f32 {
+        snake(value, self.alpha[channel], self.inv_beta[channel])
     }
 }
 
-/// The first `count` values for a chunk of `T`, then zeros.
+/// The first `count` values of the `room`, then zeros.
 #[inline(always)]
-fn load_channels<T, P: Float>(first: Global<P>, stride: u64, count: u32) -> [f32; 8] {
+fn load_channels<P: Float>(first: Global<P>, stride: u64, count: u32, room: u32) -> [f32; 8] {
     let (mut values, mut run) = ([0.0; 8], Spaced::new(first, unhoisted(stride)));
-    for i in 0..chunk_channels::<T>() {
+    for i in 0..room {
         [[values[i as usize]]] = run.load_widened::<P, 1, 1>(u32::from(i < count));
     }
     values

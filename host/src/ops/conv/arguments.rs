@@ -1,5 +1,6 @@
 //! The arguments of one convolution: their validation, and the way to a backend.
 
+use super::linear::Linear;
 use super::sizes::{self, FilterOptions, Kind, PerAxis};
 use super::weight::{PackedWeight, sealed::Weight};
 use crate::backend::{cpu, gpu};
@@ -66,10 +67,14 @@ impl<T: Float> Arguments<T> {
         let (call, problem, shape) = self.validated()?;
         // SAFETY: only its layout is read.
         let mut out = unsafe { self.new_output(&problem, shape) }?;
-        if out.is_empty() || plan::conv::halves(&problem, Some(gpu)).is_some() {
+        let out = out.view_mut()?;
+        if out.layout().is_empty()
+            || plan::conv::halves(&problem, Some(gpu)).is_some()
+            || Linear::of(&call, &problem, &out).is_some()
+        {
             return Ok(Vec::new());
         }
-        Ok(gpu::conv::candidates(&call, &problem, self.packed_for.is_some(), gpu, &out.view_mut()?))
+        Ok(gpu::conv::candidates(&call, &problem, self.packed_for.is_some(), gpu, &out))
     }
 
     /// # Safety
@@ -213,7 +218,10 @@ fn dispatch<T: Float>(call: &Call<T>, problem: &Problem, out: &mut TensorMut<'_,
         });
     }
     match limits {
-        Some(limits) => gpu::conv::run(call, problem, limits, out),
+        Some(limits) => match Linear::of(call, problem, out) {
+            Some(linear) => linear.run_into(out),
+            None => gpu::conv::run(call, problem, limits, out),
+        },
         None => cpu::conv::run(call, problem, out),
     }
 }

@@ -1,6 +1,7 @@
 //! Forward and transposed convolutions, in one and two dimensions.
 
 mod arguments;
+mod linear;
 mod sizes;
 mod weight;
 

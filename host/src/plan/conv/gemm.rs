@@ -45,6 +45,8 @@ pub(crate) struct Operands<T> {
     pub input_snake: Snake,
     pub packed_input: Global<Chunk>,
     pub packed_weights: Global<Chunk>,
+    /// Whether those may be read before the previous kernel has ended.
+    pub weights_are_settled: bool,
     pub output: Output<T>,
 }
 

@@ -21,7 +21,7 @@ use warpsmith_device::dispatch::FloatType;
 use warpsmith_kernels::conv::stencil::Shape;
 use warpsmith_kernels::index::Divisor;
 
-use super::costs::{Candidate, Costs, cheapest};
+use super::costs::{Candidate, Costs, cheapest_with_cycles};
 use super::memo::Memo;
 use crate::limits::GpuLimits;
 use crate::problem::conv::Problem;
@@ -107,10 +107,10 @@ impl Request {
         Memo::recall(&PLANS, self, |request| {
             let (Self { problem, float, gpu, .. }, model) =
                 (request, &Costs::shipped(&request.gpu).conv);
-            let cycles = |tiling: &Stencil| model.stencil.cycles(request, tiling);
-            let stencil = cheapest(request.stencils(), cycles);
-            let plan = request.gemm(stencil.as_ref().map_or(f64::INFINITY, cycles));
-            plan.or_else(|| stencil.map(|tiling| request.by_stencil(&tiling)))
+            let stencil =
+                cheapest_with_cycles(request.stencils(), |it| model.stencil.cycles(request, it));
+            let plan = request.gemm(stencil.as_ref().map_or(f64::INFINITY, |&(_, cycles)| cycles));
+            plan.or_else(|| stencil.map(|(tiling, _)| request.by_stencil(&tiling)))
                 .or_else(|| Depthwise::new(problem).map(Plan::Depthwise))
                 .unwrap_or_else(|| Plan::Direct(Box::new(Direct::new(problem, float.dtype(), gpu))))
         })
@@ -157,8 +157,9 @@ impl Request {
             return middle.map(Plan::SplitAt);
         }
         let (footprint, model) = (Footprint::new(self, packing)?, &Costs::shipped(&self.gpu).conv);
-        let choice = cheapest(self.choices(&footprint), |choice| model.cycles(&footprint, choice))?;
-        (model.cycles(&footprint, &choice).min(f64::MAX) <= rival).then(|| choice.plan(footprint))
+        let (choice, cycles) =
+            cheapest_with_cycles(self.choices(&footprint), |it| model.cycles(&footprint, it))?;
+        (cycles.min(f64::MAX) <= rival).then(|| choice.plan(footprint))
     }
 
     fn packing(&self) -> Option<Packing> {

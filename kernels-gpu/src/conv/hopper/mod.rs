@@ -80,7 +80,9 @@ fn run<T: Float, S: Sums<T>, const SPLIT: bool>(p: &Params<T>) {
 
     if warp <= GATHER_WARPS {
         wgmma::shrink_registers::<72>();
-        grid::wait_for_previous();
+        if !(warp == GATHER_WARPS && p.weights_are_settled) {
+            grid::wait_for_previous();
+        }
         if warp == GATHER_WARPS {
             engine::load_weights(p, weights.writer());
         } else if p.access == Access::Boxes {

@@ -69,6 +69,8 @@ pub struct Params<T> {
     pub planes: [u32; 2],
     /// The packed weights, in the order of a [tiled kernel's](crate::conv::Band).
     pub weights: Global<Chunk>,
+    /// Whether no kernel that may still run writes them.
+    pub weights_are_settled: bool,
     /// Where the sums go.
     pub target: Target<T>,
     /// Those not in use have a `first_tile` that no tile reaches. Several share their one window.

@@ -10,7 +10,7 @@ use warpsmith_tile::from_word;
 
 use super::{Corner, Form, Four, Params, THREADS, bricks_in_flight};
 use crate::conv::{Grain, digits};
-use crate::math::{leaky_relu, snake};
+use crate::math::leaky_relu;
 
 /// Stages the planes from `first_plane` on, of each of the tile's groups.
 #[inline(always)]
@@ -203,26 +203,23 @@ impl<'a, T: Float> Stack<'a, T> {
     /// Activates the staged inputs, but not the padding, and rounds them as a separate pass would.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn activate(&self, brick: Brick) {
-        let (p, wanted) = (self.p, self.columns[0] & self.columns[1]);
-        for own in rolled(0..brick.channels.count_ones()) {
-            let ([alpha, inv_beta], channel) = (p.input_snake.per_channel(), brick.channel + own);
-            let parameters = p
-                .input_snake
-                .is_present()
-                .then(|| (alpha.get::<T>(channel), inv_beta.get::<T>(channel)));
-            // Registers cannot be indexed, so the places rotate past one copy of the code.
-            let mut places = self.places;
-            for x in rolled(0..4) {
-                let place = places[0].add(brick.distance).cast::<f32>().add(own);
-                if wanted & 1 << x != 0 {
-                    let value = match parameters {
-                        Some((alpha, inv_beta)) => snake(place.load(), alpha, inv_beta),
-                        None => leaky_relu(place.load(), p.layer.input_slope.unwrap_or(1.0)),
-                    };
-                    place.store(T::from_f32(value).to_f32());
-                }
-                places = [places[1], places[2], places[3], places[0]];
+        let (p, wanted) =
+            (self.p, if brick.channels == 0 { 0 } else { self.columns[0] & self.columns[1] });
+        let count = if p.input_snake.is_present() { brick.channels.count_ones() } else { 0 };
+        let parameters = p.input_snake.of_channels::<T>(brick.channel, count, 4);
+        // Registers cannot be indexed, so the places rotate past one copy of the code.
+        let mut places = self.places;
+        for x in rolled(0..4) {
+            if wanted & 1 << x != 0 {
+                let (place, slope) = (places[0].add(brick.distance), p.layer.input_slope);
+                let values = place.load();
+                let activated = match slope {
+                    Some(slope) => values.map(|value| leaky_relu(value, slope)),
+                    None => core::array::from_fn(|i| parameters.apply_one(i, values[i])),
+                };
+                place.store(T::widen(T::narrow(activated)));
             }
+            places = [places[1], places[2], places[3], places[0]];
         }
     }
 }

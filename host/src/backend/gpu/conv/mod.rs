@@ -249,6 +249,7 @@ fn operands<T: Float>(
         packed_input: if input_bytes > 0 { scratch.add(weight_bytes).cast() } else { Global::NULL },
         packed_weights: image
             .map_or(Ok(scratch.cast()), |image| launch.read(image).map(Global::cast::<Chunk>))?,
+        weights_are_settled: image.is_some_and(|image| image.reading().is_settled()),
         output: output(launch, call, filter, out)?,
     })
 }

@@ -152,6 +152,7 @@ impl Hopper {
             }),
             planes: [down, down * across],
             weights: operands.packed_weights,
+            weights_are_settled: operands.weights_are_settled,
             target: footprint.target(operands.output),
             exit: sheet.exit,
             depths: (footprint.packing.slabs / layout.window_slabs) as u32,

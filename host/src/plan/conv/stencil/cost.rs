@@ -95,8 +95,7 @@ impl Model {
             waits + wait.alone * (products + singles + stages * staging / 4.0 + work.results);
         let multiprocessors = f64::from(gpu.multiprocessors);
         let blocks = (tiling.blocks(request) as f64 / multiprocessors).ceil();
-        let resident =
-            RESIDENT.min(gpu.shared_bytes / (tiling.shared_bytes(request) as u32 + 1024));
+        let resident = RESIDENT.min(gpu.blocks_with_room_for(tiling.shared_bytes(request) as u32));
 
         // Memory is read and written in runs of neighbours, and the short ones cost the most.
         let touched = |is_last: bool, [rows, columns]: [usize; 2], quads: usize| {

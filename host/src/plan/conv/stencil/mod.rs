@@ -65,7 +65,7 @@ impl Stencil {
     /// With the deepest stage that leaves room for all a multiprocessor's blocks; `None` if not even one fits.
     fn fitted(self, request: &Request) -> Option<Self> {
         let [.., planes] = counts(self.form, &request.problem.filter);
-        let room = (request.gpu.shared_bytes / RESIDENT - 1024) as usize / VECTOR_BYTES;
+        let room = request.gpu.block_share(RESIDENT) as usize / VECTOR_BYTES;
         let most = if self.groups > 1 {
             planes
         } else {
