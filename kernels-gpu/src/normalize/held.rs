@@ -2,7 +2,7 @@
 //! launch, and it can take a sum as its input, and coefficients of another type.
 
 use warpsmith_device::math::fma;
-use warpsmith_device::{Float, Global, bf16, f16, grid, kernel, packed, thread};
+use warpsmith_device::{Float, Global, bf16, f16, grid, keep, kernel, packed, thread, warp};
 
 use super::norm::{Elements, standardizer, summary_of};
 use super::{HELD_THREADS, Options};
@@ -28,9 +28,19 @@ impl Table {
     #[inline(always)]
     fn prefetch<T: Float>(&self, index: u32) {
         if !self.first.is_null() {
-            let bytes = if self.wide { size_of::<f32>() } else { size_of::<T>() };
-            self.first.add(index * (GROUP * bytes) as u32).prefetch();
+            self.start::<T>(index).prefetch();
         }
+    }
+
+    #[inline(always)]
+    fn first_word<T: Float>(&self, index: u32) -> u32 {
+        if self.first.is_null() { 0 } else { self.start::<T>(index).cast().load_often() }
+    }
+
+    #[inline(always)]
+    fn start<T: Float>(&self, index: u32) -> Global<u8> {
+        let bytes = if self.wide { size_of::<f32>() } else { size_of::<T>() };
+        self.first.add(index * (GROUP * bytes) as u32)
     }
 
     #[inline(always)]
@@ -143,6 +153,11 @@ pub fn held<T: Float>(p: &HeldParams<T>) {
             inputs[k] = group_of(p.x, index).load();
         }
     }
+    if p.groups <= share.team.size && p.addend.is_null() {
+        // Latency is all that counts, so the weight comes to L1 while the row is on its way.
+        keep(share.index(0).map_or(0, |index| p.tables[0].first_word::<T>(index)));
+        warp::sync();
+    }
     if !p.addend.is_null() {
         let mut addends = [[T::zeroed(); GROUP]; GROUPS];
         for k in 0..GROUPS {
@@ -167,8 +182,8 @@ pub fn held<T: Float>(p: &HeldParams<T>) {
     let y = p.y.cast::<[T; GROUP]>().add(row_of(share.team.index) * u64::from(p.groups));
     for k in 0..GROUPS {
         let Some(index) = share.index(k) else { continue };
-        let (weight, bias) =
-            (p.tables[0].group::<T>(index, 1.0), p.tables[1].group::<T>(index, 0.0));
+        let weight = p.tables[0].group::<T>(index, 1.0);
+        let bias = p.tables[1].group::<T>(index, 0.0);
         let mut values = share.held[k];
         for i in 0..GROUP {
             values[i] = fma(standard(values[i]), weight[i], bias[i]);

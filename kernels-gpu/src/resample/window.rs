@@ -87,6 +87,20 @@ impl Axis {
         }
     }
 
+    /// The same by threes, whose loads are in flight together. The last is filled up with its first.
+    #[inline(always)]
+    fn for_each_three(&self, Span { mut first, end, .. }: Span, mut visit: impl FnMut([i64; 3])) {
+        let step = (self.dilation.get() as i64).min(self.len);
+        while first < end {
+            let offset = |steps: i64| {
+                (if steps * step < end - first { first + steps * step } else { first })
+                    * self.stride
+            };
+            visit([offset(0), offset(1), offset(2)]);
+            first += (end - first).min(3 * step);
+        }
+    }
+
     /// The blend of `value` at the offsets of two neighbours. One with no weight is not read.
     #[inline(always)]
     fn blend(&self, output: i64, value: impl Fn(i64) -> f32) -> f32 {
@@ -147,12 +161,19 @@ impl Resampling {
             return self.means(spans, read);
         }
         let mut peaks = [f32::NEG_INFINITY; N];
-        self.for_each(
-            spans,
+        self.axes[0].for_each(
+            spans[0],
             #[inline(always)]
-            |at| {
-                let values = read(at);
-                (0..N).for_each(|i| peaks[i] = max_nan(peaks[i], values[i]));
+            |y| {
+                self.axes[1].for_each_three(
+                    spans[1],
+                    #[inline(always)]
+                    |[a, b, c]| {
+                        for values in &[read(y + a), read(y + b), read(y + c)] {
+                            (0..N).for_each(|i| peaks[i] = max_nan(peaks[i], values[i]));
+                        }
+                    },
+                )
             },
         );
         peaks
