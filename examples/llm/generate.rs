@@ -38,14 +38,19 @@ impl<'a> Generation<'a> {
         how: Sampling,
     ) -> Result<Self> {
         let mut generator = Generator::new(device, how.seed)?;
-        let mut next = move |tokens: &Tensor<i64>, positions: &Tensor<i64>| {
-            let last = model.forward(tokens, positions)?.narrow(0, tokens.len() - 1, 1)?;
-            let sampler = Sampler::new(&model.logits(&last)?).temperature(how.temperature);
+        let mut next = move |tokens: &Tensor<i64>, start: &Tensor<i64>| {
+            let last = model.forward(tokens, start)?.narrow(0, tokens.len() - 1, 1)?;
+            let logits = model.logits(&last)?;
+            if how.temperature == 0.0 {
+                return logits.argmax(-1);
+            }
+            let sampler = Sampler::new(&logits).temperature(how.temperature);
             let sampler = how.top_k.into_iter().fold(sampler, Sampler::top_k);
             how.top_p.into_iter().fold(sampler, Sampler::top_p).run(&mut generator)
         };
-        let (tokens, positions) = numbered(device, prompt)?;
-        let mut token = next(&tokens, &positions)?;
+        let (tokens, start) = at_the_start(device, prompt)?;
+        // This graph runs only once. In a capture, new kernels are compiled side by side.
+        let mut token = Graph::capture(device, || next(&tokens, &start))?.outputs()?;
         let first = token.item()?;
 
         // The token and its position stay on the device, so every step is the same work.
@@ -76,15 +81,14 @@ impl<'a> Generation<'a> {
 
 /// How surprised the model is by a text of two tokens or more: the number of even choices that each is worth.
 pub fn perplexity<T: Float>(device: &Device, model: &mut Llama<T>, text: &[i64]) -> Result<f32> {
-    let ((tokens, positions), guesses) = (numbered(device, text)?, text.len() - 1);
-    let states = model.forward(&tokens, &positions)?.narrow(0, 0, guesses)?;
+    let ((tokens, start), guesses) = (at_the_start(device, text)?, text.len() - 1);
+    let states = model.forward(&tokens, &start)?.narrow(0, 0, guesses)?;
     let answers = tokens.narrow(0, 1, guesses)?.unsqueeze(1)?;
     let odds = model.logits(&states)?.log_softmax(-1)?.gather(1, &answers)?;
     Ok((-odds.mean([])?.item()?).exp())
 }
 
-/// The first tokens of a sequence, and their positions.
-pub fn numbered(device: &Device, tokens: &[i64]) -> warpsmith::Result<(Tensor<i64>, Tensor<i64>)> {
-    let positions = Tensor::arange(device, 0, tokens.len() as i64, 1)?;
-    Ok((Tensor::from_slice(device, tokens, [tokens.len()])?, positions))
+/// The first tokens of a sequence, and their start.
+fn at_the_start(device: &Device, tokens: &[i64]) -> warpsmith::Result<(Tensor<i64>, Tensor<i64>)> {
+    Ok((Tensor::from_slice(device, tokens, [tokens.len()])?, Tensor::zeros(device, [1])?))
 }

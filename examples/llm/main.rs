@@ -9,6 +9,7 @@ mod common;
 mod config;
 mod files;
 mod generate;
+mod linear;
 mod model;
 #[cfg(test)]
 mod tests;
@@ -115,9 +116,9 @@ fn answer<T: Float>(prompt: &str, options: &Options, device: &Device) -> Result<
     eprintln!(
         "{len} tokens read in {reading:.2?}; {count} written at {rate:.1} tokens/s, on {device}"
     );
-    if let Some(reason) =
-        generation.fallback_reason().filter(|_| device.info().kind != DeviceKind::Cpu)
-    {
+    // A graph that updates state takes a few steps to settle.
+    let is_settled = count > 4 && device.info().kind != DeviceKind::Cpu;
+    if let Some(reason) = generation.fallback_reason().filter(|_| is_settled) {
         eprintln!("the steps were not one graph: {reason}");
     }
     Ok(())

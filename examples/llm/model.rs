@@ -1,15 +1,14 @@
 //! Llama, for one sequence.
 
 use warpsmith::{
-    Activation, Checkpoint, Float, KvCache, Matmul, Norm, QuantizedTensor, Result, Rope, Tensor,
-    shape,
+    Activation, Checkpoint, Float, KvCache, Matmul, Norm, Result, Rope, Tensor, shape,
 };
 
 use crate::config::Config;
+use crate::linear::{Linear, LoadMatrix};
 
 /// The names of a layer's weights, in safetensors and in GGUF.
-const LAYER_NAMES: [[&str; 2]; 9] = [
-    ["input_layernorm", "attn_norm"],
+const LAYER_NAMES: [[&str; 2]; 8] = [
     ["self_attn.q_proj", "attn_q"],
     ["self_attn.k_proj", "attn_k"],
     ["self_attn.v_proj", "attn_v"],
@@ -19,6 +18,7 @@ const LAYER_NAMES: [[&str; 2]; 9] = [
     ["mlp.up_proj", "ffn_up"],
     ["mlp.down_proj", "ffn_down"],
 ];
+const FIRST_NORM_NAMES: [&str; 2] = ["input_layernorm", "attn_norm"];
 const MODEL_NAMES: [[&str; 2]; 4] = [
     ["model.embed_tokens", "token_embd"],
     ["model.layers", "blk"],
@@ -26,51 +26,14 @@ const MODEL_NAMES: [[&str; 2]; 4] = [
     ["lm_head", "output"],
 ];
 
-/// A matrix of `[outputs, inputs]`.
-#[derive(Clone)]
-pub enum Linear<T> {
-    Dense(Tensor<T>),
-    Quantized(Box<QuantizedTensor>),
-}
-
-/// Gives the matrix of a part of the model.
-type LoadMatrix<T> = fn(&Checkpoint, [usize; 2]) -> Result<Linear<T>>;
-
-impl<T: Float> Linear<T> {
-    pub fn load(part: &Checkpoint, shape: [usize; 2]) -> Result<Self> {
-        Ok(match part.quantized("weight", shape)? {
-            Some(blocks) => Self::Quantized(Box::new(blocks)),
-            None => Self::Dense(part.tensor("weight", shape)?),
-        })
-    }
-
-    fn times(&self, x: &Tensor<T>) -> Result<Matmul<T>> {
-        Ok(match self {
-            Self::Dense(weight) => Matmul::new(x, &weight.t()?),
-            Self::Quantized(blocks) => Matmul::quantized(x, blocks),
-        })
-    }
-
-    fn gating(&self, product: Matmul<T>) -> Result<Matmul<T>> {
-        Ok(match self {
-            Self::Dense(weight) => product.gated(&weight.t()?),
-            Self::Quantized(blocks) => product.gated(&**blocks),
-        })
-    }
-
-    fn rows(&self, tokens: &Tensor<i64>) -> Result<Tensor<T>> {
-        match self {
-            Self::Dense(weight) => weight.index_select(0, tokens),
-            Self::Quantized(blocks) => blocks.dequantize_rows(tokens),
-        }
-    }
-}
+/// The sum of the layers so far, `[tokens, width]`, and its norm.
+type State<T> = (Tensor<T>, Tensor<T>);
 
 struct Layer<T> {
+    /// That after its attention, and that with which the next layer starts.
     norms: [Tensor<T>; 2],
-    query: Linear<T>,
-    key: Linear<T>,
-    value: Linear<T>,
+    /// The queries, the keys and the values: one matrix, unless their formats differ.
+    projections: Vec<Linear<T>>,
     out: Linear<T>,
     gate: Linear<T>,
     up: Linear<T>,
@@ -80,21 +43,23 @@ struct Layer<T> {
 
 impl<T: Float> Layer<T> {
     fn load(
-        layer: &Checkpoint,
+        [layer, next_norm]: [&Checkpoint; 2],
         config: &Config,
         capacity: usize,
         matrix: LoadMatrix<T>,
     ) -> Result<Self> {
-        let [first, query, key, value, out, second, gate, up, down] =
+        let [query, key, value, out, norm, gate, up, down] =
             LAYER_NAMES.map(|names| layer.at(names[usize::from(config.is_gguf)]));
         let (width, inner, size) =
             (config.hidden_size, config.intermediate_size, config.head_size());
         let (queries, keys) = (config.num_attention_heads * size, config.key_heads() * size);
         Ok(Self {
-            norms: [first.tensor("weight", [width])?, second.tensor("weight", [width])?],
-            query: matrix(&query, [queries, width])?,
-            key: matrix(&key, [keys, width])?,
-            value: matrix(&value, [keys, width])?,
+            norms: [norm.tensor("weight", [width])?, next_norm.tensor("weight", [width])?],
+            projections: Linear::joined(&[
+                matrix(&query, [queries, width])?,
+                matrix(&key, [keys, width])?,
+                matrix(&value, [keys, width])?,
+            ])?,
             out: matrix(&out, [width, queries])?,
             gate: matrix(&gate, [inner, width])?,
             up: matrix(&up, [inner, width])?,
@@ -103,25 +68,24 @@ impl<T: Float> Layer<T> {
         })
     }
 
-    /// `x` is `[tokens, width]`.
-    fn forward(&mut self, x: &Tensor<T>, step: &Step) -> Result<Tensor<T>> {
-        let (tokens, size, eps) = (x.shape()[0], step.config.head_size(), step.config.rms_norm_eps);
-        let normed = x.rms_norm(&self.norms[0], eps)?;
-        let heads = |by: &Linear<T>| {
-            by.times(&normed)?.run()?.reshape(shape![1, tokens, -1, size])?.transpose(1, 2)
-        };
-        let queries = step.rotated(&heads(&self.query)?)?;
-        self.cache.write(
-            step.positions,
-            &step.rotated(&heads(&self.key)?)?,
-            &heads(&self.value)?,
-        )?;
-        let attended = self.cache.attention(&queries, &step.length).run()?;
-        let attended = attended.transpose(1, 2)?.reshape(shape![tokens, -1])?;
-        let x = self.out.times(&attended)?.residual(x).run()?;
+    fn forward(&mut self, (x, normed): State<T>, step: &Step) -> Result<State<T>> {
+        let (tokens, size) = (x.shape()[0], step.config.head_size());
+        let heads = self.project(&normed)?.reshape(shape![1, tokens, -1, size])?.transpose(1, 2)?;
+        let queries = self.cache.append(&step.rope(&heads))?;
+        let attended = self.cache.attention(&queries, &step.length).run_merged()?.squeeze(0)?;
+        let (x, normed) = step.add(self.out.times(&attended)?, &x, &self.norms[0])?;
 
-        let gate = self.gate.times(&x.rms_norm(&self.norms[1], eps)?)?.activation(Activation::Silu);
-        self.down.times(&self.up.gating(gate)?.run()?)?.residual(&x).run()
+        let inner =
+            self.up.gating(self.gate.times(&normed)?.activation(Activation::Silu))?.run()?;
+        step.add(self.down.times(&inner)?, &x, &self.norms[1])
+    }
+
+    fn project(&self, x: &Tensor<T>) -> Result<Tensor<T>> {
+        let parts = self.projections.iter().map(|part| part.times(x)?.run());
+        match &parts.collect::<Result<Vec<_>>>()?[..] {
+            [whole] => Ok(whole.clone()),
+            parts => Tensor::cat(parts, 1),
+        }
     }
 }
 
@@ -129,22 +93,38 @@ impl<T: Float> Layer<T> {
 struct Step<'a> {
     config: &'a Config,
     tables: &'a [Tensor<f32>; 2],
-    positions: &'a Tensor<i64>,
+    start: &'a Tensor<i64>,
     length: Tensor<i64>,
 }
 
 impl Step<'_> {
-    fn rotated<T: Float>(&self, x: &Tensor<T>) -> Result<Tensor<T>> {
-        let rope = Rope::new(x, &self.tables[0], &self.tables[1]).positions(self.positions);
-        if self.config.is_gguf { rope.interleaved() } else { rope }.run()
+    /// Adds a branch's last product to `x`.
+    fn add<T: Float>(
+        &self,
+        branch: Matmul<T>,
+        x: &Tensor<T>,
+        norm: &Tensor<T>,
+    ) -> Result<State<T>> {
+        let sum = branch.residual(x).run()?;
+        let normed = self.norm(&sum, norm).run()?;
+        Ok((sum, normed))
+    }
+
+    fn norm<T: Float>(&self, x: &Tensor<T>, weight: &Tensor<T>) -> Norm<T> {
+        Norm::rms(x).weight(weight).eps(self.config.rms_norm_eps)
+    }
+
+    fn rope<T: Float>(&self, heads: &Tensor<T>) -> Rope<T> {
+        let rope = Rope::new(heads, &self.tables[0], &self.tables[1]).starting_at(self.start);
+        if self.config.is_gguf { rope.interleaved() } else { rope }
     }
 }
 
 pub struct Llama<T> {
     config: Config,
     embedding: Linear<T>,
+    first_norm: Tensor<T>,
     layers: Vec<Layer<T>>,
-    norm: Tensor<T>,
     head: Linear<T>,
     /// The cosines and the sines of each position's angles.
     tables: [Tensor<f32>; 2],
@@ -162,12 +142,17 @@ impl<T: Float> Llama<T> {
         capacity: usize,
         matrix: LoadMatrix<T>,
     ) -> Result<Self> {
-        let [embedding, layers, norm, head] =
+        let [embedding, layers, last_norm, head] =
             MODEL_NAMES.map(|names| weights.at(names[usize::from(config.is_gguf)]));
         let vocabulary = [config.vocab_size, config.hidden_size];
         let embedding = matrix(&embedding, vocabulary)?;
-        let layers = (0..config.num_hidden_layers)
-            .map(|number| Layer::load(&layers.at(number), config, capacity, matrix));
+        let norm_before = |number: usize| match number < config.num_hidden_layers {
+            true => layers.at(number).at(FIRST_NORM_NAMES[usize::from(config.is_gguf)]),
+            false => last_norm.clone(),
+        };
+        let layers = (0..config.num_hidden_layers).map(|number| {
+            Layer::load([&layers.at(number), &norm_before(number + 1)], config, capacity, matrix)
+        });
         let table = |f: fn(f64) -> f64| {
             let row = |position| {
                 config.frequencies.iter().map(move |step| f(step * position as f64) as f32)
@@ -178,7 +163,7 @@ impl<T: Float> Llama<T> {
         Ok(Self {
             config: config.clone(),
             layers: layers.collect::<Result<_>>()?,
-            norm: norm.tensor("weight", [config.hidden_size])?,
+            first_norm: norm_before(0).tensor("weight", [config.hidden_size])?,
             head: if head.contains("weight") {
                 matrix(&head, vocabulary)?
             } else {
@@ -189,18 +174,21 @@ impl<T: Float> Llama<T> {
         })
     }
 
-    /// Reads the tokens at these positions, which follow those before, and gives `[tokens, width]`.
-    pub fn forward(&mut self, tokens: &Tensor<i64>, positions: &Tensor<i64>) -> Result<Tensor<T>> {
-        let length = (&positions.select(0, -1)?.unsqueeze(0)? + 1)?;
-        let step = Step { config: &self.config, tables: &self.tables, positions, length };
-        self.layers
+    /// Reads the tokens that follow the first `start`, and gives `[tokens, width]`.
+    pub fn forward(&mut self, tokens: &Tensor<i64>, start: &Tensor<i64>) -> Result<Tensor<T>> {
+        let length = (start + tokens.len() as i64)?;
+        let step = Step { config: &self.config, tables: &self.tables, start, length };
+        let x = self.embedding.rows(tokens)?;
+        let normed = step.norm(&x, &self.first_norm).run()?;
+        Ok(self
+            .layers
             .iter_mut()
-            .try_fold(self.embedding.rows(tokens)?, |x, layer| layer.forward(&x, &step))
+            .try_fold((x, normed), |state, layer| layer.forward(state, &step))?
+            .1)
     }
 
     /// The logits of the token after each row of `states`.
     pub fn logits(&self, states: &Tensor<T>) -> Result<Tensor<f32>> {
-        let normed = Norm::rms(states).weight(&self.norm).eps(self.config.rms_norm_eps).run()?;
-        self.head.times(&normed)?.output().run()
+        self.head.times(states)?.output().run()
     }
 }

@@ -6,7 +6,8 @@ use warpsmith_check::on_every_backend;
 
 use crate::config::Config;
 use crate::generate::{Generation, Sampling, perplexity};
-use crate::model::{Linear, Llama};
+use crate::linear::Linear;
+use crate::model::Llama;
 use crate::time::seeded_q4_k;
 
 on_every_backend!(steps_follow_the_cpu_in_one_graph, halves_stay_near_f32);

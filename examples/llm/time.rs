@@ -1,12 +1,12 @@
 //! Times a model with seeded weights, which may be quantised.
 
 use anyhow::Result;
-use warpsmith::{Checkpoint, Device, Float, QuantType, QuantizedTensor, f16};
+use warpsmith::{Checkpoint, Device, Float, QuantType, QuantizedTensor, Tensor, f16};
 
 use crate::common::print_time;
 use crate::config::Config;
-use crate::generate::numbered;
-use crate::model::{Linear, Llama};
+use crate::linear::Linear;
+use crate::model::Llama;
 
 const LEN: usize = 512;
 
@@ -15,12 +15,14 @@ pub fn time<T: Float>(config: &Config, device: &Device, is_q4_k: bool) -> Result
     let matrix = if is_q4_k { seeded_q4_k } else { Linear::load };
     let mut model = Llama::<T>::load_with(&Checkpoint::seeded(device, 1), config, LEN, matrix)?;
     let tokens: Vec<_> = (0..LEN).map(|at| (at % config.vocab_size) as i64).collect();
-    let (tokens, positions) = numbered(device, &tokens)?;
+    let tokens = Tensor::from_slice(device, &tokens, [LEN])?;
     for (name, count) in [("prefill", LEN), ("decode", 1)] {
-        let (tokens, positions) =
-            (tokens.narrow(0, LEN - count, count)?, positions.narrow(0, LEN - count, count)?);
+        let (tokens, start) = (
+            tokens.narrow(0, LEN - count, count)?,
+            Tensor::full(device, [1], (LEN - count) as i64)?,
+        );
         print_time(name, device, || {
-            let last = model.forward(&tokens, &positions)?.narrow(0, count - 1, 1)?;
+            let last = model.forward(&tokens, &start)?.narrow(0, count - 1, 1)?;
             model.logits(&last)?.argmax(-1)
         })?;
     }

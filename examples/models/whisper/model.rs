@@ -61,13 +61,9 @@ impl<T: Float> Layer<T> {
     /// `x` is `[batch, positions, width]`.
     fn forward(&self, x: &Tensor<T>, heads: usize) -> Result<Tensor<T>> {
         let by_head = [x.shape()[0], x.shape()[1], heads, x.shape()[2] / heads];
-        let normed = self.norms[0].norm(x)?;
-        let projected = self.projections.linear(&normed)?.run()?.chunk(-1, 3)?;
+        let projected = self.projections.linear(&self.norms[0].norm(x)?)?.run()?.chunk(-1, 3)?;
         let part = |index: usize| projected[index].reshape(by_head)?.transpose(1, 2);
-        // The heads are written side by side, over the norm that is no longer needed.
-        let mut merged = normed;
-        Attention::new(&part(0)?, &part(1)?, &part(2)?)
-            .run_into(&mut merged.view_mut()?.reshape(by_head)?.transpose(1, 2)?)?;
+        let merged = Attention::new(&part(0)?, &part(1)?, &part(2)?).run_merged()?;
         let x = self.out.linear(&merged)?.residual(x).run()?;
 
         let inner = self.up.linear(&self.norms[1].norm(&x)?)?.activation(Activation::Gelu).run()?;

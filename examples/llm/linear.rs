@@ -1,0 +1,62 @@
+//! A layer's weights, as floats or in blocks.
+
+use warpsmith::{Checkpoint, Float, Matmul, QuantizedTensor, Result, Tensor};
+
+/// A matrix of `[outputs, inputs]`.
+#[derive(Clone)]
+pub enum Linear<T> {
+    Dense(Tensor<T>),
+    Quantized(Box<QuantizedTensor>),
+}
+
+/// Gives the matrix of a part of the model.
+pub type LoadMatrix<T> = fn(&Checkpoint, [usize; 2]) -> Result<Linear<T>>;
+
+impl<T: Float> Linear<T> {
+    pub fn load(part: &Checkpoint, shape: [usize; 2]) -> Result<Self> {
+        Ok(match part.quantized("weight", shape)? {
+            Some(blocks) => Self::Quantized(Box::new(blocks)),
+            None => Self::Dense(part.tensor("weight", shape)?),
+        })
+    }
+
+    /// Joins the neighbours that are of one kind, so that one product serves them.
+    pub fn joined(parts: &[Self]) -> Result<Vec<Self>> {
+        let mut joined: Vec<Self> = Vec::new();
+        for part in parts {
+            match (joined.last_mut(), part) {
+                (Some(Self::Dense(last)), Self::Dense(next)) => {
+                    *last = Tensor::cat(&[&*last, next], 0)?
+                }
+                (Some(Self::Quantized(last)), Self::Quantized(next))
+                    if last.format() == next.format() =>
+                {
+                    **last = QuantizedTensor::cat(&[&**last, &**next])?
+                }
+                _ => joined.push(part.clone()),
+            }
+        }
+        Ok(joined)
+    }
+
+    pub fn times(&self, x: &Tensor<T>) -> Result<Matmul<T>> {
+        Ok(match self {
+            Self::Dense(weight) => Matmul::new(x, &weight.t()?),
+            Self::Quantized(blocks) => Matmul::quantized(x, blocks),
+        })
+    }
+
+    pub fn gating(&self, product: Matmul<T>) -> Result<Matmul<T>> {
+        Ok(match self {
+            Self::Dense(weight) => product.gated(&weight.t()?),
+            Self::Quantized(blocks) => product.gated(&**blocks),
+        })
+    }
+
+    pub fn rows(&self, tokens: &Tensor<i64>) -> Result<Tensor<T>> {
+        match self {
+            Self::Dense(weight) => weight.index_select(0, tokens),
+            Self::Quantized(blocks) => blocks.dequantize_rows(tokens),
+        }
+    }
+}
