@@ -58,7 +58,7 @@ def time_calls(x: torch.Tensor) -> None:
         "softmax": (x, 1),
         "matmul": (x, x),
         "linear": (x, x, x[0]),
-        "conv1d": (x[None], x[..., None]),
+        "conv1d": (x[None], torch.stack([x] * 3, -1)),
     }
     for name, arguments in calls.items():
         theirs = getattr(torch, name, None) or getattr(functional, name)

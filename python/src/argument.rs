@@ -1,5 +1,7 @@
 //! Any library's tensor as an argument.
 
+use std::sync::Arc;
+
 use dlpark::ffi::{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION, DLTensor};
 use dlpark::python::{ImportedDlpack, dlpack_device, from_dlpack};
 use dlpark::{AllocationDeleter, DlpackFlags};
@@ -9,12 +11,13 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyType};
 use warpsmith::dlpack::{Described, Place, read_dtype};
-use warpsmith::{AnyTensor, Device, Tensor};
+use warpsmith::{AnyTensor, Device};
 use warpsmith_device::with_element;
 
 use crate::devices::DEFAULT_STREAM;
 use crate::failure::{Failure, Outcome};
 use crate::handle::Handle;
+use crate::known::Known;
 use crate::torch;
 
 /// Whose tensor it is. A result is of the last of these that is among its inputs.
@@ -32,8 +35,7 @@ pub struct Argument<'a, 'py> {
     pub object: &'a Bound<'py, PyAny>,
     pub library: Library,
     pub place: Place,
-    /// Its memory, and the stream on which that is ready and will be freed, where we know them.
-    known: Option<(Described, usize)>,
+    known: Option<Arc<Known>>,
 }
 
 impl<'a, 'py> Argument<'a, 'py> {
@@ -45,30 +47,42 @@ impl<'a, 'py> Argument<'a, 'py> {
         } else if object.is_instance(ARRAY.import(py, "numpy", "ndarray")?)? {
             (Library::NumPy, None)
         } else if let Some(handle) = Handle::of(object)? {
-            (Library::Other, Some((handle.get().describe()?, DEFAULT_STREAM)))
+            (Library::Other, Some(Known::new(handle.get().describe()?, DEFAULT_STREAM)))
         } else {
             (Library::Other, None)
         };
         let place = match &known {
-            Some((described, _)) => described.place,
+            Some(known) => known.memory.place,
             None => place_of(name, object)?,
         };
         Ok(Self { name, object, library, place, known })
     }
 
     pub fn stream(&self) -> Option<usize> {
-        self.known.as_ref().map(|&(_, stream)| stream)
+        self.known.as_ref().map(|known| known.stream)
     }
 
     /// The tensor on `device`, whose stream is `stream`, until the call from Python returns.
     pub fn borrow(&self, device: &Device, stream: usize) -> Outcome<(Described, AnyTensor)> {
         match &self.known {
-            Some((described, home)) if *home == stream => {
+            Some(known) if known.stream == stream => {
                 // SAFETY: our caller holds the object, and its memory is freed in this stream's order.
-                Ok((described.clone(), unsafe { on_memory(device, described, None) }?))
+                Ok((known.memory.clone(), unsafe { on_memory(device, &known.memory, None) }?))
             }
             _ => import(self.name, self.object, device),
         }
+    }
+
+    /// As [`borrow`](Self::borrow), for reading on the call's own device, which is the same whenever the memory is.
+    pub fn share(&self, device: &Device, stream: usize) -> Outcome<(Arc<Known>, Arc<AnyTensor>)> {
+        let known = self.known.as_ref().filter(|known| known.stream == stream);
+        if let Some((known, tensor)) = known.and_then(|known| Some((known, known.tensor.get()?))) {
+            return Ok((known.clone(), tensor.clone()));
+        }
+        let (memory, tensor) = self.borrow(device, stream)?;
+        let known = known.cloned().unwrap_or_else(|| Known::new(memory, stream));
+        let tensor = known.tensor.get_or_init(|| tensor.into()).clone();
+        Ok((known, tensor))
     }
 }
 
@@ -138,15 +152,12 @@ pub unsafe fn describe(
 }
 
 /// # Safety
-/// As for [`Tensor::from_raw_parts`].
+/// As for [`Described::borrow`].
 unsafe fn on_memory(
     device: &Device,
     described: &Described,
     owner: Option<AllocationDeleter>,
 ) -> warpsmith::Result<AnyTensor> {
-    with_element!(described.dtype, T => {
-        let parts = owner.into_iter().fold(described.parts::<T>(), |parts, owner| parts.owner(owner));
-        // SAFETY: the caller's promise.
-        unsafe { Tensor::from_raw_parts(device, parts) }.map(AnyTensor::from)
-    })
+    // SAFETY: the caller's promise.
+    with_element!(described.dtype, T => unsafe { described.borrow::<T>(device, owner) }.map(AnyTensor::from))
 }

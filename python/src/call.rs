@@ -27,7 +27,7 @@ pub struct Call<'a, 'py> {
     pub device: Device,
     stream: usize,
     library: Library,
-    out: Option<Out<'a, 'py>>,
+    out: Option<Box<Out<'a, 'py>>>,
     output: Output,
     _theirs: Option<CurrentContext>,
 }
@@ -108,25 +108,25 @@ impl<'a, 'py> Call<'a, 'py> {
         }
         // PyTorch resizes an empty `out`.
         let will_grow = argument.library == Library::Torch && memory.shape().contains(&0);
-        self.output.tensor = (!will_grow).then_some(tensor);
-        self.out = Some(Out { argument, memory });
+        self.output.tensor = (!will_grow).then(|| tensor.into());
+        self.out = Some(Box::new(Out { argument, memory }));
         Ok(())
     }
 
     fn take_input(&mut self, argument: &Argument<'_, 'py>) -> Outcome<Input> {
         let name = argument.name;
         if argument.place == Place::of(&self.device) {
-            let (memory, tensor) = argument.borrow(&self.device, self.stream)?;
+            let (known, tensor) = argument.share(&self.device, self.stream)?;
             let out = self.out.as_ref().map(|out| &out.memory);
-            self.output.overlaps += usize::from(out.is_some_and(|out| out.overlaps(&memory)));
-            return Ok(Input { name, tensor, is_out: out == Some(&memory) });
+            self.output.overlaps += usize::from(out.is_some_and(|out| out.overlaps(&known.memory)));
+            return Ok(Input { name, tensor, is_out: out == Some(&known.memory) });
         }
         if argument.place == Place::Cpu {
             let (memory, tensor) = argument.borrow(&Device::cpu(), DEFAULT_STREAM)?;
             // As in PyTorch, a tensor of no axes on the CPU goes with any device.
             if memory.shape().is_empty() {
                 let tensor = with_tensor!(tensor, tensor => tensor.to_device(&self.device)?.into());
-                return Ok(Input { name, tensor, is_out: false });
+                return Ok(Input::own(name, tensor));
             }
         }
         Err(self.misplaced(argument))
@@ -142,8 +142,7 @@ impl<'a, 'py> Call<'a, 'py> {
         let allows_tf32 = self.library == Library::Torch
             && input.dtype() == DType::F32
             && Place::of(&self.device) != Place::Cpu
-            && (torch::glue(py)?.call_method1(intern!(py, "allows_tf32"), (is_convolution,))?)
-                .is_truthy()?;
+            && torch::allows_tf32(py, is_convolution)?;
         Ok(if allows_tf32 { Precision::Tf32 } else { Precision::Full })
     }
 
@@ -158,14 +157,14 @@ impl<'a, 'py> Call<'a, 'py> {
         self.finish(result)
     }
 
-    fn finish(self, result: Option<AnyTensor>) -> Outcome<Object<'py>> {
+    fn finish(self, result: Option<Box<AnyTensor>>) -> Outcome<Object<'py>> {
         let py = self.py;
-        let Some(Out { argument: out, memory }) = &self.out else {
+        let Some(Out { argument: out, memory }) = self.out.as_deref() else {
             let result = result.expect("without `out`, an operator makes a tensor");
             return Ok(match self.library {
                 Library::Torch => torch::adopt(py, &result)?,
-                Library::Other => Handle::new(result).wrap(py)?,
-                Library::NumPy => Handle::new(result).wrap(py)?.call_method0("__array__")?,
+                Library::Other => Handle::new(*result).wrap(py)?,
+                Library::NumPy => Handle::new(*result).wrap(py)?.call_method0("__array__")?,
             });
         };
         if let Some(result) = result {

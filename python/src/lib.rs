@@ -7,6 +7,7 @@ mod call;
 mod devices;
 mod failure;
 mod handle;
+mod known;
 mod operand;
 mod operators;
 mod torch;

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use warpsmith::{AnyTensor, DType, Element, Tensor, with_tensor};
 use warpsmith_device::with_element;
@@ -11,12 +12,17 @@ use crate::types::{self, Standing};
 
 pub struct Input {
     pub name: &'static str,
-    pub tensor: AnyTensor,
+    pub tensor: Arc<AnyTensor>,
     /// Whether `out` is the very same view.
     pub is_out: bool,
 }
 
 impl Input {
+    /// One in memory that the call has made.
+    pub fn own(name: &'static str, tensor: AnyTensor) -> Self {
+        Self { name, tensor: Arc::new(tensor), is_out: false }
+    }
+
     pub fn dtype(&self) -> DType {
         self.tensor.dtype()
     }
@@ -41,16 +47,16 @@ impl Input {
     pub fn promoted<T: Element>(&self) -> Outcome<Cow<'_, Tensor<T>>> {
         Ok(match self.tensor.downcast() {
             Some(tensor) => Cow::Borrowed(tensor),
-            None => Cow::Owned(with_tensor!(&self.tensor, tensor => tensor.cast())?),
+            None => Cow::Owned(with_tensor!(&*self.tensor, tensor => tensor.cast())?),
         })
     }
 }
 
 /// What an operator gives: a new tensor, or nothing if it has written `out` itself.
-pub type Answer = Outcome<Option<AnyTensor>>;
+pub type Answer = Outcome<Option<Box<AnyTensor>>>;
 
 pub fn answer<T: Element>(result: warpsmith::Result<Tensor<T>>) -> Answer {
-    Ok(Some(result?.into()))
+    Ok(Some(Box::new(result?.into())))
 }
 
 /// A contiguous copy, in `dtype`.
@@ -61,14 +67,14 @@ pub fn converted(tensor: &AnyTensor, dtype: DType) -> warpsmith::Result<AnyTenso
 /// The caller's `out`, if there is one.
 #[derive(Default)]
 pub struct Output {
-    pub tensor: Option<AnyTensor>,
+    pub tensor: Option<Box<AnyTensor>>,
     /// How many inputs share memory with it.
     pub overlaps: usize,
 }
 
 impl Output {
     fn typed<T: Element>(&mut self) -> Option<&mut Tensor<T>> {
-        with_tensor!(self.tensor.as_mut()?, tensor => (tensor as &mut dyn Any).downcast_mut())
+        with_tensor!(self.tensor.as_deref_mut()?, tensor => (tensor as &mut dyn Any).downcast_mut())
     }
 
     /// `out`, if a kernel can write its result there while it reads the inputs.
@@ -96,18 +102,18 @@ impl Output {
     }
 
     /// Stores `result` in `out`. Without one, it gives `result` back, in memory that is no input's.
-    pub fn receive(&mut self, result: AnyTensor) -> Answer {
-        let result = match with_tensor!(&result, result => result.is_borrowed()) {
-            true => converted(&result, result.dtype())?,
+    pub fn receive(&mut self, result: Box<AnyTensor>) -> Answer {
+        let result = match with_tensor!(&*result, result => result.is_borrowed()) {
+            true => converted(&result, result.dtype())?.into(),
             false => result,
         };
-        let Some(out) = &mut self.tensor else { return Ok(Some(result)) };
+        let Some(out) = self.tensor.as_deref_mut() else { return Ok(Some(result)) };
         if out.shape() != result.shape() {
             let cause = format!("out has shape {:?}, not {:?}", out.shape(), result.shape());
             return Err(Failure::of_value(cause));
         }
         ensure_holds(out.dtype(), result.dtype())?;
-        with_tensor!(out, out => with_tensor!(&result, result => result.cast_into(out)))?;
+        with_tensor!(out, out => with_tensor!(&*result, result => result.cast_into(out)))?;
         Ok(None)
     }
 }

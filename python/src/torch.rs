@@ -1,18 +1,20 @@
 //! PyTorch's tensors and memory. PyTorch is never imported here, only found.
 
-use dlpark::DlpackFlags;
+use std::sync::Arc;
+
 use dlpark::python::consumer::exchange::ExchangeApi;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 use smallvec::SmallVec;
-use warpsmith::dlpack::{Described, Place};
+use warpsmith::dlpack::Place;
 use warpsmith::{Allocation, Allocator, AnyTensor, DType, with_tensor};
 
-use crate::argument::{describe, take_capsule};
+use crate::argument::take_capsule;
 use crate::failure::{self, Failure, Outcome};
+use crate::known::Known;
 use crate::types;
 
 /// `warpsmith._pytorch`, which holds what differs between PyTorch's versions.
@@ -24,11 +26,21 @@ pub fn glue(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
 
 pub fn is_tensor(object: &Bound<'_, PyAny>) -> PyResult<bool> {
     static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = object.py();
+    if let Some(class) = CLASS.get(py) {
+        return object.is_instance(class.bind(py));
+    }
     let Some(torch) = MODULES.import(py, "sys", "modules")?.get_item(intern!(py, "torch"))? else {
         return Ok(false);
     };
-    torch.getattr_opt(intern!(py, "Tensor"))?.map_or(Ok(false), |class| object.is_instance(&class))
+    let Some(class) = torch.getattr_opt(intern!(py, "Tensor"))? else { return Ok(false) };
+    object.is_instance(CLASS.get_or_init(py, || class.unbind()).bind(py))
+}
+
+pub fn allows_tf32(py: Python<'_>, in_convolutions: bool) -> PyResult<bool> {
+    static ALLOWS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    ALLOWS.import(py, "warpsmith._pytorch", "allows_tf32")?.call1((in_convolutions,))?.is_truthy()
 }
 
 /// Refuses a tensor that is more than its memory.
@@ -48,26 +60,25 @@ pub fn ensure_plain(name: &str, tensor: &Bound<'_, PyAny>) -> Outcome<()> {
     Ok(())
 }
 
-/// The tensor's memory, and PyTorch's current stream for its device.
-pub fn view(name: &'static str, tensor: &Bound<'_, PyAny>) -> Outcome<(Described, usize)> {
+/// The tensor's memory, on PyTorch's current stream for its device.
+pub fn view(name: &'static str, tensor: &Bound<'_, PyAny>) -> Outcome<Arc<Known>> {
     ensure_plain(name, tensor)?;
     if let Some(api) = ExchangeApi::from_object(tensor.as_borrowed())? {
-        return api.with_tensor_view_no_sync(tensor.as_borrowed(), |view, stream| {
-            // SAFETY: the view is valid during this callback.
-            let described = unsafe { describe(name, view, DlpackFlags::empty()) }?;
-            Ok((described, stream.expose_provenance()))
+        // SAFETY: the view is valid during this callback.
+        return api.with_tensor_view_no_sync(tensor.as_borrowed(), |view, stream| unsafe {
+            Known::recall(name, view, stream.expose_provenance())
         })?;
     }
     let exported = glue(tensor.py())?.call_method1(intern!(tensor.py(), "export"), (tensor,))?;
     let (capsule, stream) = exported.extract()?;
-    Ok((take_capsule(name, &capsule)?.0, stream))
+    Ok(Known::new(take_capsule(name, &capsule)?.0, stream))
 }
 
-/// `torch.empty`, on one device.
+/// PyTorch's allocator, on one device.
 pub struct TorchMemory {
     empty: Py<PyAny>,
-    /// Its keywords, for each type.
-    options: Vec<Py<PyDict>>,
+    /// PyTorch's names for [`DType::ALL`].
+    dtypes: Vec<Py<PyAny>>,
 }
 
 /// The owner of an allocation.
@@ -80,17 +91,19 @@ impl TorchMemory {
     pub fn new(py: Python<'_>, place: Place) -> PyResult<Self> {
         let torch = py.import("torch")?;
         let device = torch.call_method1("device", (place.to_string(),))?;
-        let options = DType::ALL.into_iter().map(|dtype| {
-            let dtype = torch.getattr(types::name(dtype))?;
-            [("dtype", &dtype), ("device", &device)].into_py_dict(py).map(Bound::unbind)
-        });
-        let options = options.collect::<PyResult<_>>()?;
-        Ok(Self { empty: torch.getattr("empty")?.unbind(), options })
+        let dtypes =
+            DType::ALL.iter().map(|&dtype| Ok(torch.getattr(types::name(dtype))?.unbind()));
+        let empty = glue(py)?.call_method1("allocator", (device,))?.unbind();
+        Ok(Self { empty, dtypes: dtypes.collect::<PyResult<_>>()? })
     }
 
     fn empty(&self, py: Python<'_>, dtype: DType, shape: &[usize]) -> PyResult<Allocation> {
-        let options = self.options[dtype as usize].bind(py);
-        let tensor = self.empty.call(py, (PyTuple::new(py, shape)?,), Some(options))?;
+        let stride =
+            |axis: usize| shape[axis + 1..].iter().map(|&size| size.max(1)).product::<usize>();
+        let strides = PyTuple::new(py, (0..shape.len()).map(stride))?;
+        let tensor = self
+            .empty
+            .call1(py, (PyTuple::new(py, shape)?, strides, &self.dtypes[dtype as usize]))?;
         let address = tensor.call_method0(py, intern!(py, "data_ptr"))?.extract(py)?;
         Ok(Allocation { address, owner: Box::new(Block { tensor, shape: shape.into() }) })
     }

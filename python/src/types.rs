@@ -3,6 +3,7 @@
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyInt};
+use smallvec::SmallVec;
 use warpsmith::{Bool, DType, Element, bf16, f16};
 use warpsmith_device::dispatch::ElementType;
 
@@ -174,8 +175,10 @@ impl FromNumber for Bool {
     }
 }
 
+pub type Counts = SmallVec<[usize; 4]>;
+
 /// Sizes or steps, which are not negative.
-pub fn counts(name: &str, values: &[i64]) -> Outcome<Vec<usize>> {
+pub fn counts(name: &str, values: &[i64]) -> Outcome<Counts> {
     let counts = values.iter().map(|&value| usize::try_from(value)).collect::<Result<_, _>>();
     counts.map_err(|_| Failure::of_value(format!("{name} {values:?} must not be negative")))
 }

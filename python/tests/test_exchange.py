@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from peer import TYPES, draw
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import warpsmith as ws
 
@@ -85,3 +86,20 @@ def test_pytorch_without_dlpacks_c_interface(monkeypatch, device):
     monkeypatch.delattr(torch.Tensor, "__dlpack_c_exchange_api__", raising=False)
     x = torch.arange(6.0, device=device)[1::2]
     assert ws.mul(x, x, out=x).tolist() == [1, 9, 25]
+
+
+def test_views_of_one_address_are_told_apart(device):
+    x = torch.zeros(4, 4, device=device)
+    views = [x, x.T, x[:2], x[:, :2], x.view(16), x.view(torch.int32), x.view(torch.float16)]
+    for _ in range(2):
+        x.copy_(torch.randint(1, 100, (4, 4)))
+        for view in views:
+            assert torch.equal(ws.neg(view), -view)
+
+
+def test_an_input_is_not_kept_alive(device):
+    x = torch.ones(3, device=device)
+    storage = StorageWeakRef(x.untyped_storage())
+    assert ws.neg(x).tolist() == [-1] * 3
+    del x
+    assert storage.expired()

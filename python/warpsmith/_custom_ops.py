@@ -5,6 +5,8 @@ by asking PyTorch's operation of the same meaning about tensors that have no ele
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -18,9 +20,12 @@ _LIBRARY = torch.library.Library("warpsmith", "DEF")
 _SIDES = "Tensor? input, Scalar input_number, Tensor? other, Scalar other_number"
 _OPTION_TYPES = (type(None), bool, int, float, str, list, torch.SymInt, torch.SymFloat)
 
+# Each native operator, in a form that a trace sees.
+RECORDED = SimpleNamespace()
 
-def record(operator: str, arguments: Sequence[Any], out: Any) -> Any:
-    """As the native operator, in a way that a trace sees."""
+
+def _record(operator: str, *arguments_and_out: Any) -> Any:
+    *arguments, out = arguments_and_out
     tensors = [value for value in (*arguments, out) if not isinstance(value, _OPTION_TYPES)]
     is_plain = all(isinstance(tensor, Tensor) for tensor in tensors) and not (
         torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
@@ -76,6 +81,7 @@ def _operator(
         _LIBRARY.define(f"{name}({schema}) -> Tensor")
         _LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
         torch.library.register_fake(f"warpsmith::{name}", describe, lib=_LIBRARY)
+        setattr(RECORDED, name, partial(_record, name))
 
     return declare
 

@@ -23,19 +23,21 @@ Ints = int | Sequence[int]
 # One of ours, PyTorch's or NumPy's, or its name.
 DTypeLike = Any
 
+_NUMBERS = (int, float, np.generic)
 
-def run(operator: str, *arguments: Any, out: Any = None) -> Any:
-    """Calls the operator, or has PyTorch record it where it would not see the call."""
+
+def operators() -> Any:
+    """The native ones, or ones that PyTorch records where it would not see the call."""
     torch = sys.modules.get("torch")
-    if torch is not None and (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+    if torch is not None and (torch.compiler.is_compiling() or torch._C._is_tracing()):
         from . import _custom_ops
 
-        return _custom_ops.record(operator, arguments, out)
-    return getattr(_native, operator)(*arguments, out)
+        return _custom_ops.RECORDED
+    return _native
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, (int, float, np.generic))
+    return isinstance(value, _NUMBERS)
 
 
 def number(value: Any) -> Any:
@@ -46,13 +48,16 @@ def side(operand: Any) -> tuple[Any, Number]:
     """An operand as a tensor or else a number."""
     if operand is None:
         raise TypeError("an operand must be a tensor or a number, not None")
-    return (None, number(operand)) if is_number(operand) else (operand, 0)
+    return (None, number(operand)) if isinstance(operand, _NUMBERS) else (operand, 0)
 
 
 def ints(values: Ints | None) -> list[int]:
+    # Asking for an abstract class is slow, so the usual ones come first.
+    if isinstance(values, int):
+        return [values]
     if values is None:
         return []
-    return list(values) if isinstance(values, Sequence) else [values]
+    return list(values) if isinstance(values, (tuple, list, Sequence)) else [values]
 
 
 def dtype_name(dtype: DTypeLike) -> str | None:

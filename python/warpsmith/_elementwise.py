@@ -2,15 +2,15 @@
 
 from typing import Any, Literal
 
-from ._dispatch import DTypeLike, Number, T, dtype_name, is_number, number, run, side
+from ._dispatch import DTypeLike, Number, T, dtype_name, is_number, number, operators, side
 
 
 def _unary(name: str, input: T, out: T | None, parameter: float | None = None) -> T:
-    return run("unary", name, input, parameter, None, out=out)
+    return operators().unary(name, input, parameter, None, out)
 
 
 def _binary(name: str, input: Any, other: Any, out: Any) -> Any:
-    return run("binary", name, *side(input), *side(other), out=out)
+    return operators().binary(name, *side(input), *side(other), out)
 
 
 def _target(input: T, inplace: bool, out: T | None) -> T | None:
@@ -224,7 +224,7 @@ def clamp(
     if min is None and max is None:
         raise ValueError("clamp needs min or max")
     if (min is None or is_number(min)) and (max is None or is_number(max)):
-        return run("unary", "clamp", input, number(min), number(max), out=out)
+        return operators().unary("clamp", input, number(min), number(max), out)
     if max is None:
         return _binary("maximum", input, min, out)
     raised = input if min is None else _binary("maximum", input, min, None)
@@ -233,7 +233,7 @@ def clamp(
 
 def where(condition: T, input: T | Number, other: T | Number, *, out: T | None = None) -> T:
     """`input` where `condition` is true, and else `other`."""
-    return run("choose", condition, *side(input), *side(other), out=out)
+    return operators().choose(condition, *side(input), *side(other), out)
 
 
 def cast(input: T, dtype: DTypeLike, *, out: T | None = None) -> T:
@@ -241,7 +241,7 @@ def cast(input: T, dtype: DTypeLike, *, out: T | None = None) -> T:
 
     A float that is out of an integer type's range saturates, and NaN gives 0.
     """
-    return run("cast", input, dtype_name(dtype), out=out)
+    return operators().cast(input, dtype_name(dtype), out)
 
 
 def relu(input: T, inplace: bool = False, *, out: T | None = None) -> T:
@@ -289,4 +289,4 @@ def snake(input: T, alpha: T, inv_beta: T | None = None, *, out: T | None = None
     The parameters broadcast: for `[batch, channels, time]` they have shape `[channels, 1]`.
     `inv_beta` is by default `1 / (alpha + 1e-9)`, as in DAC.
     """
-    return run("snake", input, alpha, inv_beta, out=out)
+    return operators().snake(input, alpha, inv_beta, out)

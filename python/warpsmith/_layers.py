@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ._dispatch import DTypeLike, Ints, T, dtype_name, ints, run
+from ._dispatch import DTypeLike, Ints, T, dtype_name, ints, operators
 
 Padding = Ints | Literal["valid", "same"]
 
@@ -11,12 +11,12 @@ _FLOAT32_EPSILON = 2.0**-23
 
 def matmul(input: T, other: T, *, out: T | None = None) -> T:
     """The matrix product of floats. Leading axes broadcast, and a vector is a row or a column."""
-    return run("matmul", input, other, out=out)
+    return operators().matmul(input, other, out)
 
 
 def linear(input: T, weight: T, bias: T | None = None, *, out: T | None = None) -> T:
     """`input @ weight.T + bias`, in one kernel."""
-    return run("linear", input, weight, bias, out=out)
+    return operators().linear(input, weight, bias, out)
 
 
 def scaled_dot_product_attention(
@@ -39,7 +39,7 @@ def scaled_dot_product_attention(
     """
     if dropout_p != 0:
         raise ValueError(f"dropout_p is {dropout_p}, and must be 0: warpsmith is for inference")
-    return run("attention", query, key, value, attn_mask, is_causal, scale, enable_gqa, out=out)
+    return operators().attention(query, key, value, attn_mask, is_causal, scale, enable_gqa, out)
 
 
 def _padding(padding: Padding) -> list[int] | None:
@@ -63,7 +63,7 @@ def conv1d(
 ) -> T:
     """Convolves `[batch, in, length]` with `[out, in / groups, taps]`."""
     options = ints(stride), _padding(padding), None, ints(dilation), groups
-    return run("convolution", 1, input, weight, bias, *options, out=out)
+    return operators().convolution(1, input, weight, bias, *options, out)
 
 
 def conv2d(
@@ -79,7 +79,7 @@ def conv2d(
 ) -> T:
     """Convolves `[batch, in, height, width]` with `[out, in / groups, rows, columns]`."""
     options = ints(stride), _padding(padding), None, ints(dilation), groups
-    return run("convolution", 2, input, weight, bias, *options, out=out)
+    return operators().convolution(2, input, weight, bias, *options, out)
 
 
 def conv_transpose1d(
@@ -99,7 +99,7 @@ def conv_transpose1d(
     The weight is `[in, out / groups, taps]`.
     """
     options = ints(stride), ints(padding), ints(output_padding), ints(dilation), groups
-    return run("convolution", 1, input, weight, bias, *options, out=out)
+    return operators().convolution(1, input, weight, bias, *options, out)
 
 
 def conv_transpose2d(
@@ -119,17 +119,17 @@ def conv_transpose2d(
     The weight is `[in, out / groups, rows, columns]`.
     """
     options = ints(stride), ints(padding), ints(output_padding), ints(dilation), groups
-    return run("convolution", 2, input, weight, bias, *options, out=out)
+    return operators().convolution(2, input, weight, bias, *options, out)
 
 
 def softmax(input: T, dim: int, dtype: DTypeLike = None, *, out: T | None = None) -> T:
     """`exp(input)` divided by its sum along `dim`, after any conversion to `dtype`."""
-    return run("softmax", input, dim, False, dtype_name(dtype), out=out)
+    return operators().softmax(input, dim, False, dtype_name(dtype), out)
 
 
 def log_softmax(input: T, dim: int, dtype: DTypeLike = None, *, out: T | None = None) -> T:
     """The logarithm of `softmax`, without its underflow."""
-    return run("softmax", input, dim, True, dtype_name(dtype), out=out)
+    return operators().softmax(input, dim, True, dtype_name(dtype), out)
 
 
 def layer_norm(
@@ -142,7 +142,7 @@ def layer_norm(
     out: T | None = None,
 ) -> T:
     """`(input - mean) / sqrt(variance + eps) * weight + bias`, over the last axes."""
-    return run("norm", input, ints(normalized_shape), weight, bias, eps, True, out=out)
+    return operators().norm(input, ints(normalized_shape), weight, bias, eps, True, out)
 
 
 def rms_norm(
@@ -158,7 +158,7 @@ def rms_norm(
     `eps` is by default float32's epsilon.
     """
     eps = _FLOAT32_EPSILON if eps is None else eps
-    return run("norm", input, ints(normalized_shape), weight, None, eps, False, out=out)
+    return operators().norm(input, ints(normalized_shape), weight, None, eps, False, out)
 
 
 def group_norm(
@@ -171,4 +171,4 @@ def group_norm(
     out: T | None = None,
 ) -> T:
     """A layer norm of each group of channels of `[batch, channels, ...]`."""
-    return run("group_norm", input, num_groups, weight, bias, eps, out=out)
+    return operators().group_norm(input, num_groups, weight, bias, eps, out)

@@ -1,11 +1,14 @@
 """What the compiled module asks of PyTorch, where that depends on its version."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.utils.dlpack import to_dlpack
 
 mark_written = torch.autograd.graph.increment_version
+# The newer switch for TF32. Once it has been set, reading the older one raises.
+_precision_of = getattr(torch._C, "_get_fp32_precision_getter", None)
 
 
 def export(tensor: torch.Tensor) -> tuple[Any, int]:
@@ -14,13 +17,29 @@ def export(tensor: torch.Tensor) -> tuple[Any, int]:
     return to_dlpack(tensor), stream
 
 
+def allocator(device: torch.device) -> Callable[..., torch.Tensor]:
+    """`torch.empty_strided` of a shape, strides and a type.
+
+    Compiled graphs have one that takes a third of the time, but only for the current GPU.
+    """
+    guards: Any = torch._C._dynamo.guards
+    if device.type == "cpu":
+        return guards._empty_strided_cpu
+    if torch.cuda.device_count() == 1:
+        return guards._empty_strided_cuda
+
+    def empty(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+        if torch._C._cuda_getDevice() == device.index:
+            return guards._empty_strided_cuda(shape, strides, dtype)
+        return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+    return empty
+
+
 def allows_tf32(in_convolutions: bool) -> bool:
-    cuda: Any = torch.backends.cuda
-    cudnn: Any = torch.backends.cudnn
-    # Once the newer switch has been set, reading the older one raises.
-    if hasattr(cudnn, "conv"):
-        return (cudnn.conv if in_convolutions else cuda.matmul).fp32_precision == "tf32"
-    return (cudnn if in_convolutions else cuda.matmul).allow_tf32
+    if _precision_of is None:
+        return (torch.backends.cudnn if in_convolutions else torch.backends.cuda.matmul).allow_tf32
+    return _precision_of("cuda", "conv" if in_convolutions else "matmul") == "tf32"
 
 
 def forbid_capture(name: str) -> None:

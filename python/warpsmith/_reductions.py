@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, overload
 
-from ._dispatch import DTypeLike, Ints, T, dtype_name, ints, run
+from ._dispatch import DTypeLike, Ints, T, dtype_name, ints, operators
 from ._elementwise import maximum, minimum
 
 
@@ -22,7 +22,7 @@ def _reduce(
     dtype: DTypeLike = None,
     correction: int = 0,
 ) -> T:
-    return run("reduce", name, input, ints(dim), keepdim, correction, dtype_name(dtype), out=out)
+    return operators().reduce(name, input, ints(dim), keepdim, correction, dtype_name(dtype), out)
 
 
 def sum(

@@ -71,7 +71,7 @@ impl Backend {
         // Libraries give null for nothing, and no slice may be null.
         let address = if bytes == 0 { host_memory::ALIGNMENT as u64 } else { address };
         match self {
-            Self::Cuda(stream) => stream.borrow(address, bytes, loan).map(Buffer::Cuda),
+            Self::Cuda(stream) => Ok(Buffer::Cuda(stream.borrow(address, bytes, loan))),
             _ => Ok(Buffer::Host(HostBuffer::lent(address, bytes, loan.owner))),
         }
     }

@@ -3,6 +3,7 @@
 //! The methods take and give pointers, so that no version of `dlpark` is part of the API. The other
 //! items are for the Python package.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::ptr::{NonNull, with_exposed_provenance_mut};
 
@@ -11,8 +12,9 @@ use dlpark::metadata::Dynamic;
 use dlpark::{DlpackFlags, Managed, ManagedTensorBase, TensorRef};
 use warpsmith_device::dispatch::ElementType;
 
-use crate::tensor::{Dims, Layout, MAX_RANK};
-use crate::{AnyTensor, DType, Device, Element, Error, RawParts, Result, Tensor, with_tensor};
+use crate::backend::Access;
+use crate::tensor::{Layout, MAX_RANK};
+use crate::{AnyTensor, DType, Device, Element, Error, Result, Tensor, with_tensor};
 
 const IMPORT: &str = "from_dlpack";
 const EXPORT: &str = "into_dlpack";
@@ -27,7 +29,7 @@ impl Device {
 
 impl<T: Element> Tensor<T> {
     /// Takes over a `DLManagedTensorVersioned`, without a copy, as
-    /// [`from_raw_parts`](Self::from_raw_parts) does. Its deleter is the [`owner`](RawParts::owner),
+    /// [`from_raw_parts`](Self::from_raw_parts) does. Its deleter is the [`owner`](crate::RawParts::owner),
     /// and runs on an error too.
     ///
     /// ```
@@ -63,7 +65,7 @@ impl<T: Element> Tensor<T> {
             return Err(Error::invalid(IMPORT, cause));
         }
         // SAFETY: the caller's promise, and the memory is of this device and type.
-        unsafe { described.parts().owner(managed).borrow(IMPORT, device) }
+        unsafe { described.borrow(device, Some(managed)) }
     }
 
     /// A `DLManagedTensorVersioned` of these elements, ready on this tensor's stream;
@@ -142,6 +144,7 @@ pub struct Described {
 impl Described {
     /// # Safety
     /// The shape and strides of `tensor` can be read.
+    #[inline]
     pub unsafe fn read(op: &'static str, tensor: &DLTensor, flags: DlpackFlags) -> Result<Self> {
         let refuse = |cause: String| Error::invalid(op, cause);
         if tensor.ndim > MAX_RANK as i32 {
@@ -149,9 +152,16 @@ impl Described {
         }
         // SAFETY: the caller's promise.
         let tensor = unsafe { TensorRef::from_raw(tensor) }.map_err(|e| Error::invalid(op, e))?;
-        let shape: Dims = tensor.shape().iter().map(|&size| size as usize).collect();
+        let dims = |numbers: &[i64]| {
+            let mut dims = [0; MAX_RANK];
+            dims.iter_mut()
+                .zip(numbers)
+                .for_each(|(to, number)| *to = number.unsigned_abs() as usize);
+            dims
+        };
+        let shape = &dims(tensor.shape())[..tensor.shape().len()];
         let layout = match tensor.strides().filter(|_| tensor.num_elements() > 0) {
-            None => Layout::contiguous(op, &shape)?,
+            None => Layout::contiguous(op, shape)?,
             Some(strides) => {
                 // An axis of one element takes no step, in either direction.
                 if shape.iter().zip(strides).any(|(&size, &stride)| size > 1 && stride < 0) {
@@ -159,8 +169,7 @@ impl Described {
                         "strides {strides:?} are negative; copy the tensor"
                     )));
                 }
-                let strides: Dims = strides.iter().map(|s| s.unsigned_abs() as usize).collect();
-                Layout::spanning(op, &shape, &strides)?
+                Layout::spanning(op, shape, &dims(strides)[..strides.len()])?
             }
         };
         let start = tensor.data_ptr().expose_provenance();
@@ -198,14 +207,21 @@ impl Described {
         self.address.max(other.address) < end(self).min(end(other))
     }
 
-    /// The memory, as elements of `T`, which is its type.
-    pub fn parts<T: Element>(&self) -> RawParts<T> {
-        let first = with_exposed_provenance_mut(self.address);
-        let parts = match self.is_read_only {
-            true => RawParts::new(first, self.shape()),
-            false => RawParts::new_mut(first, self.shape()),
-        };
-        parts.strides(self.layout.strides())
+    /// A tensor on the memory, which `owner` keeps allocated.
+    ///
+    /// # Safety
+    /// As for [`Tensor::from_raw_parts`]. `T` is its type.
+    #[inline]
+    pub unsafe fn borrow<T: Element>(
+        &self,
+        device: &Device,
+        owner: Option<impl Any + Send + Sync>,
+    ) -> Result<Tensor<T>> {
+        let access = if self.is_read_only { Access::Read } else { Access::Write };
+        let (memory, owner) =
+            ((self.address as u64, &self.layout), owner.map(|owner| Box::new(owner) as _));
+        // SAFETY: the caller's promise.
+        unsafe { Tensor::on_loan(IMPORT, device, memory, access, owner) }
     }
 }
 

@@ -52,31 +52,6 @@ impl<T: Element> RawParts<T> {
     pub fn owner(self, owner: impl Any + Send + Sync) -> Self {
         Self { owner: Some(Box::new(owner)), ..self }
     }
-
-    fn layout(&self, op: &'static str) -> Result<Layout> {
-        match &self.strides {
-            Some(strides) => Layout::spanning(op, &self.shape, strides),
-            None => Layout::contiguous(op, &self.shape),
-        }
-    }
-
-    /// # Safety
-    /// As for [`Tensor::from_raw_parts`].
-    pub(super) unsafe fn borrow(self, op: &'static str, device: &Device) -> Result<Tensor<T>> {
-        device.backend().forbid_in_capture(op)?;
-        let (layout, address) = (self.layout(op)?, self.address);
-        let is_aligned = address != 0 && address.is_multiple_of(size_of::<T>() as u64);
-        if !is_aligned && !layout.is_empty() {
-            let cause = format!("{address:#x} is null or not aligned for {}", T::DTYPE);
-            return Err(Error::invalid(op, cause));
-        }
-        let outlasts_work = self.owner.is_some();
-        let loan = Loan { owner: self.owner.unwrap_or_else(|| Box::new(())), outlasts_work };
-        let bytes = layout.span() * size_of::<T>();
-        // SAFETY: the caller's promise.
-        let buffer = unsafe { device.backend().borrow(address, bytes, loan) }?;
-        Ok(Tensor::borrowing(device, buffer, layout, self.access))
-    }
 }
 
 impl<T: Element> Tensor<T> {
@@ -110,8 +85,37 @@ impl<T: Element> Tensor<T> {
     /// # Errors
     /// If the address is null or not aligned, the tensor is too large, or a graph is being captured.
     pub unsafe fn from_raw_parts(device: &Device, parts: RawParts<T>) -> Result<Self> {
+        const OP: &str = "from_raw_parts";
+        let layout = match &parts.strides {
+            Some(strides) => Layout::spanning(OP, &parts.shape, strides),
+            None => Layout::contiguous(OP, &parts.shape),
+        };
         // SAFETY: the caller's promise.
-        unsafe { parts.borrow("from_raw_parts", device) }
+        unsafe { Self::on_loan(OP, device, (parts.address, &layout?), parts.access, parts.owner) }
+    }
+
+    /// # Safety
+    /// As for [`from_raw_parts`](Self::from_raw_parts). The layout starts at 0.
+    #[inline]
+    pub(super) unsafe fn on_loan(
+        op: &'static str,
+        device: &Device,
+        (address, layout): (u64, &Layout),
+        access: Access,
+        owner: Option<Owner>,
+    ) -> Result<Self> {
+        device.backend().forbid_in_capture(op)?;
+        let is_aligned = address != 0 && address.is_multiple_of(size_of::<T>() as u64);
+        if !is_aligned && !layout.is_empty() {
+            let cause = format!("{address:#x} is null or not aligned for {}", T::DTYPE);
+            return Err(Error::invalid(op, cause));
+        }
+        let outlasts_work = owner.is_some();
+        let loan = Loan { owner: owner.unwrap_or_else(|| Box::new(())), outlasts_work };
+        let bytes = layout.span() * size_of::<T>();
+        // SAFETY: the caller's promise.
+        let buffer = unsafe { device.backend().borrow(address, bytes, loan) }?;
+        Ok(Self::borrowing(device, buffer, *layout, access))
     }
 
     /// The first element, for another library to read on this tensor's stream, which is made to

@@ -52,6 +52,7 @@ impl<T: Element> Tensor<T> {
 }
 
 impl<T: Element> From<Tensor<T>> for AnyTensor {
+    #[inline]
     fn from(tensor: Tensor<T>) -> Self {
         match T::DTYPE.element_type() {
             ElementType::F32 => Self::F32(tensor.into_type()),

@@ -54,12 +54,14 @@ impl<T: Element> Tensor<T> {
     }
 
     /// `buffer` holds the elements of `layout`, which is contiguous and starts at 0.
+    #[inline]
     pub(crate) fn from_buffer(device: &Device, buffer: Buffer, layout: Layout) -> Self {
         let storage = Storage { buffer, bytes: layout.len() * size_of::<T>(), borrowed: None };
         Self::new_handle(device.clone(), Arc::new(storage), layout)
     }
 
     /// `buffer` is another library's, and spans `layout`, which starts at 0.
+    #[inline]
     pub(crate) fn borrowing(
         device: &Device,
         buffer: Buffer,

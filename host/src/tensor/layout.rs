@@ -80,9 +80,13 @@ impl Layout {
     }
 
     /// Any layout from the start of a storage that ends with it.
+    #[inline]
     pub fn spanning(op: &'static str, shape: &[usize], strides: &[usize]) -> Result<Self> {
-        let span = Self::strided(op, shape, strides, 0, MAX_ELEMENTS)?.span();
-        Self::strided(op, shape, strides, 0, span)
+        let mut layout = Self::strided(op, shape, strides, 0, MAX_ELEMENTS)?;
+        if let span @ 1.. = layout.span() {
+            layout.strides.iter_mut().for_each(|stride| *stride = span.min(*stride));
+        }
+        Ok(layout)
     }
 
     #[inline]

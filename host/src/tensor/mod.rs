@@ -60,6 +60,7 @@ pub struct Tensor<T> {
 
 impl<T> Tensor<T> {
     /// Every handle is made here, so that a graph can see it.
+    #[inline]
     fn new_handle(device: Device, storage: Arc<Storage>, layout: Layout) -> Self {
         let tensor =
             Self { device, storage, layout, token: watch::Token::new(), element: PhantomData };

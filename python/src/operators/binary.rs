@@ -11,7 +11,6 @@ use crate::failure::{Failure, Outcome};
 use crate::operand::{Answer, Input, Output, answer};
 use crate::types::{self, FromNumber, Kind, Number, with_float, with_integer, with_number};
 
-#[allow(clippy::large_enum_variant, reason = "there are two, on the stack")]
 enum Side {
     Tensor(Input),
     Number(Number),
@@ -39,7 +38,7 @@ impl Side {
                 with_element!(dtype, T => Tensor::<T>::full(device, [], number.exact()?)?.into())
             }
         };
-        Ok(Input { name: "a number", tensor, is_out: false })
+        Ok(Input::own("a number", tensor))
     }
 }
 

@@ -5,7 +5,7 @@ use warpsmith::{Conv1d, Conv2d, ConvTranspose, with_tensor};
 
 use crate::call::{Call, Object, Product};
 use crate::failure::{Failure, Outcome};
-use crate::types::{counts, with_float};
+use crate::types::{Counts, counts, with_float};
 
 /// A convolution over `axes` axes, transposed if it has an `output_padding`. No `padding` is
 /// PyTorch's "same".
@@ -37,7 +37,7 @@ pub fn convolution<'py>(
         None => same(&weight.shape()[2..], &stride, &dilation)?,
     };
     let precision = call.precision(Product::Convolution, &x)?;
-    let is_channels_last = with_tensor!(&x.tensor, x => {
+    let is_channels_last = with_tensor!(&*x.tensor, x => {
         axes == 2 && matches!(x.strides(), [_, 1, _, _]) && !x.is_contiguous()
     });
 
@@ -73,11 +73,11 @@ pub fn convolution<'py>(
 }
 
 /// The padding before and after each axis that keeps its size.
-fn same(taps: &[usize], stride: &[usize], dilation: &[usize]) -> Outcome<[Vec<usize>; 2]> {
+fn same(taps: &[usize], stride: &[usize], dilation: &[usize]) -> Outcome<[Counts; 2]> {
     if stride.iter().any(|&step| step != 1) {
         return Err(Failure::of_value(format!("padding 'same' needs stride 1, not {stride:?}")));
     }
     let reaches = taps.iter().zip(dilation.iter().cycle());
     let reaches = reaches.map(|(taps, &dilation)| taps.saturating_sub(1).saturating_mul(dilation));
-    Ok(reaches.map(|reach| (reach / 2, reach - reach / 2)).collect::<(Vec<_>, Vec<_>)>().into())
+    Ok(reaches.map(|reach| (reach / 2, reach - reach / 2)).collect::<(Counts, Counts)>().into())
 }

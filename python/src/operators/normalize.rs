@@ -44,7 +44,9 @@ pub fn norm<'py>(
     let (call, [x], tables) =
         Call::begin(py, [("input", input)], [("weight", weight), ("bias", bias)], out)?;
     let misfit = (shape.is_empty() || !x.shape().ends_with(&shape)).then_some(&x);
-    if let Some(misfit) = misfit.or(tables.iter().flatten().find(|table| table.shape() != shape)) {
+    if let Some(misfit) =
+        misfit.or(tables.iter().flatten().find(|table| table.shape() != &shape[..]))
+    {
         let (name, theirs) = (misfit.name, misfit.shape());
         let cause = format!("{name} has shape {theirs:?}, and normalized_shape is {shape:?}");
         return Err(Failure::of_value(cause));

@@ -74,14 +74,14 @@ fn kept_shape(shape: &[usize], dims: &[isize]) -> Vec<usize> {
 }
 
 fn finish(
-    result: AnyTensor,
+    result: Box<AnyTensor>,
     dtype: Option<DType>,
     shape: Option<Vec<usize>>,
-) -> warpsmith::Result<AnyTensor> {
+) -> warpsmith::Result<Box<AnyTensor>> {
     let result = match dtype {
-        Some(dtype) if dtype != result.dtype() => converted(&result, dtype)?,
+        Some(dtype) if dtype != result.dtype() => converted(&result, dtype)?.into(),
         _ => result,
     };
     let Some(shape) = shape else { return Ok(result) };
-    Ok(with_tensor!(result, result => result.reshape(shape)?.into()))
+    Ok(Box::new(with_tensor!(*result, result => result.reshape(shape)?.into())))
 }

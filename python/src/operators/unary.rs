@@ -32,7 +32,7 @@ pub fn unary<'py>(
         "relu" if !is_float => clamp(&x, [Some(Number::Whole(0)), None], out),
         "floor" | "ceil" | "round" if !is_float => copy(&x, dtype, out),
         "logical_not" => answer(x.promoted::<Bool>()?.logical_not()),
-        "isnan" => with_tensor!(&x.tensor, x => answer(x.ne(x))),
+        "isnan" => with_tensor!(&*x.tensor, x => answer(x.ne(x))),
         "leaky_relu" | "elu" | "softplus" | "gelu" | "gelu_tanh" | "silu" => {
             with_float!(name, dtype, T => of_floats::<T>(name, &x, first, out))
         }
@@ -110,7 +110,7 @@ pub fn cast<'py>(
 
 fn copy(x: &Input, dtype: DType, out: &mut Output) -> Answer {
     with_element!(dtype, U => {
-        with_tensor!(&x.tensor, x => out.fill::<U>(|| x.cast(), |out| x.cast_into(out)))
+        with_tensor!(&*x.tensor, x => out.fill::<U>(|| x.cast(), |out| x.cast_into(out)))
     })
 }
 

@@ -76,11 +76,9 @@ impl Stream {
     }
 
     /// The owner's `bytes` at `address`, as the work on this stream leaves them.
-    pub fn borrow(&self, address: u64, bytes: usize, loan: Loan) -> Result<Arc<Buffer>> {
-        let mut usage = Usage::default();
-        usage.admit(self.queue(), Access::Write)?;
+    pub fn borrow(&self, address: u64, bytes: usize, loan: Loan) -> Arc<Buffer> {
         let origin = Origin::Lent { loan: Some(loan), returns: self.returns.clone() };
-        Ok(Buffer::new(address, bytes, usage, origin))
+        Buffer::new(address, bytes, Usage::after(self.queue()), origin)
     }
 
     /// Takes over the `bytes` at `address`, after the work that `home` has been given.
@@ -100,11 +98,9 @@ impl Stream {
             return Err(Error::invalid(op, cause));
         }
         self.queue().follow(&*Queue::new(home, None)?)?;
-        let mut usage = Usage::default();
-        usage.admit(self.queue(), Access::Write)?;
         let origin =
             Origin::Foreign { owner: Some(Box::new(owner)), context: self.context().clone() };
-        Ok(Buffer::new(address, bytes, usage, origin))
+        Ok(Buffer::new(address, bytes, Usage::after(self.queue()), origin))
     }
 
     /// Gives back the owner that `buffer` was adopted with, if that is an `O`. Both this stream and

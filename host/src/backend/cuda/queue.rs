@@ -63,6 +63,16 @@ pub(super) struct Usage {
 }
 
 impl Usage {
+    /// That of memory which the work so far on `queue` leaves ready.
+    pub fn after(queue: &Arc<Queue>) -> Self {
+        Self { writer: Some(queue.clone()), ..Self::default() }
+    }
+
+    /// Whether no other queue may be working on the buffer.
+    pub fn is_only_by(&self, queue: &Arc<Queue>) -> bool {
+        self.writer.iter().chain(&self.readers).all(|user| Arc::ptr_eq(user, queue))
+    }
+
     /// Makes `queue` wait for the earlier accesses that conflict with this one, and notes it.
     pub fn admit(&mut self, queue: &Arc<Queue>, access: Access) -> Result<()> {
         let is_ours = |other: &Arc<Queue>| Arc::ptr_eq(other, queue);

@@ -26,6 +26,9 @@ impl Returns {
 
     /// Has the home queue wait for the memory's other users, and ends the loan when it may end.
     pub fn give_back(&self, loan: Option<Loan>, mut usage: Usage) {
+        if usage.is_only_by(&self.home) && !loan.as_ref().is_some_and(|loan| loan.outlasts_work) {
+            return;
+        }
         // This may run inside another library, as a DLPack deleter.
         let _theirs = CurrentContext::keep();
         _ = usage.admit(&self.home, Access::Write);
