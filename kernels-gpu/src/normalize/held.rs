@@ -2,11 +2,14 @@
 //! launch, and it can take a sum as its input, and coefficients of another type.
 
 use warpsmith_device::math::fma;
-use warpsmith_device::{Float, Global, bf16, f16, grid, keep, kernel, packed, thread, warp};
+use warpsmith_device::{
+    Float, Global, bf16, f16, grid, keep, kernel, packed, thread, warm_parameters, warp,
+};
 
+use super::moments::Moments;
 use super::norm::{Elements, standardizer, summary_of};
 use super::{HELD_THREADS, Options};
-use crate::staged::{Team, Teams};
+use crate::staged::{Team, Teams, added_in_warp};
 
 /// The neighbours that a thread moves together. A row is a whole number of them.
 pub const GROUP: usize = 8;
@@ -100,6 +103,16 @@ impl Elements for RowShare {
     }
 
     #[inline(always)]
+    fn total(&self, own: f32) -> f32 {
+        self.team.reduce_neighbours([own], added_in_warp)[0]
+    }
+
+    #[inline(always)]
+    fn pooled(&self, own: Moments) -> Moments {
+        own.pooled_among_neighbours(&self.team)
+    }
+
+    #[inline(always)]
     fn count(&self) -> f32 {
         (self.groups * GROUP as u32) as f32
     }
@@ -147,6 +160,7 @@ pub fn held<T: Float>(p: &HeldParams<T>) {
             }
         }
     }
+    warm_parameters(p);
     grid::wait_for_previous();
     for k in 0..GROUPS {
         if let Some(index) = share.index(k) {

@@ -1,10 +1,11 @@
 //! Sums of distances and of their squares, kept inside the range of f32.
 
 use warpsmith_device::math::recip_approx;
+use warpsmith_device::{rolled, warp};
 
 use super::{Options, Summary};
-use crate::staged::Team;
 use crate::staged::range::power_of_two;
+use crate::staged::{Team, added_in_warp};
 
 /// The scales for distances whose squares would overflow, and for those that would vanish.
 const DOWN: f32 = power_of_two(-80);
@@ -68,9 +69,40 @@ impl Moments {
     /// The moments of the whole team.
     #[inline(always)]
     pub fn pooled(self, team: &Team) -> Self {
-        let words = |Self { sum, squares, scale }| [sum, squares, scale];
-        let of = |[sum, squares, scale]: [f32; 3]| Self { sum, squares, scale };
-        of(team.reduce(words(self), |a, b| words(of(a).plus(of(b)))))
+        Self::of(team.reduce(self.words(), |a, b| Self::of(a).plus(Self::of(b)).words()))
+    }
+
+    /// The same, with less latency, in a team of neighbours.
+    #[inline(always)]
+    pub fn pooled_among_neighbours(self, team: &Team) -> Self {
+        Self::of(team.reduce_neighbours(
+            self.words(),
+            #[inline(always)]
+            |words, lanes| Self::of(words).pooled_in_warp(lanes).words(),
+        ))
+    }
+
+    #[inline(always)]
+    fn pooled_in_warp(mut self, lanes: u32) -> Self {
+        if warp::ballot(self.scale != 1.0) != 0 {
+            let mut least = self.scale;
+            for bit in rolled(0..lanes.min(warp::SIZE).trailing_zeros()) {
+                least = least.min(warp::shuffle_xor(least, 1 << bit));
+            }
+            self = self.in_scale(least);
+        }
+        let [sum, squares] = added_in_warp([self.sum, self.squares], lanes);
+        Self { sum, squares, ..self }
+    }
+
+    #[inline(always)]
+    fn words(self) -> [f32; 3] {
+        [self.sum, self.squares, self.scale]
+    }
+
+    #[inline(always)]
+    fn of([sum, squares, scale]: [f32; 3]) -> Self {
+        Self { sum, squares, scale }
     }
 
     #[inline(always)]

@@ -26,6 +26,17 @@ pub(super) trait Elements {
         absorb: impl Fn(A, f32) -> A,
         combine: impl Fn(A, A) -> A,
     ) -> A;
+
+    /// The sum of the members' values.
+    #[inline(always)]
+    fn total(&self, own: f32) -> f32 {
+        self.team().reduce_one(own, |a, b| a + b)
+    }
+
+    #[inline(always)]
+    fn pooled(&self, own: Moments) -> Moments {
+        own.pooled(self.team())
+    }
 }
 
 impl<T: Float> Elements for Line<T> {
@@ -54,13 +65,13 @@ impl<T: Float> Elements for Line<T> {
 #[inline(always)]
 fn rough_mean(line: &impl Elements, options: &Options) -> f32 {
     let (add, share) = (|a, b| a + b, recip_approx(line.count()));
-    let shrunk = line.team().reduce_one(line.fold(0.0, |sum, x| fma(x, SHRINK, sum), add), add);
+    let shrunk = line.total(line.fold(0.0, |sum, x| fma(x, SHRINK, sum), add));
     let mean = regrown(0.0, shrunk * share, 1.0 / SHRINK);
     if options.eps >= MASKING_EPS {
         return mean;
     }
     // Shrinking has rounded any tiny values.
-    let plain = line.team().reduce_one(line.fold(0.0, add, add), add) * share;
+    let plain = line.total(line.fold(0.0, add, add)) * share;
     if plain.is_finite() { plain } else { mean }
 }
 
@@ -102,7 +113,7 @@ pub(super) fn summary_of(line: &impl Elements, options: &Options) -> Summary {
         let mine = Moments::in_range(0.0, options, |scale| {
             [0.0, line.fold(0.0, |sum, x| fma(x * scale, x * scale, sum), |a, b| a + b)]
         });
-        return mine.pooled(line.team()).about(0.0);
+        return line.pooled(mine).about(0.0);
     }
     let rough = rough_mean(line, options);
     let mine = Moments::in_range(rough, options, |scale| {
@@ -113,7 +124,7 @@ pub(super) fn summary_of(line: &impl Elements, options: &Options) -> Summary {
         // The compiler drops an addition to -0, and not one to 0.
         line.fold([-0.0, 0.0], absorb, |a, b| [a[0] + b[0], a[1] + b[1]])
     });
-    recentred(rough, mine.pooled(line.team()), line.count())
+    recentred(rough, line.pooled(mine), line.count())
 }
 
 /// The norm of an element, before its weight and bias, in a line of `len`.

@@ -16,7 +16,7 @@ mod tiling;
 
 pub use line::Line;
 pub use patch::{Claim, Patch, Runs, Span, Strands, VECTOR_BYTES};
-pub use team::{Team, Teams};
+pub use team::{Team, Teams, added_in_warp};
 pub use tiling::{Cut, Extent, LineSource, Run, Tile, Tiling};
 
 /// The threads of a block: few, so that each has enough elements to be worth its index arithmetic.

@@ -115,9 +115,44 @@ impl Team {
         words
     }
 
+    /// As [`reduce`](Self::reduce), with less latency, for a team of neighbours. `in_warp` combines the words of so many
+    /// neighbouring lanes.
+    #[inline(always)]
+    pub fn reduce_neighbours<const N: usize>(
+        &self,
+        words: [f32; N],
+        in_warp: impl Fn([f32; N], u32) -> [f32; N],
+    ) -> [f32; N] {
+        let words = in_warp(words, self.size);
+        if self.size <= warp::SIZE {
+            return words;
+        }
+        let (thread, slot) = (thread::thread_idx(), |thread: u32, i: usize| {
+            Shared::base().add(3 * thread + i as u32)
+        });
+        (0..N).for_each(|i| slot(thread, i).store(words[i]));
+        thread::sync_threads();
+        let other = (thread - self.member) + ((thread * warp::SIZE) & (self.size - 1));
+        let words = core::array::from_fn(|i| slot(other, i).load());
+        thread::sync_threads();
+        in_warp(words, self.size / warp::SIZE)
+    }
+
     /// [`reduce`](Self::reduce) for a single word.
     #[inline(always)]
     pub fn reduce_one<W: Pod>(&self, word: W, combine: impl Fn(W, W) -> W) -> W {
         self.reduce([word], |[a], [b]| [combine(a, b)])[0]
     }
+}
+
+/// Adds up the words of each so many neighbouring `lanes`, a power of two, as far as the warp goes.
+#[inline(always)]
+pub fn added_in_warp<const N: usize>(mut words: [f32; N], lanes: u32) -> [f32; N] {
+    for distance in (0..warp::SIZE.ilog2()).map(|bit| 1 << bit) {
+        for word in &mut words {
+            let theirs = warp::shuffle_xor(*word, distance);
+            *word += if distance < lanes { theirs } else { -0.0 };
+        }
+    }
+    words
 }
