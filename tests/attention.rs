@@ -18,6 +18,7 @@ on_every_backend!(
     one_graph_serves_every_step,
     appending_rotates_and_stores_the_heads,
     an_append_that_does_not_suit_the_cache_is_refused,
+    a_cache_is_attended_from_the_start_of_its_queries,
     every_run_gives_the_same_bits,
     bad_calls_name_their_argument,
     bad_values_are_reported_once,
@@ -238,12 +239,11 @@ fn appending_rotates_and_stores_the_heads(device: &Device) -> Result<()> {
 
             let from_start = rope(&heads).starting_at(&positions.narrow(0, 0, 1)?);
             assert_eq!(from_start.run()?.to_vec()?, turned.to_vec()?);
-            let (queries, lengths) =
-                (cache.append(&from_start)?, Tensor::full(device, [2], start + length as i32)?);
+            let (queries, starts) = (cache.append(&from_start)?, Tensor::full(device, [2], start)?);
             assert_eq!(queries.to_vec()?, turned.narrow(1, 0, 4)?.to_vec()?);
             assert_eq!(
-                cache.attention(&queries, &lengths).run()?.to_vec()?,
-                by_parts.attention(&queries, &lengths).run()?.to_vec()?
+                cache.attention(&queries, &starts).run()?.to_vec()?,
+                by_parts.attention(&queries, &starts).run()?.to_vec()?
             );
         }
     }
@@ -270,6 +270,42 @@ fn an_append_that_does_not_suit_the_cache_is_refused(device: &Device) -> Result<
         (fitting.starting_at(&at([0, i64::MAX])?), "is not in the cache"),
     ] {
         let message = cache.append(&rope).and_then(|y| y.to_vec()).expect_err(cause).to_string();
+        assert!(message.contains(cause), "{message}");
+        device.synchronize()?;
+    }
+    Ok(())
+}
+
+/// In a graph, the rope and the attention read the start before they wait for the previous kernel.
+fn a_cache_is_attended_from_the_start_of_its_queries(device: &Device) -> Result<()> {
+    let device = &device.new_stream()?;
+    let heads = Tensor::<f16>::randn(device, [1, 2 + 1 + 1, 300, 64], 1)?;
+    let angles = Tensor::<f32>::randn(device, [300, 32], 2)?;
+    let (cos, sin) = (angles.cos()?, angles.sin()?);
+    let turned = Rope::new(&heads, &cos, &sin).run()?;
+    let (queries, keys, values) =
+        (turned.narrow(1, 0, 2)?, turned.narrow(1, 2, 1)?, heads.narrow(1, 3, 1)?);
+    let expected = Attention::new(&queries, &keys, &values).causal().run()?.narrow(2, 298, 2)?;
+
+    let mut cache = KvCache::new(device, [1, 1, 300, 64])?;
+    cache.append(&Rope::new(&heads.narrow(2, 0, 298)?, &cos, &sin))?;
+    let at = |start: i64| Tensor::from_slice(device, &[start], [1]);
+    let (start, last) = (at(298)?, heads.narrow(2, 298, 2)?);
+    let found = Graph::capture(device, || {
+        let queries = cache.append(&Rope::new(&last, &cos, &sin).starting_at(&start))?;
+        cache.attention(&queries, &start).run()
+    })?
+    .outputs()?;
+    assert!((found - &expected)?.abs()?.max([])?.item()?.to_f32() <= 2e-3);
+
+    let too_many = Tensor::zeros(device, [1, 2, 301, 64])?;
+    for (queries, start, cause) in [
+        (&expected, 299, "queries from position 299 on are not all in the cache"),
+        (&expected, -1, "queries from position -1 on"),
+        (&too_many, 0, "301 queries are more than a cache of 300 holds"),
+    ] {
+        let result = cache.attention(queries, &at(start)?).run().and_then(|y| y.to_vec());
+        let message = result.expect_err(cause).to_string();
         assert!(message.contains(cause), "{message}");
         device.synchronize()?;
     }

@@ -136,6 +136,13 @@ impl<T: Pod> Global<T> {
         )
     }
 
+    /// The same address, worked out here and not where it is first used.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn pinned(self) -> Self {
+        Self::from_address(crate::unhoisted(self.address))
+    }
+
     /// Starts to bring this element's part of a cache line into L2, and does not wait. It races
     /// with nothing, so it may come before the wait for the previous kernel.
     #[inline(always)]

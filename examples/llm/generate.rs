@@ -74,6 +74,7 @@ impl<'a> Generation<'a> {
     }
 
     /// Why the steps are not one launch each, if they are not.
+    #[cfg(test)]
     pub fn fallback_reason(&self) -> Option<&str> {
         self.step.fallback_reason()
     }

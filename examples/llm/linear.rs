@@ -1,6 +1,6 @@
 //! A layer's weights, as floats or in blocks.
 
-use warpsmith::{Checkpoint, Float, Matmul, QuantizedTensor, Result, Tensor};
+use warpsmith::{Checkpoint, Float, Matmul, QuantType, QuantizedTensor, Result, Tensor};
 
 /// A matrix of `[outputs, inputs]`.
 #[derive(Clone)]
@@ -22,21 +22,28 @@ impl<T: Float> Linear<T> {
 
     /// Joins the neighbours that are of one kind, so that one product serves them.
     pub fn joined(parts: &[Self]) -> Result<Vec<Self>> {
-        let mut joined: Vec<Self> = Vec::new();
-        for part in parts {
-            match (joined.last_mut(), part) {
-                (Some(Self::Dense(last)), Self::Dense(next)) => {
-                    *last = Tensor::cat(&[&*last, next], 0)?
+        let join = |run: &[Self]| {
+            let (mut dense, mut blocks) = (Vec::new(), Vec::new());
+            for part in run {
+                match part {
+                    Self::Dense(weight) => dense.push(weight),
+                    Self::Quantized(weight) => blocks.push(&**weight),
                 }
-                (Some(Self::Quantized(last)), Self::Quantized(next))
-                    if last.format() == next.format() =>
-                {
-                    **last = QuantizedTensor::cat(&[&**last, &**next])?
-                }
-                _ => joined.push(part.clone()),
             }
+            Ok(match run {
+                [only] => only.clone(),
+                [Self::Dense(_), ..] => Self::Dense(Tensor::cat(&dense, 0)?),
+                _ => Self::Quantized(Box::new(QuantizedTensor::cat(&blocks)?)),
+            })
+        };
+        parts.chunk_by(|a, b| a.format() == b.format()).map(join).collect()
+    }
+
+    fn format(&self) -> Option<QuantType> {
+        match self {
+            Self::Dense(_) => None,
+            Self::Quantized(blocks) => Some(blocks.format()),
         }
-        Ok(joined)
     }
 
     pub fn times(&self, x: &Tensor<T>) -> Result<Matmul<T>> {

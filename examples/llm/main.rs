@@ -22,7 +22,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Error, Result, ensure};
 use clap::Parser;
-use warpsmith::{Device, DeviceKind, Float};
+use warpsmith::{Device, Float};
 
 use common::{Job, Target, Type};
 use config::Config;
@@ -116,10 +116,5 @@ fn answer<T: Float>(prompt: &str, options: &Options, device: &Device) -> Result<
     eprintln!(
         "{len} tokens read in {reading:.2?}; {count} written at {rate:.1} tokens/s, on {device}"
     );
-    // A graph that updates state takes a few steps to settle.
-    let is_settled = count > 4 && device.info().kind != DeviceKind::Cpu;
-    if let Some(reason) = generation.fallback_reason().filter(|_| is_settled) {
-        eprintln!("the steps were not one graph: {reason}");
-    }
     Ok(())
 }

@@ -72,7 +72,7 @@ impl<T: Float> Layer<T> {
         let (tokens, size) = (x.shape()[0], step.config.head_size());
         let heads = self.project(&normed)?.reshape(shape![1, tokens, -1, size])?.transpose(1, 2)?;
         let queries = self.cache.append(&step.rope(&heads))?;
-        let attended = self.cache.attention(&queries, &step.length).run_merged()?.squeeze(0)?;
+        let attended = self.cache.attention(&queries, step.start).run_merged()?.squeeze(0)?;
         let (x, normed) = step.add(self.out.times(&attended)?, &x, &self.norms[0])?;
 
         let inner =
@@ -94,7 +94,6 @@ struct Step<'a> {
     config: &'a Config,
     tables: &'a [Tensor<f32>; 2],
     start: &'a Tensor<i64>,
-    length: Tensor<i64>,
 }
 
 impl Step<'_> {
@@ -176,8 +175,7 @@ impl<T: Float> Llama<T> {
 
     /// Reads the tokens that follow the first `start`, and gives `[tokens, width]`.
     pub fn forward(&mut self, tokens: &Tensor<i64>, start: &Tensor<i64>) -> Result<Tensor<T>> {
-        let length = (start + tokens.len() as i64)?;
-        let step = Step { config: &self.config, tables: &self.tables, start, length };
+        let step = Step { config: &self.config, tables: &self.tables, start };
         let x = self.embedding.rows(tokens)?;
         let normed = step.norm(&x, &self.first_norm).run()?;
         Ok(self

@@ -59,6 +59,8 @@ struct Options {
     softcap: Option<f32>,
     mask: Option<AnyTensor>,
     lengths: Option<AnyTensor>,
+    /// Whether those leave out the queries.
+    lengths_are_starts: bool,
     table: Option<AnyTensor>,
     precision: Precision,
 }
@@ -106,8 +108,16 @@ impl<T: Float> Attention<T> {
     /// is never read, and costs nothing. A length out of range counts as 0, and is reported as a
     /// [bad index](Tensor#indices-on-the-device) is.
     pub fn key_lengths<I: IndexElement>(mut self, lengths: &Tensor<I>) -> Self {
-        self.options.lengths = Some(lengths.clone().into());
+        (self.options.lengths, self.options.lengths_are_starts) =
+            (Some(lengths.clone().into()), false);
         self
+    }
+
+    /// As [`key_lengths`](Self::key_lengths), by the position of each batch row's first query.
+    pub(super) fn starting_at<I: IndexElement>(self, start: &Tensor<I>) -> Self {
+        let mut attention = self.key_lengths(start);
+        attention.options.lengths_are_starts = true;
+        attention
     }
 
     /// Takes `k` and `v` as a paged cache, `[blocks, key heads, keys of a block, size]`. `table` is
@@ -252,8 +262,15 @@ impl Options {
         );
         let mask =
             mask.map(|mask| spread("mask", mask, &[batch, heads, queries, keys])).transpose()?;
-        let lengths =
-            lengths.map(|lengths| spread("key_lengths", lengths, &[batch])).transpose()?;
+        let (name, length_lead) =
+            if self.lengths_are_starts { ("start", queries) } else { ("key_lengths", 0) };
+        if length_lead > keys {
+            return Err(Error::invalid(
+                OP,
+                format!("{queries} queries are more than a cache of {keys} holds"),
+            ));
+        }
+        let lengths = lengths.map(|lengths| spread(name, lengths, &[batch])).transpose()?;
         let (sight, scoring) = (self.sight()?, self.scoring(q.dtype, head_size)?);
         let call = Attending {
             q,
@@ -261,6 +278,7 @@ impl Options {
             v,
             mask,
             lengths,
+            length_lead,
             table,
             keys,
             sight,

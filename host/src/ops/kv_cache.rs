@@ -20,7 +20,7 @@ const OP: &str = "kv_cache";
 /// let token = Tensor::full(&device, [1, 1, 1, 4], 2.0f32)?;
 /// let position = Tensor::from_slice(&device, &[0], [1])?;
 /// cache.write(&position, &token, &token)?;
-/// assert_eq!(cache.attention(&token, &(&position + 1)?).run()?.to_vec()?, [2.0; 4]);
+/// assert_eq!(cache.attention(&token, &position).run()?.to_vec()?, [2.0; 4]);
 /// # Ok::<(), warpsmith::Error>(())
 /// ```
 pub struct KvCache<T> {
@@ -68,7 +68,7 @@ impl<T: Float> KvCache<T> {
     /// let heads = Tensor::<f32>::randn(&device, [1, 6 + 2 + 2, 5, 16], 1)?;
     /// let start = Tensor::from_slice(&device, &[0], [1])?;
     /// let queries = cache.append(&Rope::new(&heads, &cos, &sin).starting_at(&start))?;
-    /// assert_eq!(cache.attention(&queries, &(&start + 5)?).run()?.shape(), [1, 6, 5, 16]);
+    /// assert_eq!(cache.attention(&queries, &start).run()?.shape(), [1, 6, 5, 16]);
     /// # Ok::<(), warpsmith::Error>(())
     /// ```
     pub fn append(&mut self, rope: &Rope<T>) -> Result<Tensor<T>> {
@@ -140,14 +140,14 @@ impl<T: Float> KvCache<T> {
         rotated.narrow(1, 0, heads)?.contiguous()
     }
 
-    /// The causal attention of the last queries of sequences that have these `lengths` so far.
-    /// Drop it before the next [`write`](Self::write), which would otherwise copy the cache.
+    /// The causal attention of queries that stand from `start` on, which has a position for each batch row, or one
+    /// for all. Drop it before the next [`write`](Self::write), which would otherwise copy the cache.
     pub fn attention<I: IndexElement>(
         &self,
         queries: &Tensor<T>,
-        lengths: &Tensor<I>,
+        start: &Tensor<I>,
     ) -> Attention<T> {
-        Attention::new(queries, &self.keys, &self.values).causal().key_lengths(lengths)
+        Attention::new(queries, &self.keys, &self.values).causal().starting_at(start)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use warpsmith_kernels::attention::{Scoring, Sight};
 
-use super::Precision;
+use super::{Flaw, Precision};
 use crate::tensor::Reading;
 
 /// The largest head: its queries must fit in the smallest shared memory.
@@ -19,6 +19,8 @@ pub(crate) struct Attending<'a> {
     pub mask: Option<Reading<'a>>,
     /// `[batch]`.
     pub lengths: Option<Reading<'a>>,
+    /// What is added to each. It is the queries, if they are the positions of the first, and at most `keys`.
+    pub length_lead: usize,
     /// `[batch, blocks of a row]`.
     pub table: Option<Reading<'a>>,
     /// The most keys that a batch row can have.
@@ -29,6 +31,12 @@ pub(crate) struct Attending<'a> {
 }
 
 impl Attending<'_> {
+    /// The least of the `lengths` that is too large, and what is then wrong.
+    pub fn length_rule(&self) -> (usize, Flaw) {
+        let flaw = if self.length_lead > 0 { Flaw::QueryStart } else { Flaw::KeyLength };
+        (self.keys + 1 - self.length_lead, flaw)
+    }
+
     /// The query heads that share a key head.
     pub fn group(&self) -> usize {
         self.q.shape()[1] / self.k.shape()[1]

@@ -12,6 +12,7 @@ pub(crate) enum Flaw {
     /// Its value is the row's number plus 1.
     Logits,
     KeyLength,
+    QueryStart,
     Block,
     Position,
     Row,
@@ -20,13 +21,14 @@ pub(crate) enum Flaw {
 
 impl Flaw {
     /// In the order of their discriminants.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::SelectIndex,
         Self::GatherIndex,
         Self::CopyIndex,
         Self::AddIndex,
         Self::Logits,
         Self::KeyLength,
+        Self::QueryStart,
         Self::Block,
         Self::Position,
         Self::Row,
@@ -40,7 +42,7 @@ impl Flaw {
             Self::CopyIndex => "index_copy",
             Self::AddIndex => "index_add",
             Self::Logits => "sample",
-            Self::KeyLength | Self::Block => "attention",
+            Self::KeyLength | Self::QueryStart | Self::Block => "attention",
             Self::Position => "rope",
             Self::CachePosition => "kv_cache",
             Self::Row => "dequantize_rows",
@@ -60,6 +62,9 @@ impl Flaw {
                 }
                 Self::KeyLength => {
                     format!("{value} in key_lengths is negative, or more than the cache holds")
+                }
+                Self::QueryStart => {
+                    format!("queries from position {value} on are not all in the cache")
                 }
                 Self::Block => format!("{value} in block_table is not a block of the cache"),
                 Self::Position => format!("{value} in positions is not a row of the tables"),

@@ -7,7 +7,7 @@
 use core::marker::PhantomData;
 
 use warpsmith_device::{
-    Float, Shared, bf16, cp_async, f16, grid, kernel, rolled, thread, warm_parameters, warp,
+    Float, Global, Shared, bf16, cp_async, f16, grid, kernel, rolled, thread, warm_parameters, warp,
 };
 use warpsmith_tile::{PerRow, RegisterTile, RowAddresses, SharedLayout, SharedTile};
 
@@ -41,15 +41,20 @@ pub fn decode<T: Float, const HEAD: usize, const KEYS: usize, const PART: usize>
     if p.is_brief {
         prefetch::<HEAD>(p);
     }
+    if !p.indices_are_settled {
+        grid::wait_for_previous();
+    }
+    let work = Work::new(p, thread::block_idx_x(), WARPS * KEYS as u32, 1);
+    let query = queries.find(THREADS, |row| work.query(row)).pinned();
+    let (key, value) = (own.find(&work, false, 0).pinned(), own.find(&work, true, 0).pinned());
     grid::wait_for_previous();
     if p.is_brief {
         grid::release_next();
     }
 
-    let work = Work::new(p, thread::block_idx_x(), WARPS * KEYS as u32, 1);
-    queries.start_joint_gather(THREADS, p.q.form.len, |row| work.query(row));
-    own.fetch(&work, false, 0);
-    own.fetch(&work, true, 0);
+    queries.start_found(THREADS, p.q.form.len, query);
+    own.fetch_found(&work, false, 0, || key);
+    own.fetch_found(&work, true, 0, || value);
     let rows = RowAddresses::from_fn(|row| work.destination::<T>(row));
     cp_async::wait::<1>();
     thread::sync_threads();
@@ -83,7 +88,7 @@ pub fn decode<T: Float, const HEAD: usize, const KEYS: usize, const PART: usize>
     results.write::<T, PART, false>(p, &mut sums, warp * PART as u32);
 }
 
-/// Starts the block's share of all the keys and values on its way to L2. Their live length cannot be read yet.
+/// Starts the block's share of all the keys and values on its way to L2. Their live length may not be known yet.
 #[inline(always)]
 fn prefetch<const HEAD: usize>(p: &Params) {
     /// The halves that a prefetch brings.
@@ -146,18 +151,40 @@ impl<T: Float, const HEAD: usize, const KEYS: usize> Share<T, HEAD, KEYS> {
         work.walk.first_key(step, WARPS * KEYS as u32) + (self.warp * KEYS as u32) as i32
     }
 
+    /// The key of a step that this lane finds for the warp, or its value.
+    #[inline(always)]
+    fn find(&self, work: &Work, is_value: bool, step: u32) -> Global<T> {
+        self.step(is_value).find(
+            warp::SIZE,
+            #[inline(always)]
+            |row| work.cache.row(work.p, is_value, self.first_key(work, step) + row as i32),
+        )
+    }
+
     /// Starts loading the keys of a step, or its values, as one group of copies.
     #[inline(always)]
     fn fetch(&self, work: &Work, is_value: bool, step: u32) {
+        self.fetch_found(
+            work,
+            is_value,
+            step,
+            #[inline(always)]
+            || self.find(work, is_value, step),
+        );
+    }
+
+    #[inline(always)]
+    fn fetch_found(
+        &self,
+        work: &Work,
+        is_value: bool,
+        step: u32,
+        found: impl FnOnce() -> Global<T>,
+    ) {
         warp::sync();
         if step < work.walk.steps {
             let len = if is_value { work.p.v.form.len } else { work.p.k.form.len };
-            self.step(is_value).start_joint_gather(
-                warp::SIZE,
-                len,
-                #[inline(always)]
-                |row| work.cache.row(work.p, is_value, self.first_key(work, step) + row as i32),
-            );
+            self.step(is_value).start_found(warp::SIZE, len, found());
         }
         cp_async::commit();
     }

@@ -1,7 +1,7 @@
 //! Joins the results of blocks that have split the keys, always in the same order.
 
 use warpsmith_device::math::fma;
-use warpsmith_device::{Float, bf16, f16, grid, kernel, rolled, thread, warp};
+use warpsmith_device::{Float, bf16, f16, grid, kernel, opaque, rolled, thread, warp};
 
 use super::softmax::{FLOOR, share, shrinkage, weighed};
 use super::{Params, THREADS};
@@ -54,16 +54,18 @@ pub fn merge_splits<T: Float>(merge: &MergeParams) {
     let (number, lane, splits) = (own >> merge.lane_bits, own % lanes, p.schedule.splits.get());
     let (row, pair) = merge.row_pairs.div_rem(number.min(merge.pairs - 1));
     let (problem, own_row) = merge.rows.div_rem(row);
-    let out = p.out.row::<T>(p.locate(problem, own_row)).add(2 * pair);
+    let out = p.out.row::<T>(p.locate(problem, own_row)).add(2 * pair).pinned();
+    let (first, pitch) = (p.partial(row, lane).pinned(), opaque(lanes * (p.out.form.len + 2)));
+    let (pair, own_splits) = (opaque(pair), opaque((splits + lanes - 1 - lane) >> merge.lane_bits));
 
     grid::wait_for_previous();
     let mut total: Partial = (FLOOR, [0.0; 3]);
-    for batch in rolled(0..(splits - 1) / BATCH as u32 / lanes + 1) {
+    for batch in rolled(0..(((splits - 1) / BATCH as u32) >> merge.lane_bits) + 1) {
         let mut held = [([FLOOR, 0.0], [0.0; 2]); BATCH];
         for i in 0..BATCH {
-            let split = (batch * BATCH as u32 + i as u32) * lanes + lane;
-            if split < splits {
-                let partial = p.partial(row, split);
+            let number = batch * BATCH as u32 + i as u32;
+            if number < own_splits {
+                let partial = first.add(number * pitch);
                 held[i] =
                     (partial.add(p.out.form.len).load_array(), partial.add(2 * pair).load_array());
             }

@@ -80,6 +80,8 @@ pub struct Params {
     pub lengths: Indices,
     /// Their stride.
     pub length_stride: u64,
+    /// What is added to each: the queries, if they are those before the queries.
+    pub length_lead: u32,
     /// The length where they are.
     pub keys: u32,
     /// The queries of a head.
@@ -104,6 +106,8 @@ pub struct Params {
     /// Whether the blocks are few, and their keys so few that latency is most of their time. It is not so with
     /// pages or a window.
     pub is_brief: bool,
+    /// Whether no kernel that may still be running writes the lengths or the table.
+    pub indices_are_settled: bool,
 }
 
 impl Params {

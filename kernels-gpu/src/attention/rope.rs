@@ -71,6 +71,8 @@ pub struct RopeParams {
     pub across: WideDivisor,
     /// All the threads.
     pub threads: u64,
+    /// Whether to read the positions and the tables first, as no kernel that may still be running writes them.
+    pub angles_come_first: bool,
 }
 
 /// The point (`a`, `b`), turned by an angle.
@@ -103,13 +105,19 @@ pub fn rope<T: Float, const PACK: usize>(p: &RopeParams) {
         (true, true) => own_rows(&p.outputs[2], head - p.heads_before[1]),
     };
     let x = own_rows(&p.x, head);
-    grid::wait_for_previous();
+    let sources = [x.at(token, columns[0]).pinned(), x.at(token, columns[1]).pinned()];
 
     let mut packs = [[T::zeroed(); PACK]; 2];
-    for i in 0..2 {
-        if columns[i] < p.columns {
-            packs[i] = x.at(token, columns[i]).load_array();
+    let mut load_packs = || {
+        grid::wait_for_previous();
+        for i in 0..2 {
+            if columns[i] < p.columns {
+                packs[i] = sources[i].load_array();
+            }
         }
+    };
+    if !p.angles_come_first {
+        load_packs();
     }
     let entry = batch * p.position_strides[0] + token * p.position_strides[1];
     let given = if p.positions.first.is_null() { 0 } else { p.positions.unchecked(entry) };
@@ -120,6 +128,9 @@ pub fn rope<T: Float, const PACK: usize>(p: &RopeParams) {
         for i in 0..2 {
             angles[i] = p.tables[i].add(position * p.pitches[i] + first_pair).cast().load_often();
         }
+    }
+    if p.angles_come_first {
+        load_packs();
     }
     if opaque(is_rotated as u32) != 0 {
         let mut values = [T::widen(packs[0]), T::widen(packs[1])];

@@ -38,7 +38,10 @@ impl<'a> Work<'a> {
         let ((batch, head), splits) = (p.key_heads.div_rem(problem), &p.schedule.splits);
         let length = match p.lengths.first.is_null() {
             true => p.keys as i32,
-            false => p.lengths.get(u64::from(batch) * p.length_stride).unwrap_or(0) as i32,
+            false => p
+                .lengths
+                .get(u64::from(batch) * p.length_stride)
+                .map_or(0, |given| given as u32 + p.length_lead) as i32,
         };
         let first_row = row_tile * p.tile_rows;
         let last_row = p.rows().min(first_row + p.tile_rows) - 1;

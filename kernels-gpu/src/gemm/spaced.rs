@@ -1,7 +1,7 @@
 //! Evenly spaced elements of global memory.
 
 use bytemuck::Pod;
-use warpsmith_device::{Float, Global, unhoisted};
+use warpsmith_device::{Float, Global};
 use warpsmith_tile::from_word;
 
 /// Evenly spaced elements. Each access moves on past those that it covers.
@@ -36,7 +36,7 @@ impl<T: Float> Spaced<T> {
     /// The same, worked out here and not where it is first used.
     #[inline(always)]
     pub fn pinned(self) -> Self {
-        Self::in_bytes(Global::from_address(unhoisted(self.next.address())), self.step_bytes)
+        Self::in_bytes(self.next.pinned(), self.step_bytes)
     }
 
     /// Whether the elements can move 16 bytes at a time.

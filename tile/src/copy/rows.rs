@@ -76,8 +76,14 @@ impl<T: Float> SharedTile<T> {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn start_joint_gather(&self, threads: u32, len: u32, row: impl FnOnce(u32) -> Global<T>) {
+        self.start_found(threads, len, self.find(threads, row));
+    }
+
+    /// The calling thread's [row](SharedLayout::row_to_find), or null.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub fn find(&self, threads: u32, row: impl FnOnce(u32) -> Global<T>) -> Global<T> {
         let own = self.layout.row_to_find(threads);
-        self.start_found(threads, len, if own < self.shape()[0] { row(own) } else { Global::NULL });
+        if own < self.shape()[0] { row(own) } else { Global::NULL }
     }
 
     /// The same, once the thread has `found` its [row](SharedLayout::row_to_find).

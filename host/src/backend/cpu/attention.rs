@@ -50,9 +50,12 @@ impl<'a> Problem<'a> {
             .lengths
             .as_ref()
             .map_or(call.keys as i64, |lengths| index_at(lengths)(offset(lengths, &[batch])));
+        let (limit, flaw) = call.length_rule();
         match length as usize {
-            length if length <= call.keys => Ok(Self { call, batch, key_head, length }),
-            _ => Err(Flaw::KeyLength.error(length)),
+            given if given < limit => {
+                Ok(Self { call, batch, key_head, length: given + call.length_lead })
+            }
+            _ => Err(flaw.error(length)),
         }
     }
 

@@ -25,7 +25,7 @@ pub(crate) fn run(call: &Attending, gpu: &GpuLimits, out: &Writing) -> Result<()
         && call.table.is_none()
         && call.keys <= call.sight.back as usize;
     let (common, variant) =
-        (Params { is_brief, ..params(&mut launch, call, &plan, schedule, out)? }, plan.variant);
+        (params(&mut launch, call, &plan, schedule, is_brief, out)?, plan.variant);
     let grid = Grid::new(plan.blocks(&outline, gpu)).shared(plan.shared_bytes).overlap_previous();
     // SAFETY: a length or a block number is checked before it is used. Each result, or each split's
     // part of one, belongs to one block, and no two elements of a mutable view share an address.
@@ -65,9 +65,11 @@ fn params(
     call: &Attending,
     plan: &Plan,
     schedule: Schedule,
+    is_brief: bool,
     out: &Writing,
 ) -> Result<Params> {
     let divisor = |size: usize| Divisor::new(size.max(1) as u32);
+    let (limit, flaw) = call.length_rule();
     let partials = match plan.splits {
         1 => Global::NULL,
         splits => launch.scratch(call.problems() * call.rows() * splits * (out.shape()[3] + 2))?,
@@ -82,7 +84,8 @@ fn params(
             strides: call.table.as_ref().map_or([0; 2], strides),
             block_len: divisor(call.k.shape()[2]),
         },
-        lengths: optional_indices(launch, call.lengths.as_ref(), call.keys + 1, Flaw::KeyLength)?,
+        lengths: optional_indices(launch, call.lengths.as_ref(), limit, flaw)?,
+        length_lead: call.length_lead as u32,
         length_stride: call.lengths.as_ref().map_or([0], strides)[0],
         keys: call.keys as u32,
         queries: call.q.shape()[2] as u32,
@@ -99,7 +102,8 @@ fn params(
         tile_rows: plan.tile_rows,
         schedule,
         partials,
-        is_brief: false,
+        is_brief,
+        indices_are_settled: call.lengths.iter().chain(&call.table).all(Reading::is_settled),
     })
 }
 

@@ -6,8 +6,11 @@ use warpsmith_kernels::index::{Indices, WideDivisor};
 use super::gather::optional_indices;
 use crate::problem::Flaw;
 use crate::problem::attention::Rotation;
-use crate::tensor::{Erased, Writing};
+use crate::tensor::{Erased, Reading, Writing};
 use crate::{Grid, Launch, Result};
+
+/// So many start before the previous kernel ends. Later ones had better ask for their input first.
+const FEW_THREADS: usize = 1 << 15;
 
 /// With a `cache` of keys and values, `y` takes only the heads before theirs, and the rotation counts.
 pub(crate) fn run(rotation: &Rotation, y: &Writing, cache: Option<&[Writing; 2]>) -> Result<()> {
@@ -48,6 +51,8 @@ pub(crate) fn run(rotation: &Rotation, y: &Writing, cache: Option<&[Writing; 2]>
         interleaved,
         across: WideDivisor::new(across as u64),
         threads: threads as u64,
+        angles_come_first: threads <= FEW_THREADS
+            && tables.iter().chain(positions).all(Reading::is_settled),
     };
     let grid = Grid::new(threads.div_ceil(THREADS as usize)).overlap_previous();
     // SAFETY: a position is checked before it is used, and each pack belongs to one thread, since those that
