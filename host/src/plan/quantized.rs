@@ -56,10 +56,21 @@ pub(crate) fn plan(format: QuantType, dtype: DType, sizes: [usize; 3], gpu: &Gpu
         true => (0..=usize::from(rows > 8)).rev().find_map(coded),
         false => best_of(kernels::exact_product_instances()[format as usize], |_| 0),
     };
-    plan.expect("every tier has room for one split of 8 rows")
+    plan.expect("every tier has room for one split of 8 rows").spread(gpu)
 }
 
 impl Plan {
+    /// Blocks that start beside the previous kernel take the first places that it frees, often two on a multiprocessor
+    /// while others get none. So long ones that could each have their own ask for over half its shared memory.
+    fn spread(self, gpu: &GpuLimits) -> Self {
+        const FEWEST_TURNS: u32 = 3;
+        let would_crowd = gpu.arch == Arch::Sm90a && self.blocks <= gpu.multiprocessors as usize;
+        match would_crowd && self.turns >= FEWEST_TURNS {
+            true => Plan { shared_bytes: self.shared_bytes.max(gpu.block_share(2) + 1024), ..self },
+            false => self,
+        }
+    }
+
     /// The constants were fitted to `coded_product` on an H100, over 84 products of Q4_K and Q8_0. The chosen plan
     /// was 1.4% slower than the best on average.
     fn microseconds(

@@ -122,25 +122,34 @@ impl QuantizedTensor {
             Tensor::cat(&Vec::from_iter(parts.iter().map(|part| &part.planes[plane])), 0)
         };
         let planes = [join(0)?, join(1)?];
-        // A product reads its weights while earlier kernels still run.
-        first.device().synchronize()?;
         let layout =
             Layout::contiguous(OP, &[&planes[0].shape()[..1], &first.shape()[1..]].concat())?;
-        Self { format: first.format, layout, planes }.padded()
+        let mut joined = Self { format: first.format, layout, planes };
+        joined.pad()?;
+        joined.settled()
     }
 
-    /// With the memory of its heads ending on a whole vector. A product copies only the valid bytes of the last one,
-    /// but compute-sanitizer counts all 16.
+    /// Waits for the kernels that write it, since a product reads its weights while earlier kernels still run.
+    fn settled(self) -> Result<Self> {
+        self.device().synchronize().map(|()| self)
+    }
+
+    /// For planes that were copied, and so need no wait unless they are padded.
     fn padded(mut self) -> Result<Self> {
+        if self.pad()? { self.settled() } else { Ok(self) }
+    }
+
+    /// Has the memory of its heads end on a whole vector, and returns whether that took a kernel. A product copies only
+    /// the valid bytes of the last one, but compute-sanitizer counts all 16.
+    fn pad(&mut self) -> Result<bool> {
         let heads = &self.planes[1];
         let (len, spare) = (heads.len(), heads.len().next_multiple_of(16) - heads.len());
-        if spare > 0 && heads.device().gpu().is_some() {
+        let is_short = spare > 0 && heads.device().gpu().is_some();
+        if is_short {
             let whole = heads.reshape([len])?.pad(&[[0, spare]], 0)?;
             self.planes[1] = whole.narrow(0, 0, len)?.reshape(heads.shape())?;
-            // As in `cat`.
-            self.device().synchronize()?;
         }
-        Ok(self)
+        Ok(is_short)
     }
 
     pub(crate) fn layout(&self) -> &Layout {

@@ -63,10 +63,11 @@ pub(super) fn multiply<F: Format, const TOKENS: usize>(p: &ProductParams) {
         || tokens.fetch(&task, 0),
     );
     cp_async::commit();
-    if TOKENS == 8 {
-        // It comes to L1 while the tokens are on their way. ptxas would drop a load that is not used.
-        scales.spare_word().store(task.first_residual().to_bits());
-    }
+    // At the end it would wait behind the next kernel's weights.
+    let residual = (TOKENS == 8).then(
+        #[inline(always)]
+        || task.start_first_residual(),
+    );
 
     let part = const { part::<F>(TOKENS) };
     let mut sums = Sums::<TOKENS>::ZERO;
@@ -103,7 +104,11 @@ pub(super) fn multiply<F: Format, const TOKENS: usize>(p: &ProductParams) {
     let sums_of = |warp: u32| PaddedTile::new(memory(warp), SUMS_PITCH);
     sums.map(|sum| sum * level_unit(p.x.float).recip());
     sums.store_padded_transposed(&sums_of(task.warp));
-    if TOKENS > 8 { task.write::<4>(sums_of) } else { task.write::<1>(sums_of) }
+    if TOKENS > 8 {
+        task.write::<4, 2>(sums_of, None)
+    } else {
+        task.write::<1, 4>(sums_of, residual)
+    }
 }
 
 /// Makes a group of the copies that `fetch` starts, or if they are not `needed` an empty one.

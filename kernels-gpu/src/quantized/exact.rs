@@ -55,5 +55,5 @@ pub(super) fn multiply<F: Format, const TOKENS: usize>(p: &ProductParams) {
             sums[token][strip].store(sums_of(task.warp).at([token as u32, 8 * strip as u32]));
         }
     }
-    task.write::<1>(sums_of);
+    task.write::<1, 2>(sums_of, None);
 }

@@ -25,6 +25,7 @@ pub use totals::join_slices;
 
 use warpsmith_device::dispatch::FloatType;
 use warpsmith_device::{Float, Global, bf16, f16};
+use warpsmith_tile::from_word;
 
 /// The threads of a block of the conversion, or of [`join_slices`].
 pub const THREADS: u32 = 128;
@@ -47,6 +48,17 @@ impl Floats {
             FloatType::F16 => f16::widen(self.first.cast::<f16>().add(offset).load_array()),
             FloatType::BF16 => bf16::widen(self.first.cast::<bf16>().add(offset).load_array()),
             FloatType::F32 => self.first.cast::<f32>().add(offset).load_array(),
+        }
+    }
+
+    /// The float with these bits. If there are no floats, it is what adds nothing.
+    #[inline(always)]
+    fn widen_or_nothing(&self, bits: u32) -> f32 {
+        match self.float {
+            _ if self.first.is_null() => -0.0,
+            FloatType::F16 => Float::to_f32(from_word::<f16>(bits)),
+            FloatType::BF16 => Float::to_f32(from_word::<bf16>(bits)),
+            FloatType::F32 => f32::from_bits(bits),
         }
     }
 

@@ -141,33 +141,37 @@ impl<'a> Task<'a> {
     }
 
     /// Waits for the block's sums. Each thread then totals `N` neighbours at a time over the splits, in their order.
+    /// A `first_residual` was [started](Self::start_first_residual).
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn write<const N: usize>(&self, sums_of: impl Fn(u32) -> PaddedTile) {
+    pub fn write<const N: usize, const BATCH: usize>(
+        &self,
+        sums_of: impl Fn(u32) -> PaddedTile,
+        first_residual: Option<u32>,
+    ) {
         const THREADS: u32 = WARPS * warp::SIZE;
         thread::sync_threads();
         for round in rolled(0..(self.rows * self.tiles * self.width).div_ceil(THREADS * N as u32)) {
             if let Some((place, [row, tile, line])) =
                 self.result((round * THREADS + thread::thread_idx()) * N as u32)
             {
-                let totals = Totals::<N>::of::<2>(self.splits, |split, weights| {
+                let totals = Totals::<N>::of::<BATCH>(self.splits, |split, weights| {
                     let sums = sums_of(split * self.tiles + tile);
                     sums.at([row, line + weights * (LINES - self.width)]).load_array()
                 });
                 match self.p.partial.is_null() {
-                    true => totals.finish(self.p, place),
+                    true => totals.finish(self.p, place, first_residual.filter(|_| round == 0)),
                     false => totals.leave(self.p, self.slice, place),
                 }
             }
         }
     }
 
-    /// The residual of this thread's first single result.
+    /// The bits of the residual of this thread's first single result.
     #[inline(always)]
-    pub fn first_residual(&self) -> f32 {
-        let place = self
-            .result(thread::thread_idx())
-            .map_or([self.first_row, self.first_column], |(place, _)| place);
-        Neighbours::<1>::of(self.p, RESIDUAL, place).load()[0]
+    pub fn start_first_residual(&self) -> u32 {
+        let result = self.result(thread::thread_idx());
+        let place = result.map_or([self.first_row, self.first_column], |(place, _)| place);
+        Neighbours::<1>::of(self.p, RESIDUAL, place).start_first(result.is_some())
     }
 
     /// The row and the column of one of the block's results, if it exists; and its token, tile and line there.

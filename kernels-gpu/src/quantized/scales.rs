@@ -43,13 +43,6 @@ impl<F: Format> Scales<F> {
         scales
     }
 
-    /// A word of this lane's own, until the first [`fill`](Self::fill).
-    #[inline(always)]
-    pub fn spare_word(&self) -> Shared<u32> {
-        let [line, half] = head_share();
-        self.at(line, 0, half * Self::ENTRIES / 2)
-    }
-
     /// A barrier must follow.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn fill(&self, step: &Staged<F>) {

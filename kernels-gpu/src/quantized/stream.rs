@@ -10,8 +10,8 @@ use super::product::{LINES, STEP, Task};
 use super::{Block, Format, Pair, Planes};
 
 const VECTOR: u32 = 16;
-/// The lanes that copy a panel of one line.
-const PANEL_LANES: u32 = SharedRows::PANEL / VECTOR;
+/// The lanes that copy a panel of one line, or of one token.
+pub(super) const PANEL_LANES: u32 = SharedRows::PANEL / VECTOR;
 /// So a lane copies codes from so many lines.
 const OWN_LINES: usize = (LINES * PANEL_LANES / warp::SIZE) as usize;
 

@@ -4,10 +4,10 @@ use warpsmith_device::{Global, Shared, cp_async, rolled, warp};
 use warpsmith_tile::{SharedRows, SharedStrip};
 
 use super::product::{STEP, Task};
+use super::stream::PANEL_LANES;
 
 const PITCH: u32 = 2 * STEP;
-/// The lanes that copy a panel of one token, and so the tokens of one copy.
-const PANEL_LANES: u32 = SharedRows::PANEL / 16;
+/// The tokens of one copy.
 const AT_ONCE: u32 = warp::SIZE / PANEL_LANES;
 
 /// The shared memory of one split.

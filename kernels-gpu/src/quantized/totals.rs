@@ -47,10 +47,13 @@ impl<const N: usize> Totals<N> {
 
     /// Writes the results from a row and a column on, as far as there are any.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn finish(&self, p: &ProductParams, place: [u32; 2]) {
+    pub fn finish(&self, p: &ProductParams, place: [u32; 2], early_residual: Option<u32>) {
         let run = |tensor: usize| Neighbours::<N>::of(p, tensor, place);
-        let (mut values, residuals, [sums, gates]) =
-            (run(BIAS).load(), run(RESIDUAL).load(), self.0);
+        let (mut values, [sums, gates]) = (run(BIAS).load(), self.0);
+        let residuals = match early_residual {
+            Some(bits) => [p.tensors[RESIDUAL].widen_or_nothing(bits); N],
+            None => run(RESIDUAL).load(),
+        };
         (0..N).for_each(|i| values[i] = fma(p.scale, sums[i], values[i]));
         p.activation.apply(&mut values);
         (0..N).for_each(|i| {
@@ -102,6 +105,16 @@ impl<const N: usize> Neighbours<N> {
         }
     }
 
+    /// The bits of the first, if there is one. Only to use them is to wait for them.
+    #[inline(always)]
+    pub fn start_first(&self, exists: bool) -> u32 {
+        let wanted = exists & !self.first.is_null();
+        match self.float {
+            FloatType::F32 => self.at::<f32>(0).load_word_if(wanted),
+            FloatType::F16 | FloatType::BF16 => self.at::<u16>(0).load_word_if(wanted),
+        }
+    }
+
     #[inline(always)]
     fn store(&self, values: [f32; N]) {
         match self.float {
@@ -143,6 +156,6 @@ pub fn join_slices(p: &ProductParams) {
     grid::wait_for_previous();
     if place[1] < p.columns {
         let load = |slice, weights| partial(p, slice, weights, place).load_array();
-        Totals::<4>::of::<8>(p.slices.get(), load).finish(p, place);
+        Totals::<4>::of::<8>(p.slices.get(), load).finish(p, place, None);
     }
 }
