@@ -40,6 +40,8 @@ fn cases() -> Vec<Case> {
         layer(F32, 1, [18, 132, 168], true),
         fused(F16, 1, [1, 68, 520], true).arg("activation", "tanh"),
         fused(BF16, 2, [130, 264, 72], false).arg("activation", "gelu"),
+        fused(F16, 2, [136, 200, 72], false).random("bias", F16, [2, 136, 1]),
+        layer(BF16, 1, [72, 104, 72], true).random("bias", BF16, [72, 1]),
         gated(BF16, 1, [5, 72, 584], true),
         gated(F16, 2, [130, 136, 72], false),
     ]

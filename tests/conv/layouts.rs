@@ -1,7 +1,9 @@
 //! Alignments, planes, destination views and packed weights.
 
 use warpsmith::DType::{BF16, F16, F32};
-use warpsmith::{ConvTranspose, Device, PackedWeight, Result, Tensor, bf16, f16};
+use warpsmith::{
+    Activation, Arch, Conv1d, ConvTranspose, Device, PackedWeight, Result, Tensor, bf16, f16,
+};
 use warpsmith_check::matrix::conv::layer;
 use warpsmith_check::on_every_backend;
 
@@ -12,6 +14,7 @@ on_every_backend!(
     vector_accesses_match_at_every_offset,
     strided_images_match_in_every_plane,
     pointwise_layers_match_with_their_channels_last,
+    large_pointwise_layers_and_tiny_ones_pack_nothing,
     writes_only_the_destination_view,
     one_packed_weight_serves_every_input,
 );
@@ -86,6 +89,23 @@ fn pointwise_layers_match_with_their_channels_last(device: &Device) {
         let broadcast = case.clone().random("residual", dtype, [outputs, 1, 1]);
         [case, summed, broadcast].iter().for_each(|case| case.assert_on(device));
     }
+}
+
+fn large_pointwise_layers_and_tiny_ones_pack_nothing(device: &Device) -> Result<()> {
+    let launches = |conv: Conv1d<f16>| {
+        let before = device.launch_count();
+        conv.run().map(|_| device.launch_count() - before)
+    };
+    let (info, ones) = (device.info(), |shape: [usize; 3]| Tensor::full(device, shape, f16::ONE));
+    if info.arch.is_some() {
+        assert_eq!(launches(Conv1d::new(&ones([1, 32, 32])?, &ones([32, 32, 3])?))?, 1);
+    }
+    if info.arch == Some(Arch::Sm90a) {
+        let x = ones([1, 96, 128 * info.multiprocessors as usize])?;
+        let unit = Conv1d::new(&x, &ones([96, 96, 1])?).residual(&x).then(Activation::Relu);
+        assert_eq!(launches(unit)?, 1);
+    }
+    Ok(())
 }
 
 fn writes_only_the_destination_view(device: &Device) {

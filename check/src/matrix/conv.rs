@@ -69,7 +69,24 @@ pub fn filling(multiprocessors: usize) -> Vec<Case> {
             );
         }
     }
+    cases.extend([F16, BF16].into_iter().flat_map(|dtype| pointwise(dtype, multiprocessors)));
     cases
+}
+
+/// 1x1 layers with a residual, which on Hopper are large enough to be matmuls in either layout.
+fn pointwise(dtype: DType, multiprocessors: usize) -> [Case; 3] {
+    let (length, outputs) = (8 * (6 * multiprocessors + 65), 136);
+    let plain = layer("conv1d", dtype, &[2, 40, length], outputs, &[1], 1).sampled(4096);
+    let planes = plain.clone().random("residual", dtype, [2, outputs, length]);
+    let last =
+        |case: Case, (name, channels)| case.permuted(name, dtype, [2, length, channels], [0, 2, 1]);
+    let pixels =
+        [("x", 40), ("residual", outputs)].into_iter().fold(plain, last).arg("channels_last", true);
+    [
+        planes.clone().arg("activation", "gelu").label("planes"),
+        planes.arg("then", "relu").label("rectified planes"),
+        pixels.arg("then", "relu").label("rectified pixels"),
+    ]
 }
 
 fn direct(dtype: DType) -> Vec<Case> {

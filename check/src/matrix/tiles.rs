@@ -22,14 +22,26 @@ pub fn cases(gpu: &GpuLimits) -> Vec<Case> {
     let (plans, mut seen) = (problems.flat_map(|case| case.by_each_plan(gpu)), BTreeSet::new());
     let first_of_each = plans.filter(|&(kernel, _)| seen.insert(kernel));
     let tiles = first_of_each.map(|(kernel, case)| case.sampled(4096).label(kernel));
-    tiles.chain(["f32", "f16", "bf16"].into_iter().filter_map(|kind| sliced(kind, gpu))).collect()
+    tiles.chain(["f32", "f16", "bf16"].into_iter().flat_map(|kind| sliced(kind, gpu))).collect()
 }
 
-/// A product whose depth is split, for the kernel that adds up the slices.
-fn sliced(kind: &'static str, gpu: &GpuLimits) -> Option<Case> {
-    let plans = matmul::product(&(kind, [20, 12, 1600], "nn")).by_each_plan(gpu);
-    let is_sliced = |case: &Case| case.plan.as_ref().is_some_and(|plan| plan.contains("slices"));
-    plans.into_iter().map(|(_, case)| case).find(is_sliced)
+/// Products whose depth is split in few slices and in many, for the kernels that add them up.
+fn sliced(kind: &'static str, gpu: &GpuLimits) -> impl Iterator<Item = Case> {
+    let plans = [200, 1600]
+        .map(|depth| matmul::product(&(kind, [20, 12, depth], "nn")).by_each_plan(gpu))
+        .concat();
+    let slices = |case: &Case| {
+        let (before, _) = case.plan.as_ref()?.split_once(" slices")?;
+        before.rsplit(' ').next()?.parse::<u32>().ok()
+    };
+    let first = move |are_many: bool| {
+        plans
+            .iter()
+            .map(|(_, case)| case)
+            .find(|case| slices(case).is_some_and(|count| (count > 4) == are_many))
+            .cloned()
+    };
+    [false, true].into_iter().filter_map(first)
 }
 
 /// Between them every kernel takes one, and the largest tile is whole once and ragged once, in

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Precision;
+use crate::tensor::Dims;
 use crate::tensor::Layout;
 use crate::{Activation, AnyTensor, Float, Result, Tensor};
 
@@ -101,10 +102,10 @@ impl Problem {
     }
 
     /// The output's shape, for an input of this rank.
-    pub fn output_shape(&self, rank: usize) -> Vec<usize> {
-        let mut shape = vec![self.images, self.filter.groups * self.filter.outputs];
-        shape.extend(&self.output[2 - self.filter.axes..]);
-        shape.split_off(shape.len() - rank)
+    pub fn output_shape(&self, rank: usize) -> Dims {
+        let mut shape = Dims::from_slice(&[self.images, self.filter.groups * self.filter.outputs]);
+        shape.extend_from_slice(&self.output[2 - self.filter.axes..]);
+        shape[shape.len() - rank..].into()
     }
 }
 

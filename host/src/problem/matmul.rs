@@ -19,6 +19,8 @@ pub(crate) struct Call<'a> {
     /// of the rhs, and both start on 16 bytes.
     pub up: Option<Reading<'a>>,
     pub epilogue: &'a Epilogue,
+    /// Whether a ReLU follows the residual.
+    pub rectifies: bool,
     pub precision: Precision,
 }
 

@@ -12,8 +12,9 @@ use super::TmaParams;
 use super::placement::WarpPlacement;
 use super::schedule::Work;
 use super::stage::Stage;
-use crate::gemm::epilogue::Outbox;
+use crate::gemm::epilogue::{Epilogue, Outbox};
 use crate::gemm::hopper::{Consumer, WARPS_IN_GROUP};
+use crate::math::Activation;
 
 /// Tiles of 128 by `N`, for halves that TMA can store.
 #[kernel(
@@ -133,7 +134,8 @@ impl<T: Float, const N: usize, const RESULTS: usize> Fused<'_, T, N, RESULTS> {
         let (turns, mut round) = (Turns::join(group), group);
         while let Some(work) = self.work(round) {
             if p.output.bias.is_present() {
-                outbox.expect_bias(warp, &self.placement(&work).bias());
+                let bias = self.placement(&work).bias(p.bias_is_per_row);
+                outbox.expect_bias(warp, &bias, p.bias_is_per_row);
             }
             // All tiles have as many steps, for the depth is never split.
             stages.skip(if round > 0 { work.steps } else { 0 });
@@ -145,7 +147,15 @@ impl<T: Float, const N: usize, const RESULTS: usize> Fused<'_, T, N, RESULTS> {
             wgmma::wait::<0>();
             stages.release();
             let [upper, lower] = &mut halves;
-            outbox.finish(round, warp, [upper.settled(), lower.settled()], &p.output.epilogue(0));
+            let then = if p.rectifies { Activation::Relu } else { Activation::Identity };
+            let epilogue = Epilogue { then, ..p.output.epilogue(0) };
+            outbox.finish(
+                round,
+                warp,
+                [upper.settled(), lower.settled()],
+                &epilogue,
+                p.bias_is_per_row,
+            );
             round += 2;
         }
         if group == 1 && self.work(round - 1).is_some() {

@@ -101,11 +101,14 @@ impl<'a, T: Float> WarpPlacement<'a, T> {
         [column, row, inner, outer]
     }
 
-    /// The bias, which is one row of halves.
+    /// The bias, which is one row of halves, or one column if it is `per_row`.
     #[inline(always)]
-    pub fn bias(&self) -> Bias<T> {
+    pub fn bias(&self, per_row: bool) -> Bias<T> {
         let first = self.output.bias.matrices.cast::<T>().at(self.work.batch, 0, 0);
-        Bias { first: first.add(self.work.column), len: self.left([0, 0])[1] }
+        let [rows, columns] = self.left([0, 0]);
+        let (start, len) =
+            if per_row { (self.work.row, rows) } else { (self.work.column, columns) };
+        Bias { first: first.add(start), len }
     }
 
     /// Its first result in the residual's tensor map, which lacks the axes that it is broadcast along.

@@ -31,11 +31,15 @@ impl SliceParams {
     pub const THREADS: u32 = 128;
 }
 
-/// Each thread totals four neighbouring columns.
-#[kernel(threads = SliceParams::THREADS, min_blocks = 4, for T in [f32, f16, bf16])]
-pub fn sum_slices<T: Float>(p: &SliceParams) {
-    /// Loads in flight: there are few threads to hide the latency.
-    const BATCH: usize = 16;
+/// Each thread totals four neighbouring columns, with the loads of a `BATCH` of slices in flight. Many slices
+/// mean few threads to hide the latency, and few slices many threads, which a short batch leaves room for.
+#[kernel(
+    threads = SliceParams::THREADS,
+    min_blocks = if BATCH == 4 { 12 } else { 4 },
+    for T in [f32, f16, bf16],
+    for BATCH in [4, 16],
+)]
+pub fn sum_slices<T: Float, const BATCH: usize>(p: &SliceParams) {
     grid::release_next();
     let quad = thread::index_1d() as u32;
     if quad >= p.quads {

@@ -4,7 +4,9 @@
 //! stages or barriers to set up, asks for its first weights while the previous kernel still runs, and
 //! lets the next one start just before it asks for its last. Its warps divide the depth.
 
-use warpsmith_device::{Float, Shared, bf16, f16, grid, kernel, rolled, thread, warp};
+use warpsmith_device::{
+    Float, Shared, bf16, f16, grid, kernel, rolled, thread, warm_parameters_among, warp,
+};
 use warpsmith_tile::{GlobalTile, PaddedTile, Strip, Strips};
 
 use super::destination::MatrixRoute;
@@ -76,7 +78,9 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, G
     const STEP: u32 = thin_step(STRIPS as u32, size_of::<S::Weight>());
     /// The distance between rows of sums in shared memory.
     const PITCH: u32 = S::SHAPE[1] | 8;
-    const SHARED_BYTES: u32 = WARPS * PaddedTile::bytes(S::STORED_ROWS, Self::PITCH);
+    const SUMS_BYTES: u32 = WARPS * PaddedTile::bytes(S::STORED_ROWS, Self::PITCH);
+    /// After the sums, each thread has a word for its first residual.
+    const SHARED_BYTES: u32 = Self::SUMS_BYTES + 4 * THREADS;
 
     #[inline(always)]
     fn run(p: &Params<S::Token>) {
@@ -93,12 +97,29 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, G
             grid::wait_for_previous();
         }
         let weights = share.load_weights();
+        warm_parameters_among(p, warp, WARPS);
         grid::wait_for_previous();
-        sums.add(&share.tokens, &weights, || release_after(0));
+        let mut residual = 0;
+        sums.add(
+            &share.tokens,
+            &weights,
+            #[inline(always)]
+            || {
+                release_after(0);
+                // At the end it would wait behind the next kernel's weights.
+                if p.output.residual.is_present()
+                    && warp * warp::SIZE < Self::TILE[1] * p.output.rows.min(Self::TILE[0])
+                {
+                    residual = Self::start_residual(&p.output, &work, 0);
+                }
+            },
+        );
+        Self::own_word().store(residual);
         for step in rolled(1..work.steps) {
             let share = share.moved(step);
             sums.add(&share.tokens, &share.load_weights(), || release_after(step));
         }
+        p.ahead.prefetch(THREADS);
 
         sums.store(&Self::sums_of(warp));
         thread::sync_threads();
@@ -150,25 +171,51 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, G
     }
 
     #[inline(always)]
+    fn own_word() -> Shared<u32> {
+        Shared::<u8>::base().add(Self::SUMS_BYTES).cast().add(thread::thread_idx())
+    }
+
+    #[inline(always)]
     fn sums_of(warp: u32) -> PaddedTile {
         PaddedTile::new(Shared::base(), Self::PITCH).moved([warp * S::STORED_ROWS, 0])
+    }
+
+    /// This thread's result in a round: its place in the tile, its route, and whether it exists.
+    #[inline(always)]
+    fn result(output: &MatrixOutput, work: &Work, round: u32) -> ([u32; 2], MatrixRoute, bool) {
+        let ([rows, columns], index) = (Self::TILE, round * THREADS + thread::thread_idx());
+        let (row, column) = (index / columns, index % columns);
+        let first = [work.row + row, work.column + column];
+        let exists = row < rows && first[0] < output.rows && first[1] < output.columns;
+        ([row, column], MatrixRoute { batch: work.batch, first, step: [0, 0] }, exists)
+    }
+
+    #[inline(always)]
+    fn start_residual(output: &MatrixOutput, work: &Work, round: u32) -> u32 {
+        let (_, route, exists) = Self::result(output, work, round);
+        output.epilogue(work.slice).start_residual::<S::Token>(route, exists)
     }
 
     /// Each thread totals one result at a time over the warps, in their order.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn write(output: &MatrixOutput, work: &Work) {
-        let [rows, columns] = Self::TILE;
-        for round in rolled(0..(rows * columns).div_ceil(THREADS)) {
-            let index = round * THREADS + thread::thread_idx();
-            let (row, column) = (index / columns, index % columns);
-            let first = [work.row + row, work.column + column];
-            if row < rows && first[0] < output.rows && first[1] < output.columns {
+        for round in rolled(0..(Self::TILE[0] * Self::TILE[1]).div_ceil(THREADS)) {
+            let residual = if round == 0 {
+                Self::own_word().load()
+            } else {
+                Self::start_residual(output, work, round)
+            };
+            if let ([row, column], route, true) = Self::result(output, work, round) {
                 let total = |column| {
                     (0..WARPS).map(|warp| Self::sums_of(warp).at([row, column]).load()).sum()
                 };
-                let gate = GATED.then(|| total(columns + column));
-                let route = MatrixRoute { batch: work.batch, first, step: [0, 0] };
-                output.epilogue(work.slice).write_gated::<S::Token>(route, total(column), gate);
+                let gate = GATED.then(|| total(Self::TILE[1] + column));
+                output.epilogue(work.slice).write_gated::<S::Token>(
+                    route,
+                    total(column),
+                    gate,
+                    residual,
+                );
             }
         }
     }

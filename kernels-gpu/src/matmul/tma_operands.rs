@@ -97,6 +97,10 @@ pub struct TmaParams {
     pub stores_tiles: bool,
     /// For the loads of both operands.
     pub cache_policy: CachePolicy,
+    /// Whether the bias is one column. Only [`wgmma_fused`](super::wgmma_fused) looks at this and the next.
+    pub bias_is_per_row: bool,
+    /// Whether a ReLU follows the residual.
+    pub rectifies: bool,
 }
 
 /// What one block loads of one operand.

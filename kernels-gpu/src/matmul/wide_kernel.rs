@@ -155,7 +155,7 @@ impl<T: Float, const HELD: usize, const GATED: bool> Wide<'_, T, HELD, GATED> {
     #[inline(always)]
     fn expect(&self, previous: &Unfinished<T, HELD, GATED>, placement: &WarpPlacement<'_, T>) {
         if self.0.output.bias.is_present() {
-            previous.expect_bias(&placement.bias());
+            previous.expect_bias(&placement.bias(false));
         }
         if self.0.output.residual.is_present() {
             previous.expect_residual(

@@ -1,5 +1,7 @@
 //! The arguments of one convolution: their validation, and the way to a backend.
 
+use std::borrow::Cow;
+
 use super::linear::Linear;
 use super::sizes::{self, FilterOptions, Kind, PerAxis};
 use super::weight::{PackedWeight, sealed::Weight};
@@ -7,6 +9,7 @@ use crate::backend::{cpu, gpu};
 use crate::limits::GpuLimits;
 use crate::plan::{self, costs::Candidate};
 use crate::problem::conv::{Call, Filter, Problem};
+use crate::tensor::{Dims, Layout};
 use crate::{
     Activation, AnyTensor, DType, Destination, Error, Float, Precision, Result, Tensor, TensorMut,
     with_tensor,
@@ -29,7 +32,7 @@ pub(super) struct Arguments<T> {
 }
 
 impl<T: Float> Arguments<T> {
-    pub(super) fn new(kind: Kind, x: &Tensor<T>, Weight(weight, packed): Weight<T>) -> Self {
+    pub(super) fn new(kind: Kind, x: &Tensor<T>, Weight(weight, packed): Weight<T>) -> Box<Self> {
         let packed_for = packed.as_ref().map(|packed| (packed.filter, packed.precision));
         let (options, precision, packed_weight) = match packed {
             Some(PackedWeight { options, precision, image, .. }) => {
@@ -52,7 +55,8 @@ impl<T: Float> Arguments<T> {
             then: Activation::Identity,
         };
         let (padding, output_padding) = ([0.into(), 0.into()], 0.into());
-        Self { call, packed_for, options, padding, output_padding, channels_last: false }
+        // Each option moves the builder, and this is large.
+        Box::new(Self { call, packed_for, options, padding, output_padding, channels_last: false })
     }
 
     pub(super) fn run(&self) -> Result<Tensor<T>> {
@@ -70,7 +74,7 @@ impl<T: Float> Arguments<T> {
         let out = out.view_mut()?;
         if out.layout().is_empty()
             || plan::conv::halves(&problem, Some(gpu)).is_some()
-            || Linear::of(&call, &problem, &out).is_some()
+            || Linear::of(&call, &problem, gpu, &out).is_some()
         {
             return Ok(Vec::new());
         }
@@ -79,21 +83,23 @@ impl<T: Float> Arguments<T> {
 
     /// # Safety
     /// As for [`Tensor::uninit`].
-    unsafe fn new_output(&self, problem: &Problem, mut shape: Vec<usize>) -> Result<Tensor<T>> {
+    unsafe fn new_output(&self, problem: &Problem, mut shape: Dims) -> Result<Tensor<T>> {
+        // SAFETY: the caller's promise.
+        let new = |shape: &[usize]| unsafe { Tensor::uninit(self.call.x.device(), shape) };
+        if !self.channels_last {
+            return new(&shape);
+        }
         let channel_axis = shape.len() - problem.filter.axes - 1;
         let mut order: Vec<isize> = (0..shape.len() as isize).collect();
-        if self.channels_last {
-            shape[channel_axis..].rotate_left(1);
-            order[channel_axis..].rotate_right(1);
-        }
-        // SAFETY: the caller's promise.
-        unsafe { Tensor::uninit(self.call.x.device(), &shape) }?.permute(order)
+        shape[channel_axis..].rotate_left(1);
+        order[channel_axis..].rotate_right(1);
+        new(&shape)?.permute(order)
     }
 
     pub(super) fn run_into(&self, out: &mut impl Destination<T>) -> Result<()> {
         let (call, problem, shape) = self.validated()?;
         self.call.x.device().ensure_same(self.op(), out.device())?;
-        if out.shape() != shape {
+        if out.shape() != &shape[..] {
             let given = out.shape();
             return Err(
                 self.refuse(format!("the result is {shape:?}, but the destination {given:?}"))
@@ -103,7 +109,7 @@ impl<T: Float> Arguments<T> {
     }
 
     /// This call as a backend takes it, its sizes, and the shape of its result.
-    fn validated(&self) -> Result<(Call<T>, Problem, Vec<usize>)> {
+    fn validated(&self) -> Result<(Cow<'_, Call<T>>, Problem, Dims)> {
         let tensors = self.call.bias.iter().chain(&self.call.residuals).map(Tensor::device);
         let snakes = self.call.snake.iter().chain(&self.call.input_snake).flatten();
         let untyped = snakes.chain([&self.call.weight]).map(AnyTensor::device);
@@ -118,7 +124,7 @@ impl<T: Float> Arguments<T> {
             sizes::problem(filter, self.call.x.shape(), &self.padding, &self.output_padding)
                 .map_err(|cause| self.refuse(cause))?;
         let shape = problem.output_shape(self.call.x.rank());
-        crate::tensor::Layout::contiguous(self.op(), &shape)?;
+        Layout::contiguous(self.op(), &shape)?;
 
         let channels = filter.groups * filter.outputs;
         if let Some(bias) = self.call.bias.as_ref().filter(|bias| bias.shape() != [channels]) {
@@ -129,6 +135,12 @@ impl<T: Float> Arguments<T> {
             return Err(
                 self.refuse(format!("{count} residuals are given; the limit is {RESIDUALS}"))
             );
+        }
+        if self.call.residuals.is_empty()
+            && self.call.snake.is_none()
+            && self.call.input_snake.is_none()
+        {
+            return Ok((Cow::Borrowed(&self.call), problem, shape));
         }
         let mut call = self.call.clone();
         for residual in &mut call.residuals {
@@ -150,7 +162,7 @@ impl<T: Float> Arguments<T> {
                 *parameter = self.per_channel(&filter, parameter, [option, name], channels)?;
             }
         }
-        Ok((call, problem, shape))
+        Ok((Cow::Owned(call), problem, shape))
     }
 
     fn check_packed(&self, filter: &Filter) -> Result<()> {
@@ -218,9 +230,9 @@ fn dispatch<T: Float>(call: &Call<T>, problem: &Problem, out: &mut TensorMut<'_,
         });
     }
     match limits {
-        Some(limits) => match Linear::of(call, problem, out) {
-            Some(linear) => linear.run_into(out),
-            None => gpu::conv::run(call, problem, limits, out),
+        Some(limits) => match Linear::of(call, problem, limits, out) {
+            Some(linear) if linear.try_run(limits, out)? => Ok(()),
+            _ => gpu::conv::run(call, problem, limits, out),
         },
         None => cpu::conv::run(call, problem, out),
     }

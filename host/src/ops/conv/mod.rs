@@ -39,7 +39,7 @@ pub use weight::{ConvWeight, PackedWeight, WeightPacker};
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct ConvTranspose<T>(Arguments<T>);
+pub struct ConvTranspose<T>(Box<Arguments<T>>);
 
 /// A convolution in one dimension, as PyTorch's `conv1d`.
 ///
@@ -63,7 +63,7 @@ pub struct ConvTranspose<T>(Arguments<T>);
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct Conv1d<T>(Arguments<T>);
+pub struct Conv1d<T>(Box<Arguments<T>>);
 
 /// A convolution in two dimensions, as PyTorch's `conv2d`.
 ///
@@ -82,7 +82,7 @@ pub struct Conv1d<T>(Arguments<T>);
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct Conv2d<T>(Arguments<T>);
+pub struct Conv2d<T>(Box<Arguments<T>>);
 
 /// Writes the options that all the builders have.
 macro_rules! convolution {

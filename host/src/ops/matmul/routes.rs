@@ -4,11 +4,13 @@ use std::sync::LazyLock;
 
 use super::{Checked, Factor, Matmul};
 use crate::backend::{cpu, gpu};
+use crate::limits::GpuLimits;
 use crate::problem::matmul::{Call, Epilogue, OP, split_matrix};
 use crate::problem::quantized::{ThinProduct, most_thin_rows};
 use crate::tensor::{Layout, Reading};
 use crate::{
-    Activation, AnyTensor, Float, Fused, QuantizedTensor, Result, Tensor, TensorMut, bf16, f16,
+    Activation, AnyTensor, Error, Float, Fused, QuantizedTensor, Result, Tensor, TensorMut, bf16,
+    f16,
 };
 
 /// The most quantised weights that are floats at a time, unless one row has more.
@@ -33,6 +35,15 @@ impl<T: Float, U: Float> Matmul<T, U> {
         }
     }
 
+    /// Computes the ReLU of a product of dense matrices, if one kernel of `gpu` can, and returns whether it has.
+    /// `out` is as for [`execute`](Self::execute).
+    pub(crate) fn try_rectified(&self, gpu: &GpuLimits, out: TensorMut<'_, U>) -> Result<bool> {
+        let ((checked, _), Factor::Dense(rhs)) = (self.check()?, &self.rhs) else {
+            return Ok(false);
+        };
+        gpu::matmul::run(&Call { rectifies: true, ..self.call(rhs, &checked) }, &out.writing(), gpu)
+    }
+
     /// Whether quantised weights are better decoded on their way than converted first.
     fn has_few_rows(&self, checked: &Checked) -> bool {
         let (_, [_, k]) = split_matrix(&checked.layouts[0]);
@@ -42,7 +53,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
     pub(super) fn call<'a>(&'a self, rhs: &'a AnyTensor, checked: &'a Checked) -> Call<'a> {
         let (Checked { layouts, epilogue }, precision) = (checked, self.precision);
         let (operands, up) = ([self.lhs.reading(), rhs.reading()], self.twin_of(rhs));
-        Call { operands, layouts: *layouts, up, epilogue, precision }
+        Call { operands, layouts: *layouts, up, epilogue, rectifies: false, precision }
     }
 
     /// The gated weights, if one kernel can read them beside `rhs`.
@@ -81,7 +92,18 @@ impl<T: Float, U: Float> Matmul<T, U> {
                 return Ok(());
             }
         }
-        self.gate_apart(up, out)
+        match (self.rhs.quantized(), up.quantized()) {
+            (Some(gate), Some(up))
+                if !self.has_few_rows(&checked) && gate.layout().len() <= BAND =>
+            {
+                let dense = |weights: &QuantizedTensor| {
+                    Ok::<_, Error>(Factor::Dense(weights.dequantize::<T>()?.t()?.into()))
+                };
+                Self { rhs: dense(gate)?, up: Some(dense(up)?), ..self.clone() }
+                    .execute(checked, out)
+            }
+            _ => self.gate_apart(up, out),
+        }
     }
 
     /// Decodes the blocks on their way to the multiplier.

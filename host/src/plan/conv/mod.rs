@@ -42,6 +42,10 @@ use tiling::Tiling;
 const INDEX_LIMIT: usize = 1 << 30;
 /// Packed weights smaller than this are not worth a pass of their own.
 const MIN_PART_BYTES: usize = 64 << 10;
+/// The most products of a tiny call.
+const TINY_PRODUCTS: f64 = 262_144.0;
+/// About how long the host takes over the two launches of a GEMM whose weights are not packed.
+const HOST_CYCLES: f64 = 14_000.0;
 
 pub(crate) enum Plan {
     Depthwise(Depthwise),
@@ -109,7 +113,9 @@ impl Request {
                 (request, &Costs::shipped(&request.gpu).conv);
             let stencil =
                 cheapest_with_cycles(request.stencils(), |it| model.stencil.cycles(request, it));
-            let plan = request.gemm(stencil.as_ref().map_or(f64::INFINITY, |&(_, cycles)| cycles));
+            let rival = stencil.as_ref().map_or(f64::INFINITY, |&(_, cycles)| cycles);
+            let plan =
+                if request.is_tiny() && rival <= HOST_CYCLES { None } else { request.gemm(rival) };
             plan.or_else(|| stencil.map(|(tiling, _)| request.by_stencil(&tiling)))
                 .or_else(|| Depthwise::new(problem).map(Plan::Depthwise))
                 .unwrap_or_else(|| Plan::Direct(Box::new(Direct::new(problem, float.dtype(), gpu))))
@@ -128,6 +134,16 @@ impl Request {
             all.extend(self.choices(&footprint).into_iter().map(propose));
         }
         all
+    }
+
+    /// Whether the host's time counts for more than the GPU's, so that the stencil's one launch may win.
+    fn is_tiny(&self) -> bool {
+        let Problem { filter, images, output, .. } = self.problem;
+        let taps = filter.taps.map(|taps| taps.count);
+        let sizes = [[images, filter.groups], [filter.inputs, filter.outputs], taps, output];
+        !self.packed
+            && sizes.as_flattened().iter().map(|&size| size as f64).product::<f64>()
+                <= TINY_PRODUCTS
     }
 
     /// Long depthwise rows have a kernel of their own.

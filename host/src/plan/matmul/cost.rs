@@ -280,7 +280,11 @@ impl Model {
         };
         let written = if plan.slices() > 1 { 0.0 } else { problem.outputs() };
         let added = if problem.has_residual { problem.outputs() } else { 0.0 };
-        read(0) + read(1) + (written + added) * problem.float.size() as f64
+        // A last tile that overlaps its neighbour moves those results twice.
+        let across = f64::from(plan.tiles[1] * plan.variant.tile[1]) / f64::from(problem.rows()[1]);
+        let moves =
+            if plan.variant.algorithm.fuses_all() && plan.tiles[1] > 1 { across } else { 1.0 };
+        read(0) + read(1) + moves * (written + added) * problem.float.size() as f64
     }
 
     /// How long L2 takes, over all multiprocessors, where a cluster's blocks divide the depth. Otherwise

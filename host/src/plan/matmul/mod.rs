@@ -8,11 +8,12 @@ mod variants;
 use std::fmt;
 
 use warpsmith_device::dispatch::FloatType;
-use warpsmith_kernels::matmul::Schedule;
+use warpsmith_kernels::matmul::{Ahead, Schedule};
 
 use super::costs::{Candidate, Costs, cheapest};
 use super::memo::Memo;
 use crate::Grid;
+use crate::grid::Streaming;
 use crate::limits::GpuLimits;
 pub(super) use cost::Model;
 use outline::Outline;
@@ -31,6 +32,12 @@ const SMALL_OPERANDS: f64 = 0.14;
 
 /// The share of L2 that is otherwise fetched early. More would hold up the loads that are needed first.
 const EARLY_SHARE: f64 = 0.02;
+
+/// The share of L2 that a thin kernel fills with the next one's weights.
+const AHEAD_SHARE: f64 = 0.16;
+
+/// Weights of so many times L2 make a thin kernel very long.
+const LONG_STREAM: u64 = 8;
 
 /// More slices than this would make their sum the slow part.
 const MAX_SLICES: u64 = 132;
@@ -61,7 +68,7 @@ pub(crate) struct Plan {
 
 thread_local!(static PLANS: Memo<(Outline, GpuLimits), Option<Plan>> = Memo::new());
 
-/// The plan that should be quickest. Only a gated product may have none.
+/// The plan that should be quickest. Only a gated or a rectified product may have none.
 pub(crate) fn plan(problem: &Problem, gpu: &GpuLimits) -> Option<Plan> {
     *Memo::recall(&PLANS, (Outline::of(problem), *gpu), |(problem, gpu)| {
         let (model, ways) = (&Costs::shipped(gpu).matmul, [*problem, problem.transposed()]);
@@ -203,6 +210,32 @@ impl Plan {
         }
         let waves = self.blocks(problem.matrices()).div_ceil(self.persistent_blocks(gpu).into());
         ((EARLY_SHARE * waves as f64 / share).min(1.0) * f64::from(steps)) as u32
+    }
+
+    /// A thin kernel's loads in flight need L1, and a multiprocessor that never idles keeps the previous kernel's
+    /// shared memory in its place. That costs a very long one more than the overlap gains.
+    pub fn overlaps_previous(&self, problem: &Problem, gpu: &GpuLimits) -> bool {
+        let bytes = problem.elements(1).saturating_mul(problem.float.size() as u64);
+        self.variant.algorithm != Algorithm::Thin || bytes < LONG_STREAM * gpu.l2_bytes as u64
+    }
+
+    /// The last wave of a thin kernel of several leaves memory half idle, and can fetch the next one's first weights.
+    pub fn streaming(&self, problem: &Problem, gpu: &GpuLimits) -> Option<Streaming> {
+        let rhs = problem.operands[1];
+        let is_whole = rhs.pitch() == u64::from(problem.depth) && problem.matrices() == 1;
+        if self.variant.algorithm != Algorithm::Thin || !is_whole {
+            return None;
+        }
+        let (first, bytes) =
+            (rhs.matrices.data.address(), problem.elements(1) * problem.float.size() as u64);
+        let each = (bytes / if problem.gate.is_some() { 1 } else { 2 })
+            .min((AHEAD_SHARE * gpu.l2_bytes as f64) as u64 / 2);
+        let distance = problem.gate.map_or(each, |gate| gate.distance);
+        let weights = Ahead::new([first, first.wrapping_add(distance)], each as u32);
+        Some(Streaming {
+            weights,
+            looks_ahead: self.blocks(1) > u64::from(self.persistent_blocks(gpu)),
+        })
     }
 
     /// The blocks of a persistent kernel that the GPU holds at once.

@@ -21,6 +21,8 @@ pub(super) struct Outline {
     stores: [Store; 2],
     /// Whether TMA can move it and all that is added to it: the same two ways.
     slabs: [bool; 2],
+    /// Whether the bias is then one for each row: the same two ways.
+    row_biases: [bool; 2],
     /// Whether its columns are whole quads: the same two ways.
     quads: [bool; 2],
     /// The operand that has second weights.
@@ -28,6 +30,7 @@ pub(super) struct Outline {
     /// Whether the activation takes more than a comparison.
     pub is_curved: bool,
     pub has_residual: bool,
+    pub rectifies: bool,
 }
 
 /// What matters of a [`MatrixView`](super::MatrixView).
@@ -83,9 +86,11 @@ impl Outline {
             column_major: problem.epilogue.column_major,
             stores: [store(problem), store(&turned)],
             slabs: [slabs(problem), slabs(&turned)],
+            row_biases: [problem.has_bias_per_row(), turned.has_bias_per_row()],
             quads: [turned.has_quads(), problem.has_quads()],
             gated: problem.gate.map(|gate| gate.side),
             has_residual: problem.epilogue.residual.is_present(),
+            rectifies: problem.rectifies,
             is_curved: !matches!(
                 activation,
                 Activation::Identity | Activation::Relu | Activation::LeakyRelu(_)
@@ -101,6 +106,7 @@ impl Outline {
             column_major: !self.column_major,
             stores: [turned, straight],
             slabs: [self.slabs[1], self.slabs[0]],
+            row_biases: [self.row_biases[1], self.row_biases[0]],
             quads: [self.quads[1], self.quads[0]],
             gated: self.gated.map(|side| 1 - side),
             ..*self
@@ -121,9 +127,14 @@ impl Outline {
         }
     }
 
-    /// Whether the output, the bias and the residual suit `wgmma_fused` and `wgmma_wide`.
+    /// Whether the output, the bias and the residual suit `wgmma_fused`.
     pub fn has_slabs(&self) -> bool {
         self.slabs[0]
+    }
+
+    /// Whether they suit `wgmma_wide` too.
+    pub fn has_wide_slabs(&self) -> bool {
+        self.slabs[0] && !self.row_biases[0]
     }
 
     /// Whether the columns of the output are whole quads. Those of its partial sums then are too.

@@ -75,6 +75,8 @@ pub(crate) struct Problem {
     pub settled: Option<usize>,
     /// The output, with M and N.
     pub epilogue: MatrixOutput,
+    /// Whether a ReLU follows its residual.
+    pub rectifies: bool,
     /// K.
     pub depth: u32,
     /// The sizes of the outer and the inner batch axis.
@@ -133,13 +135,23 @@ impl Problem {
             .then_some(view)
     }
 
-    /// Whether any bias is one row of aligned vectors of halves, and TMA can load any residual.
+    /// Whether any bias is one row or one column of aligned vectors of halves, and TMA can load any residual.
     pub fn has_vector_addends(&self) -> bool {
-        let MatrixOutput { bias, residual, rows, .. } = self.epilogue;
-        let is_row =
-            !bias.is_f32 && self.has_runs(bias, 8) && (bias.matrices.row_stride == 0 || rows == 1);
-        (is_row || !bias.is_present())
+        let MatrixOutput { bias, residual, .. } = self.epilogue;
+        (!bias.is_present() || self.has_bias_per_column() || self.has_bias_per_row())
             && (self.tiled_residual().is_some() || !residual.is_present())
+    }
+
+    /// Whether there is a bias, which is such a column and no such row.
+    pub fn has_bias_per_row(&self) -> bool {
+        self.epilogue.bias.is_present()
+            && !self.has_bias_per_column()
+            && self.transposed().has_bias_per_column()
+    }
+
+    fn has_bias_per_column(&self) -> bool {
+        let MatrixOutput { bias, rows, .. } = self.epilogue;
+        !bias.is_f32 && self.has_runs(bias, 8) && (bias.matrices.row_stride == 0 || rows == 1)
     }
 
     /// Whether the rows of the output, the bias and the residual are whole, aligned runs of four.

@@ -29,6 +29,7 @@ pub use writers::Writers;
 
 use warpsmith_device::Float;
 use warpsmith_device::math::fma;
+use warpsmith_tile::from_word;
 
 use super::{ALL, Spaced};
 use crate::math::{Activation, each, in_groups, relu, snake};
@@ -117,13 +118,36 @@ impl<V: View> Epilogue<V> {
         self.finish_any::<T, N>(&mut self.addresses(route), count, sums);
     }
 
-    /// As [`write`](Self::write), for one sum of a matmul. A `gate` multiplies it after the activation.
+    /// The bits of one result's residual, if it `exists`. Only to use them is to wait for them.
+    #[inline(always)]
+    pub fn start_residual<T: Float>(&self, route: V::Route, exists: bool) -> u32 {
+        let residual = &self.residuals[0];
+        let (at, wanted) = (residual.along::<T>(route).advance(), exists & residual.is_present());
+        if residual.holds_f32::<T>() {
+            at.cast::<f32>().load_word_if(wanted)
+        } else {
+            at.load_word_if(wanted)
+        }
+    }
+
+    /// As [`write`](Self::write), for one sum of a matmul, whose `residual` was [started](Self::start_residual). A `gate` multiplies it after the activation.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn write_gated<T: Float>(&self, route: V::Route, sum: f32, gate: Option<f32>) {
+    pub fn write_gated<T: Float>(
+        &self,
+        route: V::Route,
+        sum: f32,
+        gate: Option<f32>,
+        residual: u32,
+    ) {
         let [mut value] = self.scale_and_bias::<T, 1, 1>([(route, 1)], [[sum]]);
         self.activation.apply(&mut value);
         let value = gate.map_or(value[0], |gate| value[0] * gate);
-        self.finish::<T, 1, 1>(&mut self.addresses(route), 1, [[value]]);
+        let residual = match (self.residuals[0].is_present(), self.residuals[0].holds_f32::<T>()) {
+            (false, _) => -0.0,
+            (true, true) => f32::from_bits(residual),
+            (true, false) => from_word::<T>(residual).to_f32(),
+        };
+        self.out.store::<T, 1, 1>(&mut self.out.along(route), 1, &[[value + residual]]);
     }
 
     /// Works out a route of a matmul's quads, each an aligned vector in every tensor, here and now.

@@ -7,10 +7,11 @@
 use warpsmith_device::math::fma;
 use warpsmith_device::tma::{self, CachePolicy, TensorMap};
 use warpsmith_device::{Float, Mbarrier, Param, Shared, cp_async, opaque, rolled, warp};
-use warpsmith_tile::{OperandTile, PerColumn, RegisterTile, SharedLayout, SharedTile};
+use warpsmith_tile::{OperandTile, PerColumn, PerRow, RegisterTile, SharedLayout, SharedTile};
 
 use super::{Bias, Epilogue, View};
 use crate::gemm::hopper::WARPS_IN_GROUP;
+use crate::math::{Activation, relu};
 
 const ROWS: u32 = 128;
 const SLAB_COLUMNS: usize = 32;
@@ -33,7 +34,8 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
     pub const SLABS: u32 = (COLUMNS / SLAB_COLUMNS) as u32;
     /// Its shared memory: the slabs, each warp's copy of the bias, and the barriers.
     pub const BYTES: u32 = Self::SLABS * SLAB_BYTES + Self::BIAS_BYTES + 3 * Self::SLABS * 8;
-    const BIAS_BYTES: u32 = 2 * WARPS_IN_GROUP * COLUMNS as u32 * 2;
+    const BIAS_BYTES: u32 = 2 * WARPS_IN_GROUP * Self::BIAS_LEN * 2;
+    const BIAS_LEN: u32 = if COLUMNS as u32 > ROWS { COLUMNS as u32 } else { ROWS };
 
     /// Readies the one at `memory`. Every thread of the block calls it, and a barrier follows.
     #[inline(always)]
@@ -74,8 +76,12 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
 
     /// One of the warpgroups' warps starts fetching the bias of its next tile.
     #[inline(always)]
-    pub fn expect_bias(&self, warp: u32, bias: &Bias<T>) {
-        PerColumn::<COLUMNS>::start_copy(self.biases(warp), bias.first, bias.len);
+    pub fn expect_bias(&self, warp: u32, bias: &Bias<T>, is_per_row: bool) {
+        if is_per_row {
+            PerColumn::<{ ROWS as usize }>::start_copy(self.biases(warp), bias.first, bias.len);
+        } else {
+            PerColumn::<COLUMNS>::start_copy(self.biases(warp), bias.first, bias.len);
+        }
         cp_async::commit();
     }
 
@@ -88,17 +94,22 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
         warp: u32,
         strips: [&RegisterTile<16, N>; 2],
         epilogue: &Epilogue<impl View>,
+        bias_is_per_row: bool,
     ) {
         cp_async::wait::<0>();
         warp::sync();
         let mut next = Self::parts(strips, 0);
         for slab in rolled(0..Self::SLABS) {
             let [mut values, gates] = next;
-            let biases = match epilogue.bias.is_present() {
+            let biases = match epilogue.bias.is_present() & !bias_is_per_row {
                 true => PerColumn::load(self.biases(warp).add(slab * SLAB_COLUMNS as u32)),
                 false => PerColumn::splat(-0.0),
             };
             values.map_columns(&biases, |sum, bias| fma(sum, epilogue.scale, bias));
+            if bias_is_per_row {
+                let own = self.biases(warp).add(warp % WARPS_IN_GROUP * 16);
+                values.map_rows(&PerRow::load_sixteens(own, ROWS / 2), |sum, bias| sum + bias);
+            }
             values.map_batches::<32>(
                 #[inline(always)]
                 |batch| epilogue.activation.apply_many(batch),
@@ -106,7 +117,7 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
             if N > COLUMNS {
                 values.map_with(&gates, |value, gate| value * gate);
             }
-            self.write(round, slab, warp, &values, epilogue.residuals[0].is_present());
+            self.write(round, slab, warp, &values, epilogue);
 
             // Registers cannot be indexed at run time. A `match` becomes one jump, where `if`s would put
             // a predicate on the moves of every part.
@@ -134,18 +145,28 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
     }
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn write(&self, round: u32, slab: u32, warp: u32, values: &Part, has_residual: bool) {
+    fn write(
+        &self,
+        round: u32,
+        slab: u32,
+        warp: u32,
+        values: &Part,
+        epilogue: &Epilogue<impl View>,
+    ) {
         self.ready(round % 2, slab).wait(round / 2 % 2);
         let staged = |half: usize| {
             self.slab(slab).rows(half as u32 * ROWS / 2 + warp % WARPS_IN_GROUP * 16, 16)
         };
         let mut strips = [values.part::<16, SLAB_COLUMNS>([0, 0]), values.part([1, 0])];
-        if has_residual {
+        if epilogue.residuals[0].is_present() {
             for half in 0..2 {
                 let added = OperandTile::load(&staged(half)).widen();
                 strips[half].map_with(&added, |value, added| value + added);
             }
             warp::sync();
+        }
+        if matches!(epilogue.then, Activation::Relu) {
+            (0..2).for_each(|half| strips[half].map(relu));
         }
         for half in 0..2 {
             strips[half].narrow::<T>().store(&staged(half));
@@ -165,7 +186,7 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
 
     #[inline(always)]
     fn biases(&self, warp: u32) -> Shared<T> {
-        self.slabs.add((ROWS + warp) * COLUMNS as u32)
+        self.slabs.add(ROWS * COLUMNS as u32 + warp * Self::BIAS_LEN)
     }
 
     /// Each warpgroup has its own: on a common one, it could take an older phase for the one it wants.

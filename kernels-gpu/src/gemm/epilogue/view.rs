@@ -88,6 +88,6 @@ impl PerChannel {
 pub struct Bias<T> {
     /// The first value.
     pub first: Global<T>,
-    /// The columns that the output has left.
+    /// The values that the output has left.
     pub len: u32,
 }

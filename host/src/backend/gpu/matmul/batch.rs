@@ -5,10 +5,10 @@ use warpsmith_device::Global;
 use warpsmith_kernels::index::merged_axes;
 use warpsmith_kernels::matmul::{Matrices, MatrixOutput, Plane};
 
+use crate::DType;
 use crate::plan::matmul::{Gate, MatrixView, Problem};
-use crate::problem::matmul::{Epilogue, MAX_SIZE, split_matrix};
+use crate::problem::matmul::{Call, Epilogue, MAX_SIZE, split_matrix};
 use crate::tensor::{Layout, MAX_RANK};
-use crate::{DType, Precision};
 
 /// The lhs, the rhs, the output, the bias and the residual.
 const TENSORS: usize = 5;
@@ -85,12 +85,9 @@ impl Batched {
     }
 
     /// One for each launch.
-    pub fn problems(
-        &self,
-        epilogue: &Epilogue,
-        precision: Precision,
-    ) -> impl Iterator<Item = Problem> {
-        let &Epilogue { scale, activation, .. } = epilogue;
+    pub fn problems(&self, call: &Call<'_>) -> impl Iterator<Item = Problem> {
+        let &Call { epilogue: &Epilogue { scale, activation, .. }, precision, rectifies, .. } =
+            call;
         let [m, n, k] = self.sizes.map(|size| size as u32);
         let float = self.tensors[0].1.float_type().expect("a product takes floats");
         let [out_row, out_column] = self.strides[OUT];
@@ -122,6 +119,7 @@ impl Batched {
                     column_major,
                     stores_pairs: false,
                 },
+                rectifies,
                 depth: k,
                 batch,
             }

@@ -17,17 +17,18 @@ use crate::problem::matmul::{Call, OP};
 use crate::tensor::{Reading, Writing};
 use crate::{Activation, AnyTensor, Error, Float, Grid, Launch, Result};
 
-/// Runs the call, unless it is gated or of mixed types and no kernel takes it so. Returns whether it has.
+/// Runs the call, unless it is gated, rectified or of mixed types and no kernel takes it so. Returns whether it has.
 pub(crate) fn run(call: &Call<'_>, out: &Writing, gpu: &GpuLimits) -> Result<bool> {
     let mut launch = out.device.launch();
     let batched = batched(&mut launch, call, out);
-    let problems = || batched.problems(call.epilogue, call.precision);
+    let problems = || batched.problems(call);
     let [lhs, rhs] = call.operands.each_ref().map(|operand| operand.dtype);
     let plan = |problem: &Problem| match rhs.float_type().filter(|_| rhs != lhs) {
         Some(weights) => matmul::mixed_plan(problem, weights),
         None => matmul::plan(problem, gpu),
     };
-    if (call.up.is_some() || rhs != lhs) && !problems().all(|problem| plan(&problem).is_some()) {
+    let is_plain = call.up.is_none() && !call.rectifies && rhs == lhs;
+    if !is_plain && !problems().all(|problem| plan(&problem).is_some()) {
         return Ok(false);
     }
     for mut problem in problems() {
@@ -47,7 +48,7 @@ pub(crate) fn candidates(
     gpu: &GpuLimits,
 ) -> Vec<Box<dyn Candidate>> {
     let batched = batched(&mut out.device.launch(), call, out);
-    let first = batched.problems(call.epilogue, call.precision).take(1);
+    let first = batched.problems(call).take(1);
     first.flat_map(|problem| matmul::candidates(&problem, gpu)).collect()
 }
 
@@ -99,9 +100,10 @@ fn solve<T: Float>(
         gpu,
     )?;
     let grid = Grid::new(totals.quads.div_ceil(SliceParams::THREADS)).overlap_previous();
+    let kernel = if plan.slices() <= 4 { sum_slices::<T, 4>() } else { sum_slices::<T, 16>() };
     // SAFETY: it uses only the sums that the product has just written, dropping the padding of their
     // rows, and writes each output once.
-    unsafe { launch.run_shipped(sum_slices::<T>(), grid, &totals) }
+    unsafe { launch.run_shipped(kernel, grid, &totals) }
 }
 
 fn too_many_tiles() -> Error {

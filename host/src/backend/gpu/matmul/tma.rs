@@ -70,6 +70,8 @@ pub(super) fn params<T: Float>(
             true => CachePolicy::EvictFirst,
             false => CachePolicy::Normal,
         },
+        bias_is_per_row: problem.has_bias_per_row(),
+        rectifies: problem.rectifies,
     })
 }
 

@@ -207,7 +207,8 @@ impl Stencil {
     }
 }
 
-fn forms(Request { problem, layouts, float, precision, gpu, .. }: &Request) -> Vec<Form> {
+fn forms(request: &Request) -> Vec<Form> {
+    let Request { problem, layouts, float, precision, gpu, .. } = request;
     let Filter { direction, groups, inputs, outputs, taps: [down, across], .. } = problem.filter;
     let reach = |axis: usize| {
         let taps = problem.filter.taps[axis];
@@ -224,6 +225,7 @@ fn forms(Request { problem, layouts, float, precision, gpu, .. }: &Request) -> V
         && ![problem.input, problem.output, [inputs, outputs]].as_flattened().contains(&0);
     let may_win = inputs * outputs <= MAX_PAIRS
         || outputs <= 4
+        || request.is_tiny()
         || Units::new(*float, *precision, gpu.arch) == Units::Fma;
     let has_planes = groups == 1 || inputs.is_multiple_of(4);
     let forms = [
