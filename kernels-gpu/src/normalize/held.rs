@@ -193,7 +193,6 @@ pub fn held<T: Float>(p: &HeldParams<T>) {
     let standard = standardizer(summary_of(&share, &p.options), share.count(), &p.options);
     // Worked out again, for no register is left to keep them.
     share.team = p.teams.mine_afresh();
-    let y = p.y.cast::<[T; GROUP]>().add(row_of(share.team.index) * u64::from(p.groups));
     for k in 0..GROUPS {
         let Some(index) = share.index(k) else { continue };
         let weight = p.tables[0].group::<T>(index, 1.0);
@@ -202,6 +201,8 @@ pub fn held<T: Float>(p: &HeldParams<T>) {
         for i in 0..GROUP {
             values[i] = fma(standard(values[i]), weight[i], bias[i]);
         }
+        let y =
+            p.y.cast::<[T; GROUP]>().add(row_of(p.teams.mine_afresh().index) * u64::from(p.groups));
         y.add(index).store(T::narrow(values));
     }
 }
