@@ -1,7 +1,6 @@
 //! The shape of a launch.
 
 use warpsmith_device::{Arch, KernelInfo};
-use warpsmith_kernels::matmul::Ahead;
 
 use crate::limits::GpuLimits;
 use crate::{Error, Result};
@@ -15,16 +14,6 @@ pub struct Grid {
     shared: Option<u32>,
     cluster: u32,
     overlaps_previous: bool,
-    streaming: Option<Streaming>,
-}
-
-/// What a graph's capture needs to pass a kernel's weights to the kernel before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Streaming {
-    /// Those that it reads first.
-    pub weights: Ahead,
-    /// Whether it wants those of the next, with which its parameters then start.
-    pub looks_ahead: bool,
 }
 
 /// A [`Grid`] that has been checked against a kernel and a GPU.
@@ -36,7 +25,6 @@ pub(crate) struct Geometry {
     pub shared: u32,
     pub cluster: u32,
     pub overlaps_previous: bool,
-    pub streaming: Option<Streaming>,
 }
 
 impl Grid {
@@ -53,13 +41,7 @@ impl Grid {
 
     /// Blocks along x, y and z.
     pub fn new_3d(blocks: [impl TryInto<u32>; 3]) -> Self {
-        Self {
-            blocks: blocks.map(saturate),
-            shared: None,
-            cluster: 1,
-            overlaps_previous: false,
-            streaming: None,
-        }
+        Self { blocks: blocks.map(saturate), shared: None, cluster: 1, overlaps_previous: false }
     }
 
     /// Gives each block `bytes` of shared memory, in place of what the kernel declares.
@@ -77,10 +59,6 @@ impl Grid {
     /// memory that earlier kernels may be using; versions of lower tiers are launched as usual.
     pub fn overlap_previous(self) -> Self {
         Self { overlaps_previous: true, ..self }
-    }
-
-    pub(crate) fn streaming(self, streaming: Option<Streaming>) -> Self {
-        Self { streaming, ..self }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -123,7 +101,6 @@ impl Grid {
             shared,
             cluster,
             overlaps_previous,
-            streaming: self.streaming,
         })
     }
 }

@@ -4,7 +4,7 @@ use warpsmith_device::{Float, Global};
 use warpsmith_tile::{GlobalTile, SharedLayout};
 
 use super::schedule::Work;
-use super::{Ahead, MatrixOutput, Schedule};
+use super::{MatrixOutput, Schedule};
 
 /// A batch of matrices in global memory. Strides count elements.
 #[repr(C)]
@@ -65,8 +65,6 @@ impl<T: Copy> Matrices<T> {
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Params<T> {
-    /// The weights of the next product, for the thin kernels. A graph's capture knows them later, and finds them first here.
-    pub ahead: Ahead,
     /// M by K.
     pub lhs: Matrices<T>,
     /// N by K.

@@ -20,7 +20,6 @@
 //!
 //! [`repack`] aligns operands for those that need it, and [`sum_slices`] ends a split of K.
 
-mod ahead;
 mod destination;
 mod dot_kernel;
 mod fma_kernel;
@@ -43,7 +42,6 @@ mod wgmma_kernel;
 mod wide_kernel;
 
 pub use crate::gemm::epilogue::{SLAB, STORE_TILE, UNFINISHED_TILE};
-pub use ahead::Ahead;
 pub use destination::{MatrixOutput, Plane};
 pub use dot_kernel::{dot, dot_instances};
 pub use fma_kernel::{fma, fma_bf16, fma_bf16_instances, fma_instances};

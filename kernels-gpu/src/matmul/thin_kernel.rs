@@ -119,7 +119,6 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, G
             let share = share.moved(step);
             sums.add(&share.tokens, &share.load_weights(), || release_after(step));
         }
-        p.ahead.prefetch(THREADS);
 
         sums.store(&Self::sums_of(warp));
         thread::sync_threads();

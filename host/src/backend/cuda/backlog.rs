@@ -1,5 +1,4 @@
-//! The launches that a capture puts off, so that their new kernels are compiled side by side, and so that a
-//! product of a few rows learns the weights of the next.
+//! The launches that a capture puts off, so that their new kernels are compiled side by side.
 
 use std::cell::RefCell;
 use std::mem::MaybeUninit;
@@ -8,12 +7,11 @@ use std::thread;
 use cudarc::driver::sys::CUstream;
 use parking_lot::Mutex;
 use warpsmith_device::{Arch, KernelInfo};
-use warpsmith_kernels::matmul::Ahead;
 
 use super::function::Function;
 use super::{Context, Modules};
 use crate::Result;
-use crate::grid::{Geometry, Streaming};
+use crate::grid::Geometry;
 
 /// A launch of a shipped kernel.
 pub(super) struct Deferred {
@@ -40,15 +38,7 @@ impl Backlog {
     /// # Safety
     /// The kernel is sound with these parameters, for as long as the capture lasts.
     pub unsafe fn push(&self, launch: Deferred) {
-        let mut launches = self.0.borrow_mut();
-        if let Some(Streaming { weights, .. }) = launch.geometry.streaming
-            && let Some(previous) = launches.last_mut()
-            && previous.geometry.streaming.is_some_and(|it| it.looks_ahead)
-        {
-            // SAFETY: the parameters of such a kernel start with one, and the capture keeps the weights alive.
-            unsafe { previous.params.as_mut_ptr().cast::<Ahead>().write_unaligned(weights) };
-        }
-        launches.push(launch);
+        self.0.borrow_mut().push(launch);
     }
 
     /// Records the launches on `stream`, in their order. After a failure they stay, so the capture fails too.

@@ -114,7 +114,7 @@ impl Stream {
         self.submit_now(&accesses, work)
     }
 
-    /// Queues a kernel. A capture puts off one that is new or that streams weights, and those that follow it.
+    /// Queues a kernel. A capture puts off one that is new, and those that follow it.
     ///
     /// # Safety
     /// The kernel is sound with these parameters, and touches only the `operands`.
@@ -129,9 +129,7 @@ impl Stream {
         let (context, stream_tier) = (&self.context, self.limits.arch);
         if let (Some(capture), Modules::Shipped) = (capture::current(self), modules)
             && let Recorder::Cuda(recorder) = &capture.recorder
-            && (!recorder.backlog.is_empty()
-                || geometry.streaming.is_some()
-                || context.compiled(kernel, stream_tier).is_none())
+            && (!recorder.backlog.is_empty() || context.compiled(kernel, stream_tier).is_none())
         {
             capture.touch(operands);
             // SAFETY: the caller's promise, and the capture now keeps the operands alive. Padding may be copied.

@@ -8,12 +8,11 @@ mod variants;
 use std::fmt;
 
 use warpsmith_device::dispatch::FloatType;
-use warpsmith_kernels::matmul::{Ahead, Schedule};
+use warpsmith_kernels::matmul::Schedule;
 
 use super::costs::{Candidate, Costs, cheapest};
 use super::memo::Memo;
 use crate::Grid;
-use crate::grid::Streaming;
 use crate::limits::GpuLimits;
 pub(super) use cost::Model;
 use outline::Outline;
@@ -32,9 +31,6 @@ const SMALL_OPERANDS: f64 = 0.14;
 
 /// The share of L2 that is otherwise fetched early. More would hold up the loads that are needed first.
 const EARLY_SHARE: f64 = 0.02;
-
-/// The share of L2 that a thin kernel fills with the next one's weights.
-const AHEAD_SHARE: f64 = 0.16;
 
 /// Weights of so many times L2 make a thin kernel very long.
 const LONG_STREAM: u64 = 8;
@@ -217,25 +213,6 @@ impl Plan {
     pub fn overlaps_previous(&self, problem: &Problem, gpu: &GpuLimits) -> bool {
         let bytes = problem.elements(1).saturating_mul(problem.float.size() as u64);
         self.variant.algorithm != Algorithm::Thin || bytes < LONG_STREAM * gpu.l2_bytes as u64
-    }
-
-    /// The last wave of a thin kernel of several leaves memory half idle, and can fetch the next one's first weights.
-    pub fn streaming(&self, problem: &Problem, gpu: &GpuLimits) -> Option<Streaming> {
-        let rhs = problem.operands[1];
-        let is_whole = rhs.pitch() == u64::from(problem.depth) && problem.matrices() == 1;
-        if self.variant.algorithm != Algorithm::Thin || !is_whole {
-            return None;
-        }
-        let (first, bytes) =
-            (rhs.matrices.data.address(), problem.elements(1) * problem.float.size() as u64);
-        let each = (bytes / if problem.gate.is_some() { 1 } else { 2 })
-            .min((AHEAD_SHARE * gpu.l2_bytes as f64) as u64 / 2);
-        let distance = problem.gate.map_or(each, |gate| gate.distance);
-        let weights = Ahead::new([first, first.wrapping_add(distance)], each as u32);
-        Some(Streaming {
-            weights,
-            looks_ahead: self.blocks(1) > u64::from(self.persistent_blocks(gpu)),
-        })
     }
 
     /// The blocks of a persistent kernel that the GPU holds at once.

@@ -1,6 +1,6 @@
 //! Launches the kernel that a plan names.
 
-use warpsmith_kernels::matmul::{Ahead, Params, Schedule};
+use warpsmith_kernels::matmul::{Params, Schedule};
 
 use super::tma;
 use crate::limits::GpuLimits;
@@ -25,10 +25,7 @@ pub(super) fn run<T: Float>(
         return unsafe { launch.run_shipped(instance.kernel(), grid, &params) };
     }
     let Problem { operands, epilogue, depth, .. } = *problem;
-    let rhs_is_settled = problem.settled == Some(1) && plan.supply[1] == Supply::InPlace;
-    let grid = grid.streaming(plan.streaming(problem, gpu).filter(|_| rhs_is_settled));
     let params = Params::<T> {
-        ahead: Ahead::NONE,
         lhs: operands[0].matrices.cast(),
         rhs: operands[1].matrices.cast(),
         output: epilogue,
@@ -36,7 +33,7 @@ pub(super) fn run<T: Float>(
         depth,
         mn_major: operands.map(|operand| operand.mn_major),
         stores_vectors: problem.tiled_output().is_some() && epilogue.is_linear(),
-        rhs_is_settled,
+        rhs_is_settled: problem.settled == Some(1) && plan.supply[1] == Supply::InPlace,
         up_distance: problem.gate.map_or(0, |gate| gate.distance),
         aligned: operands.map(|operand| operand.aligned),
     };
