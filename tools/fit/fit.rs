@@ -108,8 +108,8 @@ impl Unknown<'_> {
     }
 }
 
-/// `stiffness` is the loss for a constant that moves by a factor of e; a shape's is its regret.
-pub fn fit(samples: &[&Sample], old: &Constants, stiffness: f64) -> Constants {
+/// Only the `free` part of the old constants may change. `stiffness` is the loss for a constant that moves by a factor of e; a shape's is its regret.
+pub fn fit(samples: &[&Sample], old: &Constants, free: &Constants, stiffness: f64) -> Constants {
     let (mut constants, costs) = (old.clone(), old.costs());
     let clocks = clocks(samples, &costs);
     for regret in REGRET_WEIGHTS {
@@ -117,13 +117,19 @@ pub fn fit(samples: &[&Sample], old: &Constants, stiffness: f64) -> Constants {
         let scored = samples
             .iter()
             .map(|sample| Scored::new(sample, &current, clocks[sample.shape.family()], regret));
-        descend(scored.collect(), &mut constants, old, stiffness);
+        let scored: Vec<_> = scored.collect();
+        let unknowns = unknowns(old, free, &scored);
+        descend(scored, unknowns, &mut constants, stiffness);
     }
     constants
 }
 
-fn descend(mut shapes: Vec<Scored>, constants: &mut Constants, old: &Constants, stiffness: f64) {
-    let mut unknowns = unknowns(old, &shapes);
+fn descend(
+    mut shapes: Vec<Scored>,
+    mut unknowns: Vec<Unknown>,
+    constants: &mut Constants,
+    stiffness: f64,
+) {
     for _ in 0..SWEEPS {
         for unknown in unknowns.iter_mut().filter(|unknown| unknown.step.abs() >= STEPS[1]) {
             let value = constants.0[unknown.row][unknown.column];
@@ -173,7 +179,7 @@ fn clocks(samples: &[&Sample], costs: &Costs) -> BTreeMap<&'static str, f64> {
     ratios.into_iter().map(|(family, ratios)| (family, median(ratios))).collect()
 }
 
-fn unknowns<'a>(old: &'a Constants, shapes: &[Scored]) -> Vec<Unknown<'a>> {
+fn unknowns<'a>(old: &Constants, free: &'a Constants, shapes: &[Scored]) -> Vec<Unknown<'a>> {
     let costs = old.costs();
     let unknown = |row: &'a str, column: &'a str, value: f64| {
         let mut unknown = Unknown { row, column, old: value, step: STEPS[0], readers: Vec::new() };
@@ -194,7 +200,7 @@ fn unknowns<'a>(old: &'a Constants, shapes: &[Scored]) -> Vec<Unknown<'a>> {
         unknown.readers = readers.filter(|(_, plans)| !plans.is_empty()).collect();
         unknown
     };
-    let cells = old.0.iter().flat_map(|(row, columns)| {
+    let cells = free.0.iter().flat_map(|(row, columns)| {
         columns.iter().map(move |(column, &value)| (row, column, value))
     });
     cells.map(|(row, column, value)| unknown(row, column, value)).collect()
@@ -236,7 +242,7 @@ mod tests {
             }));
         }
         let (held_out, fitted) = samples.split_at(180);
-        let new = fit(&fitted.iter().collect::<Vec<_>>(), &old, 0.01);
+        let new = fit(&fitted.iter().collect::<Vec<_>>(), &old, &old, 0.01);
         let [before, after] = [old, new].map(|constants| {
             let costs = constants.costs();
             held_out

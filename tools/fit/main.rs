@@ -54,6 +54,9 @@ enum Command {
         /// How strongly each constant is held to its old value
         #[arg(long, default_value_t = 0.2)]
         stiffness: f64,
+        /// Fit only these rows, or these constants as ROW.COLUMN, and hold the rest
+        #[arg(long, value_delimiter = ',')]
+        only: Vec<String>,
     },
     /// Record the plans that the tests pin
     Pin,
@@ -72,7 +75,7 @@ fn main() -> Result<()> {
             let listed = listed.collect::<Result<Vec<_>>>()?.concat();
             timing::record(&device, listed, drawn, Duration::from_secs(seconds), &timings)
         }
-        Command::Solve { timings, table: path, write, stiffness } => {
+        Command::Solve { timings, table: path, write, stiffness, only } => {
             ensure!(stiffness >= 0.0, "the stiffness is {stiffness}; it must not be negative");
             let (section, samples) = samples::read(&timings)?;
             let mut table = Table::read(&path)?;
@@ -83,7 +86,7 @@ fn main() -> Result<()> {
                 fitted.iter().any(|sample| sample.role == Role::Fitted),
                 "{timings:?} hold no random shape to fit to"
             );
-            let new = fit::fit(&fitted, &old, stiffness);
+            let new = fit::fit(&fitted, &old, &old.part(&only)?, stiffness);
             print!("{}", regret::report(&samples, &old.costs(), &new.costs()));
             if write {
                 table.set(&section, &new);

@@ -19,6 +19,20 @@ impl Constants {
     pub fn costs(&self) -> Costs {
         Costs::read(|row, column| self.0[row][column])
     }
+
+    /// The rows, and the constants as `row.column`, that have these names; all, if there is no name.
+    pub fn part(&self, names: &[String]) -> Result<Self> {
+        let mut part = if names.is_empty() { self.clone() } else { Self(BTreeMap::new()) };
+        for name in names {
+            let (row, column) = name.split_once('.').unzip();
+            let row = row.unwrap_or(name);
+            let mut columns = self.0.get(row).cloned().unwrap_or_default();
+            columns.retain(|own, _| column.is_none_or(|column| column == own));
+            ensure!(!columns.is_empty(), "the table has no {name}");
+            part.0.entry(row.into()).or_default().extend(columns);
+        }
+        Ok(part)
+    }
 }
 
 impl Table {
@@ -104,6 +118,16 @@ mod tests {
         table.write(file.path())?;
         let table = Table::read(file.path())?;
         assert_eq!((table.constants("9.0")?, table.constants("8.9")?), (old, new));
+        Ok(())
+    }
+
+    #[test]
+    fn a_part_has_the_named_rows_and_constants() -> Result<()> {
+        let all = Table::read(SHIPPED.as_ref())?.constants("9.0")?;
+        let part = all.part(&["wgmma_64x64".into(), "matmul_store.tiles".into()])?.0;
+        assert_eq!(part.values().map(BTreeMap::len).collect::<Vec<_>>(), [1, 5]);
+        assert_eq!(all.part(&[])?, all);
+        assert!(all.part(&["matmul_store.tile".into()]).is_err());
         Ok(())
     }
 
