@@ -21,7 +21,7 @@ pub use summand::Summand;
 pub use trigonometric::{cos_each, sin_each, sin_up_to_sign_each, snake};
 
 use warpsmith_device::math::fma;
-use warpsmith_device::rolled;
+use warpsmith_device::{Float, opaque, rolled};
 
 /// Adding this to a value within ±2^22 rounds it to an integer, held in the sum's lowest bits.
 const ROUNDER: f32 = (3 << 22) as f32;
@@ -57,4 +57,14 @@ pub(crate) fn in_groups<const GROUP: usize, const N: usize>(
             values[i] = if i + GROUP < N { values[i + GROUP] } else { group[i % GROUP] };
         }
     }
+}
+
+/// Halves as f32, worked out afresh: kept from an earlier pass, they would take twice the registers.
+#[inline(always)]
+pub fn widen_afresh<T: Float, const N: usize>(mut values: [T; N]) -> [f32; N] {
+    for pair in 0..if size_of::<T>() == 2 { N / 2 } else { 0 } {
+        let word = opaque(bytemuck::cast([values[2 * pair], values[2 * pair + 1]]));
+        [values[2 * pair], values[2 * pair + 1]] = bytemuck::cast::<u32, [T; 2]>(word);
+    }
+    T::widen(values)
 }

@@ -3,8 +3,9 @@
 use warpsmith_device::{Float, Global, Shared, bf16, f16, grid, kernel, thread, warp};
 
 use super::running::Running;
-use super::{HELD_THREADS, Options, widen_afresh};
+use super::{HELD_THREADS, Options};
 use crate::index::Divisor;
+use crate::math::widen_afresh;
 
 const WARPS: usize = (HELD_THREADS / warp::SIZE) as usize;
 /// A thread takes its rows in batches of this many, and skips the batches past the last row.

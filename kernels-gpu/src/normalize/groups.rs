@@ -5,11 +5,11 @@
 use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Global, bf16, f16, kernel, rolled, thread};
 
-use super::norm::standardizer;
 use super::{MergeParams, Norm, Normalizer, Options, Pieces, Summary};
 use crate::index::Divisor;
 use crate::math::Activation;
 use crate::staged::THREADS;
+use crate::staged::moments::standardizer;
 
 /// The vectors that a thread has in flight.
 pub const GROUP_BATCH: usize = 4;
@@ -148,7 +148,7 @@ impl<T: Float> GroupParams<T> {
     fn normalizer(&self, number: u32) -> impl Fn(f32) -> f32 + use<T> {
         let summary = self.summaries.add(self.group_channels.quotient(number)).load_readonly();
         let [weight, bias] = self.tables.at(number);
-        let standard = standardizer(summary, self.group_len, &self.options);
+        let standard = standardizer(summary, self.group_len, self.options.eps);
         move |x| fma(standard(x), weight, bias)
     }
 }

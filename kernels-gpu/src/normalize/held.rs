@@ -6,9 +6,9 @@ use warpsmith_device::{
     Float, Global, bf16, f16, grid, keep, kernel, packed, thread, warm_parameters, warp,
 };
 
-use super::moments::Moments;
-use super::norm::{Elements, standardizer, summary_of};
+use super::norm::{Elements, summary_of};
 use super::{HELD_THREADS, Options};
+use crate::staged::moments::{Moments, standardizer};
 use crate::staged::{Team, Teams, added_in_warp};
 
 /// The neighbours that a thread moves together. A row is a whole number of them.
@@ -190,7 +190,7 @@ pub fn held<T: Float>(p: &HeldParams<T>) {
         share.held[k] = T::widen(inputs[k]);
     }
 
-    let standard = standardizer(summary_of(&share, &p.options), share.count(), &p.options);
+    let standard = standardizer(summary_of(&share, &p.options), share.count(), p.options.eps);
     // Worked out again, for no register is left to keep them.
     share.team = p.teams.mine_afresh();
     for k in 0..GROUPS {

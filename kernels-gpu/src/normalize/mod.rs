@@ -8,7 +8,6 @@
 mod columns;
 mod groups;
 mod held;
-mod moments;
 mod norm;
 mod rows;
 mod running;
@@ -23,24 +22,12 @@ pub use rows::*;
 pub use softmax::Softmax;
 pub use whole_groups::*;
 
-use warpsmith_device::{
-    Float, Global, Shared, bf16, cluster, f16, grid, kernel, opaque, thread, warp,
-};
+use warpsmith_device::{Float, Global, Shared, bf16, cluster, f16, grid, kernel, thread, warp};
 
 use crate::staged::{BLOCKS, Cut, Line, LineSource, Patch, THREADS, Team, Teams, Tile, Tiling};
 
 /// The threads of a block, in the kernels that hold lines in registers.
 pub const HELD_THREADS: u32 = 256;
-
-/// Halves as f32, worked out afresh: kept from an earlier pass, they would take twice the registers.
-#[inline(always)]
-fn widen_afresh<T: Float, const N: usize>(mut values: [T; N]) -> [f32; N] {
-    for pair in 0..if size_of::<T>() == 2 { N / 2 } else { 0 } {
-        let word = opaque(bytemuck::cast([values[2 * pair], values[2 * pair + 1]]));
-        [values[2 * pair], values[2 * pair + 1]] = bytemuck::cast::<u32, [T; 2]>(word);
-    }
-    T::widen(values)
-}
 
 /// What a [`Normalizer`] needs to know of a line, or of a piece of one.
 pub type Summary = [f32; 4];

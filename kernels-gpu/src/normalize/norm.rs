@@ -4,11 +4,11 @@
 //! nearest f32, plus the mean distance from that centre.
 
 use warpsmith_device::dispatch::FloatType;
-use warpsmith_device::math::{fma, recip_approx, rsqrt_approx};
+use warpsmith_device::math::{fma, recip_approx};
 use warpsmith_device::{Float, bf16, f16};
 
-use super::moments::{MASKING_EPS, Moments};
 use super::{Affine, Normalizer, Options, Pieces, Summary};
+use crate::staged::moments::{MASKING_EPS, Moments, distance, standardizer};
 use crate::staged::range::{SHRINK, regrown};
 use crate::staged::{Line, Team};
 
@@ -91,11 +91,6 @@ fn recentred(rough: f32, Moments { sum, squares, scale }: Moments, len: f32) -> 
     }
 }
 
-#[inline(always)]
-fn distance(x: f32, centre: f32, scale: f32) -> f32 {
-    fma(x, scale, -centre * scale)
-}
-
 /// `T::from_f32(1.0)`, which the compiler cannot fold.
 #[inline(always)]
 fn one<T: Float>() -> T {
@@ -110,13 +105,13 @@ fn one<T: Float>() -> T {
 #[inline(always)]
 pub(super) fn summary_of(line: &impl Elements, options: &Options) -> Summary {
     if !options.centered {
-        let mine = Moments::in_range(0.0, options, |scale| {
+        let mine = Moments::in_range(0.0, options.eps, |scale| {
             [0.0, line.fold(0.0, |sum, x| fma(x * scale, x * scale, sum), |a, b| a + b)]
         });
         return line.pooled(mine).about(0.0);
     }
     let rough = rough_mean(line, options);
-    let mine = Moments::in_range(rough, options, |scale| {
+    let mine = Moments::in_range(rough, options.eps, |scale| {
         let absorb = |[sum, squares]: [f32; 2], x| {
             let distance = distance(x, rough, scale);
             [sum + distance, fma(distance, distance, squares)]
@@ -125,23 +120,6 @@ pub(super) fn summary_of(line: &impl Elements, options: &Options) -> Summary {
         line.fold([-0.0, 0.0], absorb, |a, b| [a[0] + b[0], a[1] + b[1]])
     });
     recentred(rough, line.pooled(mine), line.count())
-}
-
-/// The norm of an element, before its weight and bias, in a line of `len`.
-#[inline(always)]
-pub(super) fn standardizer(
-    [centre, sum, squares, scale]: Summary,
-    len: f32,
-    options: &Options,
-) -> impl Fn(f32) -> f32 + use<> {
-    let share = recip_approx(len);
-    let excess = sum * share;
-    let variance = fma(fma(-excess, sum, squares), share, options.eps * scale * scale);
-    // The instruction would take a subnormal `eps` for 0, and make NaN of a constant line.
-    let subnormal = (variance > 0.0) & (variance < f32::MIN_POSITIVE);
-    let gain = rsqrt_approx(if subnormal { f32::MIN_POSITIVE } else { variance });
-    let correction = -excess * gain;
-    move |x| fma(distance(x, centre, scale), gain, correction)
 }
 
 impl Normalizer for Norm {
@@ -161,7 +139,7 @@ impl Normalizer for Norm {
 
         let about_centre = |[own, sum, squares, scale]: Summary, len: f32| {
             let shift = |scale| distance(own, centre, scale);
-            let shifts = Moments::in_range(centre, options, |scale| {
+            let shifts = Moments::in_range(centre, options.eps, |scale| {
                 [shift(scale) * len, shift(scale) * shift(scale) * len]
             });
             let own = Moments { sum, squares, scale }.in_scale(scale.min(shifts.scale));
@@ -181,7 +159,7 @@ impl Normalizer for Norm {
         affine: Affine<T>,
         options: &Options,
     ) {
-        let standard = standardizer(summary, len, options);
+        let standard = standardizer(summary, len, options.eps);
         let tables = [(affine.weight, one()), (affine.bias, T::zeroed())];
         line.update(tables, affine.pitch, |x, [weight, bias]| fma(standard(x), weight, bias));
     }

@@ -3,10 +3,11 @@
 use warpsmith_device::math::fma;
 use warpsmith_device::{Float, Global, bf16, f16, kernel, opaque, thread};
 
-use super::norm::{Elements, standardizer, summary_of};
+use super::norm::{Elements, summary_of};
 use super::{ChannelTables, GROUP_BATCH, Options};
 use crate::index::Divisor;
 use crate::math::Activation;
+use crate::staged::moments::standardizer;
 use crate::staged::{Team, Teams};
 
 /// The threads of a block, in [`whole_groups`].
@@ -93,7 +94,7 @@ pub fn whole_groups<T: Float, const N: usize>(p: &WholeGroupParams<T>) {
 
     let (group, options) =
         (Group { first: x, len, team }, Options { eps: p.eps, centered: true, logarithm: false });
-    let standard = standardizer(summary_of(&group, &options), group.count(), &options);
+    let standard = standardizer(summary_of(&group, &options), group.count(), options.eps);
     let mut vector = team.member;
     while vector < len {
         let mut values = T::widen(x.add(vector).load_readonly());

@@ -18,6 +18,7 @@ pub struct Teams {
 
 impl Teams {
     /// Teams of `size`. Both arguments are powers of two, with a product of at most the block's threads.
+    #[inline(always)]
     pub fn new(size: u32, spacing: u32) -> Self {
         Self { size_bits: size.ilog2(), spacing_bits: spacing.ilog2() }
     }

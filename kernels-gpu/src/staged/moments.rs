@@ -1,11 +1,10 @@
 //! Sums of distances and of their squares, kept inside the range of f32.
 
-use warpsmith_device::math::recip_approx;
+use warpsmith_device::math::{fma, recip_approx, rsqrt_approx};
 use warpsmith_device::{rolled, warp};
 
-use super::{Options, Summary};
-use crate::staged::range::power_of_two;
-use crate::staged::{Team, added_in_warp};
+use super::range::power_of_two;
+use super::{Team, added_in_warp};
 
 /// The scales for distances whose squares would overflow, and for those that would vanish.
 const DOWN: f32 = power_of_two(-80);
@@ -28,9 +27,9 @@ impl Moments {
 
     /// Evaluates `sums(scale)` in a scale that keeps them well inside the range: nearly always 1.
     #[inline(always)]
-    pub fn in_range(centre: f32, options: &Options, sums: impl Fn(f32) -> [f32; 2]) -> Self {
+    pub fn in_range(centre: f32, eps: f32, sums: impl Fn(f32) -> [f32; 2]) -> Self {
         // Beside a larger centre, tiny squares are 0.
-        let tiny_counts = (options.eps < MASKING_EPS) & (centre.abs() < power_of_two(-10));
+        let tiny_counts = (eps < MASKING_EPS) & (centre.abs() < power_of_two(-10));
         let mut scale = 1.0;
         loop {
             let [sum, squares] = sums(scale);
@@ -105,8 +104,32 @@ impl Moments {
         Self { sum, squares, scale }
     }
 
+    /// The centre, and then the moments.
     #[inline(always)]
-    pub fn about(self, centre: f32) -> Summary {
+    pub fn about(self, centre: f32) -> [f32; 4] {
         [centre, self.sum, self.squares, self.scale]
     }
+}
+
+/// That of `x` from `centre`, times `scale`.
+#[inline(always)]
+pub fn distance(x: f32, centre: f32, scale: f32) -> f32 {
+    fma(x, scale, -centre * scale)
+}
+
+/// The norm of an element, before its weight and bias, in a line of `len` with the moments [`about`](Moments::about) a centre.
+#[inline(always)]
+pub fn standardizer(
+    [centre, sum, squares, scale]: [f32; 4],
+    len: f32,
+    eps: f32,
+) -> impl Fn(f32) -> f32 + use<> {
+    let share = recip_approx(len);
+    let excess = sum * share;
+    let variance = fma(fma(-excess, sum, squares), share, eps * scale * scale);
+    // The instruction would take a subnormal `eps` for 0, and make NaN of a constant line.
+    let subnormal = (variance > 0.0) & (variance < f32::MIN_POSITIVE);
+    let gain = rsqrt_approx(if subnormal { f32::MIN_POSITIVE } else { variance });
+    let correction = -excess * gain;
+    move |x| fma(distance(x, centre, scale), gain, correction)
 }
