@@ -22,7 +22,7 @@ use crate::math::Activation;
     shared = Fused::<T, N, N>::SHARED_BYTES,
     tiers = [Sm90a],
     for T in [f16, bf16],
-    for N in [96, 128, 160, 192],
+    for N in [80, 96, 128, 160, 192],
 )]
 pub fn wgmma_fused<T: Float, const N: usize>(p: &TmaParams) {
     Fused::<T, N, N>(p, PhantomData).run();

@@ -54,6 +54,8 @@ cost_row! {
         tiles,
         pairs,
         staged,
+        /// What a residual adds to that in the plain Hopper kernels, whose few warps wait for each piece's.
+        residual,
         /// By `wgmma_wave`.
         quads,
         /// By `wgmma_fused`, in a block's last tile.
@@ -266,6 +268,9 @@ impl Model {
                     * match problem.store(plan.slices()) {
                         Store::Tiles => self.store.tiles,
                         Store::Pairs => self.store.pairs,
+                        Store::Staged if problem.has_residual && plan.slices() == 1 => {
+                            self.store.staged + self.store.residual
+                        }
                         Store::Staged => self.store.staged,
                     }
             }

@@ -30,8 +30,8 @@ pub struct Outbox<T, const COLUMNS: usize> {
 }
 
 impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
-    /// The slabs of a tile.
-    pub const SLABS: u32 = (COLUMNS / SLAB_COLUMNS) as u32;
+    /// The slabs of a tile. Where they do not divide its columns, the last overlaps its neighbour.
+    pub const SLABS: u32 = COLUMNS.div_ceil(SLAB_COLUMNS) as u32;
     /// Its shared memory: the slabs, each warp's copy of the bias, and the barriers.
     pub const BYTES: u32 = Self::SLABS * SLAB_BYTES + Self::BIAS_BYTES + 3 * Self::SLABS * 8;
     const BIAS_BYTES: u32 = 2 * WARPS_IN_GROUP * Self::BIAS_LEN * 2;
@@ -60,7 +60,7 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
         ready.arrive_expecting(SLAB_BYTES);
         self.slab(slab).start_load_with(
             map,
-            corner(at, slab),
+            Self::corner(at, slab),
             ready,
             None,
             CachePolicy::EvictFirst,
@@ -71,7 +71,7 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn ship(&self, round: u32, slab: u32, out: Param<TensorMap>, at: [u32; 4]) {
         self.written(slab).wait(round % 2);
-        self.slab(slab).start_store(out, corner(at, slab));
+        self.slab(slab).start_store(out, Self::corner(at, slab));
     }
 
     /// One of the warpgroups' warps starts fetching the bias of its next tile.
@@ -102,7 +102,7 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
         for slab in rolled(0..Self::SLABS) {
             let [mut values, gates] = next;
             let biases = match epilogue.bias.is_present() & !bias_is_per_row {
-                true => PerColumn::load(self.biases(warp).add(slab * SLAB_COLUMNS as u32)),
+                true => PerColumn::load(self.biases(warp).add(Self::first_column(slab))),
                 false => PerColumn::splat(-0.0),
             };
             values.map_columns(&biases, |sum, bias| fma(sum, epilogue.scale, bias));
@@ -136,7 +136,7 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
     fn parts<const N: usize>(strips: [&RegisterTile<16, N>; 2], slab: usize) -> [Part; 2] {
         const { assert!(Self::SLABS <= 6, "the sums of more slabs do not fit in the registers") };
         let part = |first: usize| {
-            let at = [0, first + slab * SLAB_COLUMNS];
+            let at = [0, first + Self::first_column(slab as u32) as usize];
             let mut part = Part::stacked(&[strips[0].part_from(at), strips[1].part_from(at)]);
             part.map(|sum| f32::from_bits(opaque(sum.to_bits())));
             part
@@ -180,13 +180,29 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
     }
 
     #[inline(always)]
+    fn first_column(slab: u32) -> u32 {
+        let first = slab * SLAB_COLUMNS as u32;
+        if COLUMNS.is_multiple_of(SLAB_COLUMNS) {
+            first
+        } else {
+            first.min((COLUMNS - SLAB_COLUMNS) as u32)
+        }
+    }
+
+    /// Where a slab of the tile at `at` lies in a tensor map.
+    #[inline(always)]
+    fn corner([column, row, inner, outer]: [u32; 4], slab: u32) -> [i32; 4] {
+        bytemuck::cast([column + Self::first_column(slab), row, inner, outer])
+    }
+
+    #[inline(always)]
     fn slab(&self, slab: u32) -> SharedTile<T> {
         SharedLayout::new(ROWS, SLAB_COLUMNS as u32).at(self.slabs.cast().add(slab * SLAB_BYTES))
     }
 
     #[inline(always)]
     fn biases(&self, warp: u32) -> Shared<T> {
-        self.slabs.add(ROWS * COLUMNS as u32 + warp * Self::BIAS_LEN)
+        self.slabs.add(Self::SLABS * ROWS * SLAB_COLUMNS as u32 + warp * Self::BIAS_LEN)
     }
 
     /// Each warpgroup has its own: on a common one, it could take an older phase for the one it wants.
@@ -204,10 +220,4 @@ impl<T: Float, const COLUMNS: usize> Outbox<T, COLUMNS> {
     fn barrier(&self, index: u32) -> Mbarrier {
         Mbarrier::at(self.biases(2 * WARPS_IN_GROUP).cast::<u64>().add(index))
     }
-}
-
-/// Where a slab of the tile at `at` lies in a tensor map.
-#[inline(always)]
-fn corner([column, row, inner, outer]: [u32; 4], slab: u32) -> [i32; 4] {
-    bytemuck::cast([column + slab * SLAB_COLUMNS as u32, row, inner, outer])
 }
