@@ -162,6 +162,7 @@ fn try_everything(device: &Device, arguments: &Arguments) {
     survives(x.isnan().and_then(|mask| mask.all(&axes)));
     survives(Sampler::new(&x).top_k(a).run(&mut Generator::new(device, 0).unwrap()));
     survives(x.matmul(&y));
+    survives(Matmul::normed(&Norm::rms(&x).weight(&y), &x).run());
     survives(Matmul::new(&x, &y).bias(&y).residual(&x).run());
     survives(Conv1d::new(&x, &y).stride(a).padding(b).dilation(c).groups(d).run());
     survives(

@@ -3,7 +3,9 @@
 use approx::assert_relative_eq;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use warpsmith::{DType, Device, Matmul, Precision, Tensor, bf16, f16};
+use warpsmith::{
+    DType, Device, Matmul, Norm, Precision, QuantType, QuantizedTensor, Tensor, bf16, f16,
+};
 use warpsmith_check::{Case, gpu_test, matrix, on_every_backend};
 
 on_every_backend!(
@@ -14,6 +16,8 @@ on_every_backend!(
     a_destination_keeps_what_lies_around_it,
     split_precision_keeps_infinities_and_range,
     tf32_rounds_its_inputs_to_nearest,
+    any_norm_may_come_first,
+    a_norm_keeps_its_range_inside_a_product,
     every_run_gives_the_same_bits,
     bad_calls_name_their_cause,
 );
@@ -231,6 +235,49 @@ fn tf32_rounds_its_inputs_to_nearest(device: &Device) {
     assert!(found == value || found == 1.0 + 1.0 / 1024.0, "{found}");
 }
 
+fn any_norm_may_come_first(device: &Device) {
+    let draw = |shape: &[usize], seed| Tensor::<bf16>::randn(device, shape, seed).unwrap();
+    let (x, long, weights) =
+        (draw(&[1, 64], 1), draw(&[64, 2], 2), draw(&[24, 64], 3).t().unwrap());
+    let (gain, spaced) = (draw(&[64], 4), long.narrow(1, 0, 1).unwrap().squeeze(1).unwrap());
+    let unaligned = draw(&[65], 5).narrow(0, 1, 64).unwrap();
+    let norms = [
+        Norm::rms(&x),
+        Norm::layer(&x).weight(&gain),
+        Norm::rms(&x).weight(&gain).bias(&gain),
+        Norm::rms(&x).weight(&spaced),
+        Norm::rms(&x).weight(&unaligned),
+        Norm::rms(&unaligned).weight(&gain),
+        Norm::rms(&x).weight_f32(&gain.cast().unwrap()),
+        Norm::rms(&x).axis(0).weight(&draw(&[1], 6)),
+        Norm::rms(&draw(&[2, 1, 64], 7)).weight(&gain),
+    ];
+    let values = |product: Matmul<bf16>| product.output::<f32>().run().unwrap().to_vec().unwrap();
+    for norm in norms {
+        let apart = values(Matmul::new(&norm.run().unwrap(), &weights));
+        assert_eq!(values(Matmul::normed(&norm, &weights)), apart, "{norm:?}");
+    }
+
+    let block = [&f16::ONE.to_le_bytes()[..], &[3; 32]].concat();
+    let blocks =
+        QuantizedTensor::from_blocks(device, QuantType::Q8_0, &block.repeat(4), [2, 64]).unwrap();
+    let norm = Norm::rms(&x).weight(&gain);
+    assert_eq!(
+        values(Matmul::normed(&norm, &blocks)),
+        values(Matmul::quantized(&norm.run().unwrap(), &blocks))
+    );
+}
+
+fn a_norm_keeps_its_range_inside_a_product(device: &Device) {
+    let full = |shape: &[usize], value| Tensor::full(device, shape, bf16::from_f32(value)).unwrap();
+    let (gain, weights) = (full(&[2056], 0.5), full(&[3, 2056], 2.0).t().unwrap());
+    for (value, eps, sum) in [(3e38, 1e-5, 2056.0), (-1e-38, 0.0, -2056.0), (0.0, 1e-5, 0.0)] {
+        let norm = Norm::rms(&full(&[2056], value)).weight(&gain).eps(eps);
+        let product = Matmul::normed(&norm, &weights).output::<f32>().run().unwrap();
+        assert_eq!(product.to_vec().unwrap(), [sum; 3], "{value}");
+    }
+}
+
 fn every_run_gives_the_same_bits(device: &Device) {
     let lhs = Tensor::<bf16>::randn(device, [24, 4096], 1).unwrap();
     let deep = Matmul::new(&lhs, &lhs.t().unwrap()).output::<f32>();
@@ -266,6 +313,11 @@ fn bad_calls_name_their_cause(device: &Device) {
         (
             Matmul::new(&a, &b).run_into(&mut ones(&[4, 2])).err(),
             "the result is [2, 4] and the destination [4, 2]",
+        ),
+        (Matmul::normed(&Norm::rms(&a).eps(-1.0), &b).run().err(), "rms_norm: eps is -1"),
+        (
+            Matmul::normed(&Norm::rms(&ones(&[0, 3])).weight(&ones(&[4])), &b).run().err(),
+            "the weight has shape [4]",
         ),
         (long.matmul(&long).err(), "M, N and K are at most"),
     ];

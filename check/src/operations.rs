@@ -88,8 +88,8 @@ pub const SIGNATURES: &[Signature] = {
         row(
             "matmul",
             Matmul,
-            "lhs rhs up? bias? residual?",
-            "scale activation slope tf32 precision",
+            "lhs rhs up? bias? residual? norm_weight?",
+            "scale activation slope tf32 precision eps",
         ),
         row("dequantize", Quantized, "blocks indices?", "type"),
         row(

@@ -32,6 +32,7 @@ pub mod lanes;
 pub mod math;
 #[cfg(any(
     not(target_arch = "nvptx64"),
+    family = "matmul",
     family = "normalize",
     family = "reduce",
     family = "transpose"

@@ -122,7 +122,33 @@ pub fn cases() -> Vec<Case> {
         let mixed = mixed.strided("rhs", weights, [1096, 36], [1, 1096], 0);
         cases.push(mixed.random("bias", DType::F32, [36]).arg("activation", "silu"));
     }
+    cases.extend(["f32", "f16", "bf16"].into_iter().flat_map(normed));
     cases
+}
+
+/// Products of a norm: the shortest and the longest that one kernel takes, and some that it does not.
+fn normed(kind: &'static str) -> Vec<Case> {
+    let dtype = arithmetic(kind).0;
+    let of = |sizes: [usize; 3], layout| {
+        product(&(kind, sizes, layout)).label("normed").random("norm_weight", dtype, [sizes[2]])
+    };
+    let gated = |[m, n, k]: [usize; 3]| {
+        of([m, n, k], "nt").strided("up", dtype, [k, n], [1, k], 0).arg("activation", "silu")
+    };
+    let fused =
+        of([1, 44, 2056], "nt").random("bias", dtype, [44]).random("residual", dtype, [1, 44]);
+    vec![
+        of([1, 3, 8], "nt").arg("eps", 0.5),
+        of([1, 20, 4096], "nt").arg("out", "f32"),
+        fused.arg("scale", 0.125).arg("activation", "gelu"),
+        gated([1, 21, 576]),
+        gated([1, 16, 4096]),
+        gated([3, 16, 72]),
+        of([1, 8, 4104], "nt"),
+        of([1, 8, 60], "nt"),
+        of([1, 16, 64], "nn"),
+        of([1, 8, 64], "nt").random("norm_weight", dtype, [32]).refused("a short weight"),
+    ]
 }
 
 /// Cases for an H100, whose planner keeps the large tiles for larger problems.
@@ -130,13 +156,18 @@ pub fn large_cases() -> Vec<Case> {
     LARGE.iter().map(|shape| product(shape).sampled(8192)).collect()
 }
 
-pub(super) fn product(&(kind, [m, n, k], layout): &Shape) -> Case {
-    let (dtype, precision) = match kind {
+/// The type and the precision.
+fn arithmetic(kind: &str) -> (DType, &str) {
+    match kind {
         "f16" => (DType::F16, "full"),
         "bf16" => (DType::BF16, "full"),
         "f32" => (DType::F32, "full"),
         precision => (DType::F32, precision),
-    };
+    }
+}
+
+pub(super) fn product(&(kind, [m, n, k], layout): &Shape) -> Case {
+    let (dtype, precision) = arithmetic(kind);
     let lhs_strides = if layout.starts_with('t') { [1, m] } else { [k, 1] };
     let rhs_strides = if layout.ends_with('t') { [1, k] } else { [n, 1] };
     let case = Case::new("matmul").arg("precision", precision);

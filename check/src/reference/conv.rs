@@ -100,9 +100,7 @@ impl OnInput {
             Self::Nothing | Self::LeakyRelu(_) => Estimate { value, slack: 0.0 },
             Self::Snake(parameters) => {
                 let [alpha, inv_beta] = parameters.each_ref().map(|values| values.at(channel));
-                let Estimate { value, slack } = scalar::snake(value, alpha, inv_beta);
-                let [low, value, high] = [-slack, 0.0, slack].map(|off| round(value + off, dtype));
-                Estimate { value, slack: (high - value).max(value - low) }
+                scalar::snake(value, alpha, inv_beta).stored(dtype)
             }
         }
     }

@@ -84,6 +84,11 @@ impl Epilogue {
         })
     }
 
+    /// How far off a sum may be.
+    fn error(&self, dot: Dot) -> f64 {
+        dot.mass * self.relative_error + dot.doubt
+    }
+
     /// The output at a row-major position, from its sum of products.
     pub fn apply(&self, position: usize, dot: Dot) -> Estimate {
         self.apply_gated(position, dot, None)
@@ -94,7 +99,7 @@ impl Epilogue {
         let at = |operand: &Option<Operand>| operand.as_ref().map_or(0.0, |o| o.at(position));
         let (bias, [first, second]) = (at(&self.bias), self.residuals.each_ref().map(at));
         let x = self.scale * dot.sum + bias;
-        let slack = (self.scale.abs() * dot.mass + bias.abs()) * self.relative_error + dot.doubt;
+        let slack = self.scale.abs() * self.error(dot) + bias.abs() * self.relative_error;
         let (value, slack) = match &self.activation {
             Activation::Identity => (x, slack),
             Activation::Function(f, scalars) => {
@@ -108,8 +113,8 @@ impl Epilogue {
                 (y.value, slack * (1.0 + (alpha * inv_beta).abs()) + y.slack)
             }
         };
-        let (value, slack) = up.map_or((value, slack), |Dot { sum, mass, .. }| {
-            (value * sum, slack * sum.abs() + (value.abs() + slack) * mass * self.relative_error)
+        let (value, slack) = up.map_or((value, slack), |up| {
+            (value * up.sum, slack * up.sum.abs() + (value.abs() + slack) * self.error(up))
         });
         let slack = slack + (first.abs() + second.abs()) * pow2(-20);
         let (value, slack) =

@@ -6,11 +6,22 @@ use anyhow::{Result, bail};
 use warpsmith::DType;
 use warpsmith_device::dispatch::ElementType;
 
+use crate::array::round;
+
 /// A value, and how far from it a computation in f32 may land.
 #[derive(Clone, Copy)]
 pub struct Estimate {
     pub value: f64,
     pub slack: f64,
+}
+
+impl Estimate {
+    /// What a later operation reads, once this is stored as `dtype`.
+    pub fn stored(self, dtype: DType) -> Self {
+        let [low, value, high] =
+            [-self.slack, 0.0, self.slack].map(|off| round(self.value + off, dtype));
+        Self { value, slack: (high - value).max(value - low) }
+    }
 }
 
 /// Results below this may be flushed to zero.

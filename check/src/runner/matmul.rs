@@ -1,7 +1,7 @@
 //! Matmul.
 
-use anyhow::Result;
-use warpsmith::{DType, Float, Matmul, Tensor, Weights};
+use anyhow::{Result, ensure};
+use warpsmith::{DType, Float, Matmul, Norm, Tensor, Weights};
 
 use super::{Inputs, Planned, epilogue};
 use crate::{Case, CaseTensor, with_float};
@@ -11,25 +11,32 @@ pub(super) fn builder(case: &Case, inputs: &Inputs) -> Result<Box<dyn Planned>> 
     if dtype == DType::F32 && weights != dtype && weights.float_type().is_some() {
         return with_float!(weights, W => {
             let rhs = inputs.get::<W>("rhs")?;
-            gated(Matmul::mixed(inputs.get("lhs")?, rhs), rhs, case, inputs)
+            with_weights(Matmul::mixed(inputs.get("lhs")?, rhs), rhs, case, inputs)
         });
     }
     with_float!(dtype, T => {
         let rhs = inputs.get::<T>("rhs")?;
-        gated(Matmul::new(inputs.get("lhs")?, rhs), rhs, case, inputs)
+        with_weights(Matmul::new(inputs.get("lhs")?, rhs), rhs, case, inputs)
     })
 }
 
-/// Any second weights have the type of the first.
-fn gated<T: Float, W: Float>(
-    product: Matmul<T>,
-    _first: &Tensor<W>,
+/// Adds those of any norm, and any second weights, which have the type of the first.
+fn with_weights<T: Float, W: Float>(
+    mut product: Matmul<T>,
+    first: &Tensor<W>,
     case: &Case,
     inputs: &Inputs,
 ) -> Result<Box<dyn Planned>>
 where
     Tensor<W>: Weights<T>,
 {
+    match inputs.optional("norm_weight")? {
+        Some(weight) => {
+            let norm = Norm::rms(inputs.get("lhs")?).weight(weight);
+            product = Matmul::normed(&norm.eps(case.number("eps", 1e-5)? as f32), first);
+        }
+        None => ensure!(case.option::<f64>("eps")?.is_none(), "`eps` needs a `norm_weight`"),
+    }
     with_options(inputs.optional::<W>("up")?.into_iter().fold(product, Matmul::gated), case, inputs)
 }
 

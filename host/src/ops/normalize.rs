@@ -1,9 +1,12 @@
 //! Softmax, RMS norm and layer norm.
 
+use std::fmt;
+
 use warpsmith_kernels::normalize::Options;
 
 use crate::backend::{cpu, gpu};
 use crate::problem::axes::Lines;
+use crate::problem::matmul::RowNorm;
 use crate::problem::normalize::Normalization;
 use crate::{AnyTensor, Error, Float, Result, Tensor};
 
@@ -66,9 +69,9 @@ impl<T: Float> Tensor<T> {
 /// assert_eq!(y.to_vec()?.iter().map(|y| y.round()).collect::<Vec<_>>(), [4.0, 4.0, 7.0, 7.0]);
 /// # Ok::<(), warpsmith::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
-pub struct Norm<T: Float> {
+pub struct Norm<T> {
     x: Tensor<T>,
     weight: Option<AnyTensor>,
     bias: Option<AnyTensor>,
@@ -123,7 +126,7 @@ impl<T: Float> Norm<T> {
 
     /// The result, with the shape of `x`.
     pub fn run(&self) -> Result<Tensor<T>> {
-        let (axis, tables) = self.check()?;
+        let (axis, tables) = (self.check()?, self.tables()?);
         let is_mixed = tables.iter().flatten().any(|table| table.dtype() != T::DTYPE);
         if let Some(gpu) = self.x.device().gpu()
             && gpu::held_norm::takes(&self.x, None, axis, &tables)
@@ -150,7 +153,7 @@ impl<T: Float> Norm<T> {
     /// # Ok::<(), warpsmith::Error>(())
     /// ```
     pub fn run_on_sum(&self, residual: &Tensor<T>) -> Result<(Tensor<T>, Tensor<T>)> {
-        let (axis, tables) = self.check()?;
+        let (axis, tables) = (self.check()?, self.tables()?);
         self.x.device().ensure_same(self.op(), residual.device())?;
         if residual.shape() != self.x.shape() {
             let cause = format!(
@@ -169,6 +172,21 @@ impl<T: Float> Norm<T> {
         on_sum.run().map(|normed| (on_sum.x, normed))
     }
 
+    pub(super) fn input(&self) -> &Tensor<T> {
+        &self.x
+    }
+
+    /// The same in the form that a product's kernel takes, if it has that.
+    pub(super) fn of_rows(&self) -> Result<Option<RowNorm<'_>>> {
+        let is_plain =
+            self.check()? + 1 == self.x.rank() && !self.options.centered && self.bias.is_none();
+        let weight = self.weight.as_ref().map(AnyTensor::reading);
+        let weight = weight.filter(|weight| {
+            is_plain && weight.dtype == T::DTYPE && weight.is_in_packs(16 / size_of::<T>())
+        });
+        Ok(weight.map(|weight| RowNorm { weight, eps: self.options.eps }))
+    }
+
     fn op(&self) -> &'static str {
         if self.options.centered { "layer_norm" } else { "rms_norm" }
     }
@@ -185,8 +203,15 @@ impl<T: Float> Norm<T> {
         Ok(Normalization { is_softmax: false, options: self.options, weight: weight?, bias: bias? })
     }
 
-    /// The position of the axis, and the contiguous weight and bias.
-    fn check(&self) -> Result<(usize, [Option<AnyTensor>; 2])> {
+    /// The weight and the bias, contiguous.
+    fn tables(&self) -> Result<[Option<AnyTensor>; 2]> {
+        let contiguous =
+            |table: &Option<AnyTensor>| table.as_ref().map(AnyTensor::contiguous).transpose();
+        Ok([contiguous(&self.weight)?, contiguous(&self.bias)?])
+    }
+
+    /// The position of the axis, if the arguments suit each other.
+    pub(super) fn check(&self) -> Result<usize> {
         let (Self { x, options, .. }, op) = (self, self.op());
         let axis = x.layout().axis(op, self.axis)?;
         if !(0.0..f32::INFINITY).contains(&options.eps) {
@@ -197,8 +222,8 @@ impl<T: Float> Norm<T> {
             );
             return Err(Error::invalid(op, cause));
         }
-        let table = |name: &str, table: &Option<AnyTensor>| {
-            let Some(table) = table else { return Ok(None) };
+        for (name, table) in [("weight", &self.weight), ("bias", &self.bias)] {
+            let Some(table) = table else { continue };
             x.device().ensure_same(op, table.device())?;
             if table.shape() != [x.shape()[axis]] {
                 let (theirs, ours, len) = (table.shape(), x.shape(), x.shape()[axis]);
@@ -207,9 +232,14 @@ impl<T: Float> Norm<T> {
                 );
                 return Err(Error::invalid(op, cause));
             }
-            table.contiguous().map(Some)
-        };
-        Ok((axis, [table("weight", &self.weight)?, table("bias", &self.bias)?]))
+        }
+        Ok(axis)
+    }
+}
+
+impl<T: Float> fmt::Debug for Norm<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Norm<{}>({} of {:?} along {})", T::DTYPE, self.op(), self.x.shape(), self.axis)
     }
 }
 

@@ -24,6 +24,13 @@ pub(crate) struct Call<'a> {
     pub precision: Precision,
 }
 
+/// An RMS norm of the rows of the lhs.
+pub(crate) struct RowNorm<'a> {
+    /// Contiguous and of the type of the lhs, and it starts on 16 bytes.
+    pub weight: Reading<'a>,
+    pub eps: f32,
+}
+
 /// What becomes of the sums.
 pub(crate) struct Epilogue {
     pub scale: f32,

@@ -12,6 +12,7 @@
 //! | [`wgmma_wave`] | the same, for short calls | the same |
 //! | [`wgmma_split`] | the same, three TF32 products for each f32 one | from [`repack_split`] |
 //! | [`thin`] | tensor cores, from sm_80; for a few rows | aligned and K-major, straight to registers |
+//! | [`thin_normed`] | the same, for the RMS norm of one row | the same |
 //! | [`thin_exact`] | FMA units; for a few rows of f32 | the same, and the rhs may be halves |
 //! | [`mma_async`] | tensor cores, sm_80 | aligned, through `cp.async` |
 //! | [`mma_gather`] | tensor cores, every tier | any strides, through registers |
@@ -28,6 +29,7 @@ mod matrices;
 mod mma_async_kernel;
 mod mma_block;
 mod mma_gather_kernel;
+mod normed_kernel;
 mod placement;
 mod repack_kernel;
 mod schedule;
@@ -54,6 +56,10 @@ pub use mma_async_kernel::{
 };
 pub use mma_gather_kernel::{
     mma_gather, mma_gather_instances, mma_gather_turing, mma_gather_turing_instances,
+};
+pub use normed_kernel::{
+    MAX_NORMED_DEPTH, NormedParams, thin_normed, thin_normed_gated, thin_normed_gated_instances,
+    thin_normed_instances,
 };
 pub use repack_kernel::{Repack, RepackParams, repack, repack_split};
 pub use schedule::Schedule;

@@ -11,11 +11,11 @@ use warpsmith_tile::{GlobalTile, PaddedTile, Strip, Strips};
 
 use super::destination::MatrixRoute;
 use super::schedule::Work;
-use super::thin_sums::{Exactly, Held, MAX_STRIPS, OnTensorCores, ThinSums};
+use super::thin_sums::{Exactly, Held, MAX_STRIPS, OnTensorCores, ThinSums, Tokens};
 use super::{Matrices, MatrixOutput, Params};
 
 const WARPS: u32 = 8;
-const THREADS: u32 = WARPS * warp::SIZE;
+pub(super) const THREADS: u32 = WARPS * warp::SIZE;
 
 /// The depth of a step of these kernels, in which a warp takes so many `strips` of the rhs.
 pub const fn thin_step(strips: u32, element_bytes: usize) -> u32 {
@@ -33,7 +33,7 @@ pub const fn thin_step(strips: u32, element_bytes: usize) -> u32 {
     for (M, N, STRIPS) in [(8, 8, 6), (8, 16, 4), (16, 8, 8), (16, 16, 6), (16, 32, 3), (32, 16, 3)],
 )]
 pub fn thin<T: Float, const M: usize, const N: usize, const STRIPS: usize>(p: &Params<T>) {
-    WarpShare::<OnTensorCores<T, M, N>, STRIPS, false>::run(p);
+    WarpShare::<OnTensorCores<T, M, N>, STRIPS, false>::run(p, |tokens, _| tokens);
 }
 
 /// As [`thin`], where the right half of the sums comes from second weights and multiplies the left.
@@ -46,7 +46,7 @@ pub fn thin<T: Float, const M: usize, const N: usize, const STRIPS: usize>(p: &P
     for (M, N, STRIPS) in [(8, 16, 4), (16, 32, 3)],
 )]
 pub fn thin_gated<T: Float, const M: usize, const N: usize, const STRIPS: usize>(p: &Params<T>) {
-    WarpShare::<OnTensorCores<T, M, N>, STRIPS, true>::run(p);
+    WarpShare::<OnTensorCores<T, M, N>, STRIPS, true>::run(p, |tokens, _| tokens);
 }
 
 /// As [`thin`], in true f32. The rhs holds `T`, and its strides count those.
@@ -62,12 +62,12 @@ pub fn thin_gated<T: Float, const M: usize, const N: usize, const STRIPS: usize>
     ],
 )]
 pub fn thin_exact<T: Float, const M: usize, const N: usize, const STRIPS: usize>(p: &Params<f32>) {
-    WarpShare::<Exactly<T, M, N>, STRIPS, false>::run(p);
+    WarpShare::<Exactly<T, M, N>, STRIPS, false>::run(p, |tokens, _| tokens);
 }
 
 /// One warp's share of the operands, from some step on.
-struct WarpShare<S: ThinSums, const STRIPS: usize, const GATED: bool> {
-    tokens: GlobalTile<S::Token>,
+pub(super) struct WarpShare<S: ThinSums, const STRIPS: usize, const GATED: bool> {
+    tokens: S::Tokens,
     /// The weights, and the second weights.
     weights: [GlobalTile<S::Weight>; 2],
 }
@@ -80,13 +80,14 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, G
     const PITCH: u32 = S::SHAPE[1] | 8;
     const SUMS_BYTES: u32 = WARPS * PaddedTile::bytes(S::STORED_ROWS, Self::PITCH);
     /// After the sums, each thread has a word for its first residual.
-    const SHARED_BYTES: u32 = Self::SUMS_BYTES + 4 * THREADS;
+    pub const SHARED_BYTES: u32 = Self::SUMS_BYTES + 4 * THREADS;
 
+    /// `tokens` is given the warp's share of the lhs, and the depth at which it starts.
     #[inline(always)]
-    fn run(p: &Params<S::Token>) {
+    pub fn run(p: &Params<S::Token>, tokens: impl FnOnce(GlobalTile<S::Token>, u32) -> S::Tokens) {
         let work = p.schedule.work(thread::block_idx_x(), Self::TILE[0], Self::TILE[1]);
         let (warp, mut sums) = (warp::uniform_index(), S::ZERO);
-        let share = Self::new(p, &work, warp);
+        let share = Self::new(p, &work, warp, tokens);
         let release_after = |step: u32| {
             if step + 2 >= work.steps {
                 grid::release_next();
@@ -126,7 +127,12 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, G
     }
 
     #[inline(always)]
-    fn new(p: &Params<S::Token>, work: &Work, warp: u32) -> Self {
+    fn new(
+        p: &Params<S::Token>,
+        work: &Work,
+        warp: u32,
+        tokens: impl FnOnce(GlobalTile<S::Token>, u32) -> S::Tokens,
+    ) -> Self {
         let start = work.first_step * Self::STEP;
         let (own, depth) =
             (start + warp * (Self::STEP / WARPS), p.depth.min(start + work.steps * Self::STEP));
@@ -134,7 +140,8 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, G
             let matrices = Matrices { data: p.rhs.data.stepped(distance), ..p.rhs }.cast();
             matrices.matrix(work.batch, [p.output.columns, depth]).moved([work.column, own])
         };
-        let tokens = p.lhs.matrix(work.batch, [p.output.rows, depth]).moved([work.row, own]);
+        let tokens =
+            tokens(p.lhs.matrix(work.batch, [p.output.rows, depth]).moved([work.row, own]), own);
         WarpShare { tokens, weights: [weights(0), weights(p.up_distance)] }
     }
 
@@ -143,7 +150,7 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, G
     fn moved(&self, steps: u32) -> Self {
         let (by, [first, second]) = (steps * Self::STEP, &self.weights);
         WarpShare {
-            tokens: self.tokens.along_rows(by),
+            tokens: self.tokens.deeper(by),
             weights: [first.along_rows(by), second.along_rows(by)],
         }
     }

@@ -11,12 +11,26 @@ pub(super) const MAX_STRIPS: usize = 4;
 /// The strips of an operand in one step: along the depth, and then down its rows.
 pub(super) type Held<T, const STRIPS: usize> = [[Strip<T>; MAX_STRIPS]; STRIPS];
 
+/// A warp's share of the lhs, from some step on.
+pub(super) trait Tokens {
+    /// The share that is so much further along the depth.
+    fn deeper(&self, by: u32) -> Self;
+}
+
+impl<T: Float> Tokens for GlobalTile<T> {
+    #[inline(always)]
+    fn deeper(&self, by: u32) -> Self {
+        self.along_rows(by)
+    }
+}
+
 /// A warp's sums of a tile, over its share of the depth.
 pub(super) trait ThinSums {
     /// The type of the lhs, and of the results.
     type Token: Float;
     /// The type of the rhs.
     type Weight: Float;
+    type Tokens: Tokens;
 
     /// The tile's rows and columns.
     const SHAPE: [u32; 2];
@@ -27,7 +41,7 @@ pub(super) trait ThinSums {
     /// Adds a step, and calls `meanwhile` when it has asked for the tokens.
     fn add<const STRIPS: usize>(
         &mut self,
-        tokens: &GlobalTile<Self::Token>,
+        tokens: &Self::Tokens,
         weights: &Held<Self::Weight, STRIPS>,
         meanwhile: impl FnOnce(),
     );
@@ -44,6 +58,7 @@ pub(super) struct OnTensorCores<T, const M: usize, const N: usize>(
 impl<T: Float, const M: usize, const N: usize> ThinSums for OnTensorCores<T, M, N> {
     type Token = T;
     type Weight = T;
+    type Tokens = GlobalTile<T>;
 
     const SHAPE: [u32; 2] = [M as u32, N as u32];
     const STORED_ROWS: u32 = (M as u32).next_multiple_of(16);
@@ -90,6 +105,7 @@ pub(super) struct Exactly<W, const M: usize, const N: usize>(
 impl<W: Float, const M: usize, const N: usize> ThinSums for Exactly<W, M, N> {
     type Token = f32;
     type Weight = W;
+    type Tokens = GlobalTile<f32>;
 
     const SHAPE: [u32; 2] = [M as u32, N as u32];
     const STORED_ROWS: u32 = M as u32;

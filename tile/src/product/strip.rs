@@ -27,6 +27,13 @@ impl<T> Strip<T> {
     pub fn own_place() -> [u32; 2] {
         [TensorCores::ROWS.first(), TensorCores::COLUMNS.first() / 2]
     }
+
+    /// The strip whose rows all are the one at `row`, which starts on 16 bytes.
+    #[inline(always)]
+    #[track_caller]
+    pub fn repeating(row: Shared<T>) -> Self {
+        Strip(row.add(own_depth::<T>()).cast().load(), PhantomData)
+    }
 }
 
 /// Where this lane's 16 bytes start, along its row of a strip.

@@ -14,8 +14,8 @@ use crate::plan::costs::Candidate;
 use crate::problem::matmul::{Epilogue, MAX_SIZE, OP, split_matrix};
 use crate::tensor::{Dims, Layout};
 use crate::{
-    Activation, AnyTensor, DType, Destination, Error, Float, Precision, QuantizedTensor, Result,
-    Tensor, TensorMut,
+    Activation, AnyTensor, DType, Destination, Error, Float, Norm, Precision, QuantizedTensor,
+    Result, Tensor, TensorMut,
 };
 
 impl<T: Float> Tensor<T> {
@@ -55,6 +55,8 @@ impl<T: Float> Tensor<T> {
 #[must_use = "nothing is computed until `run` or `run_into`"]
 pub struct Matmul<T, U = T> {
     lhs: Tensor<T>,
+    /// What is multiplied in place of `lhs`, which is its input.
+    norm: Option<Box<Norm<T>>>,
     rhs: Factor,
     up: Option<Factor>,
     scale: f32,
@@ -98,9 +100,30 @@ impl<T: Float> Matmul<T> {
         Self::of(x, Weights::<T>::factor(weights))
     }
 
+    /// The result of `norm`, rounded to `T`, times any `weights` that [`gated`](Self::gated) takes.
+    ///
+    /// From Ampere on it is one kernel for a step of a generation: an RMS norm of one row of up to 4,096 halves, with
+    /// a weight of their type and no bias, by weights that lie as a linear layer's do.
+    ///
+    /// ```
+    /// use warpsmith::{Device, Matmul, Norm, Tensor, bf16};
+    ///
+    /// let device = Device::best()?;
+    /// let x = Tensor::full(&device, [1, 64], bf16::from_f32(3.0))?;
+    /// let gain = Tensor::full(&device, [64], bf16::from_f32(0.5))?;
+    /// let weight = Tensor::full(&device, [2, 64], bf16::ONE)?;
+    /// let y = Matmul::normed(&Norm::rms(&x).weight(&gain), &weight.t()?).output::<f32>().run()?;
+    /// assert_eq!(y.to_vec()?, [32.0, 32.0]);
+    /// # Ok::<(), warpsmith::Error>(())
+    /// ```
+    pub fn normed(norm: &Norm<T>, weights: &impl Weights<T>) -> Self {
+        Self { norm: Some(Box::new(norm.clone())), ..Self::of(norm.input(), weights.factor()) }
+    }
+
     fn of(lhs: &Tensor<T>, rhs: Factor) -> Self {
         Matmul {
             lhs: lhs.clone(),
+            norm: None,
             rhs,
             up: None,
             scale: 1.0,
@@ -187,6 +210,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
     pub fn output<V: Float>(self) -> Matmul<T, V> {
         Matmul {
             lhs: self.lhs,
+            norm: self.norm,
             rhs: self.rhs,
             up: self.up,
             scale: self.scale,
@@ -253,6 +277,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
         if self.extra_residual {
             return Err(self.refuse("more than one residual is given".into()));
         }
+        self.norm.as_deref().map(Norm::check).transpose()?;
         let (lhs, rhs) = (self.lhs.layout(), self.lines(&self.rhs)?);
         if let Some(up) = &self.up
             && (up.shape().len(), self.lines(up)?.shape()) != (self.rhs.shape().len(), rhs.shape())

@@ -9,8 +9,8 @@ use crate::problem::matmul::{Call, Epilogue, OP, split_matrix};
 use crate::problem::quantized::{ThinProduct, most_thin_rows};
 use crate::tensor::{Layout, Reading};
 use crate::{
-    Activation, AnyTensor, Error, Float, Fused, QuantizedTensor, Result, Tensor, TensorMut, bf16,
-    f16,
+    Activation, AnyTensor, Error, Float, Fused, Norm, QuantizedTensor, Result, Tensor, TensorMut,
+    bf16, f16,
 };
 
 /// The most quantised weights that are floats at a time, unless one row has more.
@@ -19,6 +19,9 @@ const BAND: usize = 1 << 26;
 impl<T: Float, U: Float> Matmul<T, U> {
     /// `out` has the shape of the result, and is not empty.
     pub(super) fn execute(&self, checked: Checked, out: TensorMut<'_, U>) -> Result<()> {
+        if let Some(norm) = &self.norm {
+            return self.after(norm, &checked, out);
+        }
         let is_thin = self.rhs.quantized().is_some() && self.has_few_rows(&checked);
         let up = self.up.as_ref().and_then(Factor::quantized).filter(|up| {
             let is_alike = self.rhs.quantized().is_some_and(|rhs| rhs.format() == up.format());
@@ -64,6 +67,26 @@ impl<T: Float, U: Float> Matmul<T, U> {
         let is_alike =
             [up.dtype, rhs.dtype] == [T::DTYPE; 2] && up.layout.strides() == rhs.layout.strides();
         (is_aligned && is_alike).then_some(up)
+    }
+
+    /// The product of a norm: in one kernel where there is one for it.
+    fn after(&self, norm: &Norm<T>, checked: &Checked, mut out: TensorMut<'_, U>) -> Result<()> {
+        if let (Factor::Dense(rhs), Some(limits)) = (&self.rhs, self.lhs.device().gpu())
+            && let Some(of_rows) = norm.of_rows()?
+            && self.up.is_some() == self.twin_of(rhs).is_some()
+        {
+            let out = self.missing_axes().try_fold(out.reborrow(), TensorMut::unsqueeze)?;
+            if gpu::matmul::run_normed::<T>(
+                &self.call(rhs, checked),
+                &of_rows,
+                &out.writing(),
+                limits,
+            )? {
+                return Ok(());
+            }
+        }
+        let plain = Self { lhs: norm.run()?, norm: None, ..self.clone() };
+        plain.execute(plain.check()?.0, out)
     }
 
     /// A product with no gate.

@@ -8,7 +8,7 @@ mod variants;
 use std::fmt;
 
 use warpsmith_device::dispatch::FloatType;
-use warpsmith_kernels::matmul::Schedule;
+use warpsmith_kernels::matmul::{MAX_NORMED_DEPTH, Schedule};
 
 use super::costs::{Candidate, Costs, cheapest};
 use super::memo::Memo;
@@ -79,6 +79,15 @@ pub(crate) fn mixed_plan(problem: &Problem, weights: FloatType) -> Option<Plan> 
     let is_whole = problem.depth > 0 && problem.depth.is_multiple_of(8);
     let plan = Plan::unsplit(&Outline::of(problem), variant, false)?;
     is_whole.then_some(plan)
+}
+
+/// The plan for the RMS norm of the lhs by the rhs, if a kernel takes both steps.
+pub(crate) fn normed_plan(problem: &Problem, gpu: &GpuLimits) -> Option<Plan> {
+    let outline = Outline::of(problem);
+    let plan = Plan::unsplit(&outline, Variant::for_normed(&outline, gpu.arch)?, false)?;
+    let is_one_row = problem.rows()[0] == 1 && problem.matrices() == 1;
+    let fits = problem.depth <= MAX_NORMED_DEPTH && plan.supply == [Supply::InPlace; 2];
+    (is_one_row && fits).then_some(plan)
 }
 
 /// All that [`plan`] chooses among.

@@ -106,6 +106,16 @@ pub(super) static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
     variants
 });
 
+/// Those that first take the norm of the lhs. There is nothing to choose, so they have no costs.
+static NORMED: LazyLock<Vec<Variant>> = LazyLock::new(|| {
+    let lists = [&kernels::thin_normed_instances()[..], &kernels::thin_normed_gated_instances()];
+    let variant = |instance: Instance| {
+        let float = instance.dtype("T").and_then(DType::float_type)?;
+        Some(Variant::new(Algorithm::Thin, instance, float, usize::MAX))
+    };
+    lists.concat().into_iter().filter_map(variant).collect()
+});
+
 impl Algorithm {
     /// Whether its blocks stay for tile after tile.
     pub fn is_persistent(self) -> bool {
@@ -166,7 +176,7 @@ impl Variant {
         // A kernel with a single size has no parameter for it.
         let size = |name| {
             instance.number(name).unwrap_or(match algorithm {
-                Algorithm::Dot => 1,
+                Algorithm::Dot | Algorithm::Thin => 1,
                 Algorithm::MmaGather => 64,
                 Algorithm::WgmmaWide if name == "N" => kernels::WIDE_COLUMNS,
                 _ => 128,
@@ -202,12 +212,7 @@ impl Variant {
 
     /// Those of a tier that take the problem's type, precision and output.
     pub(super) fn serving(problem: &Outline, arch: Arch) -> impl Iterator<Item = &'static Self> {
-        let serves = move |variant: &&Self| {
-            variant.float == problem.float
-                && variant.gated == problem.gated
-                && variant.algorithm.serves(problem, arch)
-        };
-        VARIANTS.iter().filter(serves)
+        VARIANTS.iter().filter(move |variant| variant.serves(problem, arch))
     }
 
     /// The one that multiplies so many `rows` of f32 by `weights` of halves, if they are few enough.
@@ -216,6 +221,17 @@ impl Variant {
         let fitting = exact
             .filter(|variant| variant.float == weights && rows <= MAX_THIN_TILES * variant.tile[0]);
         fitting.min_by_key(|variant| rows.div_ceil(variant.tile[0]))
+    }
+
+    /// The one of a tier that multiplies the norm of a row.
+    pub(super) fn for_normed(problem: &Outline, arch: Arch) -> Option<&'static Self> {
+        NORMED.iter().find(|variant| variant.serves(problem, arch))
+    }
+
+    fn serves(&self, problem: &Outline, arch: Arch) -> bool {
+        self.float == problem.float
+            && self.gated == problem.gated
+            && self.algorithm.serves(problem, arch)
     }
 
     /// How each operand gets to it. `None` if it cannot take the problem this way round.

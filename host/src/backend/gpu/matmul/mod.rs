@@ -13,7 +13,7 @@ use self::batch::Batched;
 use crate::limits::GpuLimits;
 use crate::plan::costs::Candidate;
 use crate::plan::matmul::{self, Plan, Problem};
-use crate::problem::matmul::{Call, OP};
+use crate::problem::matmul::{Call, OP, RowNorm};
 use crate::tensor::{Reading, Writing};
 use crate::{Activation, AnyTensor, Error, Float, Grid, Launch, Result};
 
@@ -39,6 +39,24 @@ pub(crate) fn run(call: &Call<'_>, out: &Writing, gpu: &GpuLimits) -> Result<boo
         with_float!(problem.float, T => solve::<T>(&mut launch, &mut problem, &plan, gpu))?;
     }
     Ok(true)
+}
+
+/// Runs the call on the `norm` of its lhs, if one kernel takes both. Returns whether it has.
+pub(crate) fn run_normed<T: Float>(
+    call: &Call<'_>,
+    norm: &RowNorm<'_>,
+    out: &Writing,
+    gpu: &GpuLimits,
+) -> Result<bool> {
+    let mut launch = out.device.launch();
+    let problem = batched(&mut launch, call, out).problems(call).next();
+    let Some((problem, plan)) =
+        problem.and_then(|problem| Some((problem, matmul::normed_plan(&problem, gpu)?)))
+    else {
+        return Ok(false);
+    };
+    let schedule = plan.schedule(&problem, gpu).ok_or_else(too_many_tiles)?;
+    product::run_normed::<T>(&mut launch, &problem, norm, &plan, schedule, gpu).map(|()| true)
 }
 
 /// The plans that `gpu` could use for the call's first launch.
