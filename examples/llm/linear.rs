@@ -1,6 +1,6 @@
 //! A layer's weights, as floats or in blocks.
 
-use warpsmith::{Checkpoint, Float, Matmul, QuantType, QuantizedTensor, Result, Tensor};
+use warpsmith::{Checkpoint, Float, Matmul, Norm, QuantType, QuantizedTensor, Result, Tensor};
 
 /// A matrix of `[outputs, inputs]`.
 #[derive(Clone)]
@@ -50,6 +50,13 @@ impl<T: Float> Linear<T> {
         Ok(match self {
             Self::Dense(weight) => Matmul::new(x, &weight.t()?),
             Self::Quantized(blocks) => Matmul::quantized(x, blocks),
+        })
+    }
+
+    pub fn times_norm(&self, x: &Norm<T>) -> Result<Matmul<T>> {
+        Ok(match self {
+            Self::Dense(weight) => Matmul::normed(x, &weight.t()?),
+            Self::Quantized(blocks) => Matmul::normed(x, &**blocks),
         })
     }
 

@@ -1,14 +1,13 @@
 //! Llama, for one sequence.
 
-use warpsmith::{
-    Activation, Checkpoint, Float, KvCache, Matmul, Norm, Result, Rope, Tensor, shape,
-};
+use warpsmith::{Activation, Checkpoint, Float, KvCache, Norm, Result, Rope, Tensor, shape};
 
 use crate::config::Config;
 use crate::linear::{Linear, LoadMatrix};
 
 /// The names of a layer's weights, in safetensors and in GGUF.
-const LAYER_NAMES: [[&str; 2]; 8] = [
+const LAYER_NAMES: [[&str; 2]; 9] = [
+    ["input_layernorm", "attn_norm"],
     ["self_attn.q_proj", "attn_q"],
     ["self_attn.k_proj", "attn_k"],
     ["self_attn.v_proj", "attn_v"],
@@ -18,7 +17,6 @@ const LAYER_NAMES: [[&str; 2]; 8] = [
     ["mlp.up_proj", "ffn_up"],
     ["mlp.down_proj", "ffn_down"],
 ];
-const FIRST_NORM_NAMES: [&str; 2] = ["input_layernorm", "attn_norm"];
 const MODEL_NAMES: [[&str; 2]; 4] = [
     ["model.embed_tokens", "token_embd"],
     ["model.layers", "blk"],
@@ -26,11 +24,8 @@ const MODEL_NAMES: [[&str; 2]; 4] = [
     ["lm_head", "output"],
 ];
 
-/// The sum of the layers so far, `[tokens, width]`, and its norm.
-type State<T> = (Tensor<T>, Tensor<T>);
-
 struct Layer<T> {
-    /// That after its attention, and that with which the next layer starts.
+    /// Those before its attention, and after it.
     norms: [Tensor<T>; 2],
     /// The queries, the keys and the values: one matrix, unless their formats differ.
     projections: Vec<Linear<T>>,
@@ -43,18 +38,18 @@ struct Layer<T> {
 
 impl<T: Float> Layer<T> {
     fn load(
-        [layer, next_norm]: [&Checkpoint; 2],
+        layer: &Checkpoint,
         config: &Config,
         capacity: usize,
         matrix: LoadMatrix<T>,
     ) -> Result<Self> {
-        let [query, key, value, out, norm, gate, up, down] =
+        let [before, query, key, value, out, after, gate, up, down] =
             LAYER_NAMES.map(|names| layer.at(names[usize::from(config.is_gguf)]));
         let (width, inner, size) =
             (config.hidden_size, config.intermediate_size, config.head_size());
         let (queries, keys) = (config.num_attention_heads * size, config.key_heads() * size);
         Ok(Self {
-            norms: [norm.tensor("weight", [width])?, next_norm.tensor("weight", [width])?],
+            norms: [before.tensor("weight", [width])?, after.tensor("weight", [width])?],
             projections: Linear::joined(&[
                 matrix(&query, [queries, width])?,
                 matrix(&key, [keys, width])?,
@@ -68,24 +63,27 @@ impl<T: Float> Layer<T> {
         })
     }
 
-    fn forward(&mut self, (x, normed): State<T>, step: &Step) -> Result<State<T>> {
+    /// From `[tokens, width]` to the same.
+    fn forward(&mut self, x: &Tensor<T>, step: &Step) -> Result<Tensor<T>> {
         let (tokens, size) = (x.shape()[0], step.config.head_size());
-        let heads = self.project(&normed)?.reshape(shape![1, tokens, -1, size])?.transpose(1, 2)?;
+        let [before, after] = &self.norms;
+        let heads = self.project(&step.norm(x, before))?;
+        let heads = heads.reshape(shape![1, tokens, -1, size])?.transpose(1, 2)?;
         let queries = self.cache.append(&step.rope(&heads))?;
         let attended = self.cache.attention(&queries, step.start).run_merged()?.squeeze(0)?;
-        let (x, normed) = step.add(self.out.times(&attended)?, &x, &self.norms[0])?;
+        let x = self.out.times(&attended)?.residual(x).run()?;
 
-        let inner =
-            self.up.gating(self.gate.times(&normed)?.activation(Activation::Silu))?.run()?;
-        step.add(self.down.times(&inner)?, &x, &self.norms[1])
+        let gate = self.gate.times_norm(&step.norm(&x, after))?.activation(Activation::Silu);
+        self.down.times(&self.up.gating(gate)?.run()?)?.residual(&x).run()
     }
 
-    fn project(&self, x: &Tensor<T>) -> Result<Tensor<T>> {
-        let parts = self.projections.iter().map(|part| part.times(x)?.run());
-        match &parts.collect::<Result<Vec<_>>>()?[..] {
-            [whole] => Ok(whole.clone()),
-            parts => Tensor::cat(parts, 1),
+    fn project(&self, x: &Norm<T>) -> Result<Tensor<T>> {
+        if let [whole] = &self.projections[..] {
+            return whole.times_norm(x)?.run();
         }
+        let x = x.run()?;
+        let parts = self.projections.iter().map(|part| part.times(&x)?.run());
+        Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 1)
     }
 }
 
@@ -97,18 +95,6 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// Adds a branch's last product to `x`.
-    fn add<T: Float>(
-        &self,
-        branch: Matmul<T>,
-        x: &Tensor<T>,
-        norm: &Tensor<T>,
-    ) -> Result<State<T>> {
-        let sum = branch.residual(x).run()?;
-        let normed = self.norm(&sum, norm).run()?;
-        Ok((sum, normed))
-    }
-
     fn norm<T: Float>(&self, x: &Tensor<T>, weight: &Tensor<T>) -> Norm<T> {
         Norm::rms(x).weight(weight).eps(self.config.rms_norm_eps)
     }
@@ -122,8 +108,8 @@ impl Step<'_> {
 pub struct Llama<T> {
     config: Config,
     embedding: Linear<T>,
-    first_norm: Tensor<T>,
     layers: Vec<Layer<T>>,
+    last_norm: Tensor<T>,
     head: Linear<T>,
     /// The cosines and the sines of each position's angles.
     tables: [Tensor<f32>; 2],
@@ -145,13 +131,8 @@ impl<T: Float> Llama<T> {
             MODEL_NAMES.map(|names| weights.at(names[usize::from(config.is_gguf)]));
         let vocabulary = [config.vocab_size, config.hidden_size];
         let embedding = matrix(&embedding, vocabulary)?;
-        let norm_before = |number: usize| match number < config.num_hidden_layers {
-            true => layers.at(number).at(FIRST_NORM_NAMES[usize::from(config.is_gguf)]),
-            false => last_norm.clone(),
-        };
-        let layers = (0..config.num_hidden_layers).map(|number| {
-            Layer::load([&layers.at(number), &norm_before(number + 1)], config, capacity, matrix)
-        });
+        let layers = (0..config.num_hidden_layers)
+            .map(|number| Layer::load(&layers.at(number), config, capacity, matrix));
         let table = |f: fn(f64) -> f64| {
             let row = |position| {
                 config.frequencies.iter().map(move |step| f(step * position as f64) as f32)
@@ -162,7 +143,7 @@ impl<T: Float> Llama<T> {
         Ok(Self {
             config: config.clone(),
             layers: layers.collect::<Result<_>>()?,
-            first_norm: norm_before(0).tensor("weight", [config.hidden_size])?,
+            last_norm: last_norm.tensor("weight", [config.hidden_size])?,
             head: if head.contains("weight") {
                 matrix(&head, vocabulary)?
             } else {
@@ -177,16 +158,12 @@ impl<T: Float> Llama<T> {
     pub fn forward(&mut self, tokens: &Tensor<i64>, start: &Tensor<i64>) -> Result<Tensor<T>> {
         let step = Step { config: &self.config, tables: &self.tables, start };
         let x = self.embedding.rows(tokens)?;
-        let normed = step.norm(&x, &self.first_norm).run()?;
-        Ok(self
-            .layers
-            .iter_mut()
-            .try_fold((x, normed), |state, layer| layer.forward(state, &step))?
-            .1)
+        self.layers.iter_mut().try_fold(x, |x, layer| layer.forward(&x, &step))
     }
 
     /// The logits of the token after each row of `states`.
     pub fn logits(&self, states: &Tensor<T>) -> Result<Tensor<f32>> {
-        self.head.times(states)?.output().run()
+        let normed = Norm::rms(states).weight(&self.last_norm).eps(self.config.rms_norm_eps);
+        self.head.times_norm(&normed)?.output().run()
     }
 }
