@@ -63,7 +63,9 @@ pub struct MatmulSizes {
 #[serde(default)]
 pub struct Fusion {
     pub activation: Option<Curve>,
+    #[serde(alias = "with_residual")]
     pub residual: bool,
+    #[serde(alias = "with_up")]
     pub gated: bool,
 }
 

@@ -9,7 +9,7 @@
 //! - A [`Team`] of threads shares one [`Line`].
 
 mod line;
-pub(crate) mod moments;
+pub mod moments;
 mod patch;
 pub mod range;
 mod team;

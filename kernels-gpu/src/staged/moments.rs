@@ -17,12 +17,16 @@ pub const MASKING_EPS: f32 = power_of_two(-60);
 /// been multiplied by `scale`, a power of two.
 #[derive(Clone, Copy)]
 pub struct Moments {
+    /// Of the distances.
     pub sum: f32,
+    /// Of their squares.
     pub squares: f32,
+    /// What each was multiplied by.
     pub scale: f32,
 }
 
 impl Moments {
+    /// Those of no distances.
     pub const NONE: Self = Self { sum: 0.0, squares: 0.0, scale: UP };
 
     /// Evaluates `sums(scale)` in a scale that keeps them well inside the range: nearly always 1.
