@@ -15,6 +15,7 @@ on_every_backend!(
     strided_images_match_in_every_plane,
     pointwise_layers_match_with_their_channels_last,
     large_pointwise_layers_and_tiny_ones_pack_nothing,
+    deep_filters_on_a_few_pixels_match,
     writes_only_the_destination_view,
     one_packed_weight_serves_every_input,
 );
@@ -89,6 +90,24 @@ fn pointwise_layers_match_with_their_channels_last(device: &Device) {
         let broadcast = case.clone().random("residual", dtype, [outputs, 1, 1]);
         [case, summed, broadcast].iter().for_each(|case| case.assert_on(device));
     }
+}
+
+/// On Hopper they are matmuls of their patches.
+fn deep_filters_on_a_few_pixels_match(device: &Device) {
+    let square = |x: &[usize]| layer("conv2d", F16, x, 24, &[3, 3], 1);
+    let last = || square(&[2, 464, 5, 4]).permuted("x", F16, [2, 5, 4, 464], [0, 3, 1, 2]);
+    let cases = [
+        last().arg("padding", 1).arg("activation", "relu").permuted(
+            "residual",
+            F16,
+            [2, 5, 4, 24],
+            [0, 3, 1, 2],
+        ),
+        last().arg("padding", [0, 3]).arg("stride", [3, 2]).arg("dilation", [1, 2]),
+        square(&[464, 3, 3]),
+        layer("conv1d", BF16, &[3, 600, 9], 8, &[7], 1).arg("padding", 3).arg("stride", 2),
+    ];
+    cases.into_iter().for_each(|case| case.arg("channels_last", true).assert_on(device));
 }
 
 fn large_pointwise_layers_and_tiny_ones_pack_nothing(device: &Device) -> Result<()> {

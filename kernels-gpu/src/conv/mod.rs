@@ -18,6 +18,7 @@ mod implicit_gemm;
 mod input;
 mod loader;
 pub mod pack;
+pub mod patches;
 mod placement;
 mod places;
 mod slab;

@@ -1,7 +1,9 @@
 //! A 1x1 convolution of halves is a linear layer. Matmul's kernels start sooner, can split a long
-//! depth, and have the copy engine bring the residual.
+//! depth, and have the copy engine bring the residual. So is any layer of its input's [patches](plan::conv::patches).
 
+use crate::backend::gpu;
 use crate::limits::GpuLimits;
+use crate::plan;
 use crate::problem::conv::{Call, Direction, Problem};
 use crate::problem::matmul::MAX_SIZE;
 use crate::tensor::Layout;
@@ -13,10 +15,20 @@ const FUSED_TILE: usize = 128 * 96;
 /// With fewer channels out, or pixels in a plane, too much of such tiles would be empty.
 const FEWEST_IN_PLANES: [usize; 2] = [64, 512];
 
-pub(super) struct Linear<T> {
-    product: Matmul<T>,
+pub(super) struct Linear<'a, T> {
+    call: &'a Call<T>,
+    problem: &'a Problem,
+    x: Input<T>,
+    weight: Tensor<T>,
+    residual: Option<Tensor<T>>,
     matrices: Matrices,
     rectifies: bool,
+}
+
+enum Input<T> {
+    Matrices(Tensor<T>),
+    /// A copy of this shape, which is yet to be made.
+    Patches([usize; 2]),
 }
 
 /// How the images are matrices.
@@ -28,11 +40,11 @@ enum Matrices {
     Planes(usize),
 }
 
-impl<T: Float> Linear<T> {
-    /// The call as a matmul, if it is one whose operands need no copy. `out` is not empty.
+impl<'a, T: Float> Linear<'a, T> {
+    /// The call as a matmul, if it is one whose operands need no copy, or one of patches that pay. `out` is not empty.
     pub fn of(
-        call: &Call<T>,
-        problem: &Problem,
+        call: &'a Call<T>,
+        problem: &'a Problem,
         gpu: &GpuLimits,
         out: &TensorMut<'_, T>,
     ) -> Option<Self> {
@@ -41,6 +53,7 @@ impl<T: Float> Linear<T> {
             && filter.groups == 1
             && filter.taps.iter().all(|taps| taps.count == 1 && taps.stride == 1)
             && problem.output == problem.input;
+        let patches = plan::conv::patches(problem, gpu).filter(|_| !is_pointwise);
         let fills_hopper = gpu.arch == Arch::Sm90a
             && out.layout().len() >= gpu.multiprocessors as usize * FUSED_TILE;
         let rectifies = call.then == Activation::Relu && fills_hopper;
@@ -50,12 +63,13 @@ impl<T: Float> Linear<T> {
             && call.residuals.len() < 2
             && call.output_scale == 1.0
             && (call.then == Activation::Identity || rectifies);
-        if size_of::<T>() != 2 || !is_pointwise || !has_matmuls_epilogue {
+        if size_of::<T>() != 2 || !(is_pointwise || patches.is_some()) || !has_matmuls_epilogue {
             return None;
         }
 
         let channel_axis = out.layout().rank() - filter.axes - 1;
         let has_large_planes = fills_hopper
+            && is_pointwise
             && filter.outputs >= FEWEST_IN_PLANES[0]
             && filter.outputs.is_multiple_of(8)
             && problem.output[0] * problem.output[1] >= FEWEST_IN_PLANES[1];
@@ -63,29 +77,47 @@ impl<T: Float> Linear<T> {
             .into_iter()
             .chain(has_large_planes.then_some(Matrices::Planes(channel_axis)))
             .find(|matrices| matrices.of(out.layout(), out.address()).is_some())?;
-        let (x, weight) =
-            (matrices.view(&call.x)?, Matrices::Pixels(1).view(call.weight.downcast::<T>()?)?);
-        let (product, bias) = match matrices {
-            Matrices::Pixels(_) => (Matmul::new(&x, &weight.t().ok()?), call.bias.clone()),
-            Matrices::Planes(_) => (
-                Matmul::new(&weight, &x),
-                call.bias.as_ref().map(|bias| bias.unsqueeze(1)).transpose().ok()?,
-            ),
+        let weight = call.weight.downcast::<T>()?;
+        let (x, weight) = match patches {
+            Some(shape) => {
+                (Input::Patches(shape), Matrices::Planes(0).view(weight)?.squeeze(0).ok()?)
+            }
+            None => (Input::Matrices(matrices.view(&call.x)?), Matrices::Pixels(1).view(weight)?),
         };
-        let product = bias.iter().fold(product.activation(call.activation), Matmul::bias);
-        let product = call.residuals.iter().try_fold(product, |product, residual| {
-            Some(product.residual(&matrices.view(residual)?))
-        })?;
-        Some(Self { product, matrices, rectifies })
+        let residual = match call.residuals.first() {
+            Some(residual) => Some(matrices.view(residual)?),
+            None => None,
+        };
+        Some(Self { call, problem, x, weight, residual, matrices, rectifies })
     }
 
     /// Returns whether a kernel took it.
     pub fn try_run(&self, gpu: &GpuLimits, out: &mut TensorMut<'_, T>) -> Result<bool> {
+        let Self { call, problem, weight, .. } = self;
+        let x = match &self.x {
+            Input::Matrices(x) => x.clone(),
+            // SAFETY: the kernel writes every element.
+            Input::Patches(shape) => unsafe {
+                Tensor::written(call.x.device(), shape, |to| {
+                    gpu::conv::copy_patches(&call.x.reading(), problem, &to)
+                })
+            }?,
+        };
+        let (product, bias) = match self.matrices {
+            Matrices::Pixels(_) => (Matmul::new(&x, &weight.t()?), call.bias.clone()),
+            Matrices::Planes(_) => (
+                Matmul::new(weight, &x),
+                call.bias.as_ref().map(|bias| bias.unsqueeze(1)).transpose()?,
+            ),
+        };
+        let product = bias.iter().fold(product.activation(call.activation), Matmul::bias);
+        let product = self.residual.iter().fold(product, Matmul::residual);
+
         let (order, shape) = self.matrices.arrangement(out.layout().shape());
         let mut out = out.reborrow().permute(order)?.reshape(shape)?;
         match self.rectifies {
-            true => self.product.try_rectified(gpu, out),
-            false => self.product.run_into(&mut out).map(|()| true),
+            true => product.try_rectified(gpu, out),
+            false => product.run_into(&mut out).map(|()| true),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Launches the convolution kernels.
 
 mod layouts;
+mod patches;
 mod tensors;
 
 use warpsmith_device::Global;
@@ -15,6 +16,7 @@ use crate::problem::conv::{Call, Filter, Problem};
 use crate::tensor::Layout;
 use crate::{AnyTensor, Float, Grid, Launch, Precision, Result, Tensor, TensorMut};
 use layouts::{flattened, layouts};
+pub(crate) use patches::copy_patches;
 use tensors::{images, layer, output, snake, weight};
 
 /// The packed form of a weight, if a kernel on its device would read one.
