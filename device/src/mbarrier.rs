@@ -85,4 +85,19 @@ impl Mbarrier {
             sim = crate::sim::mbarrier::wait(self.address(), parity),
         )
     }
+
+    /// As [`wait`](Self::wait), but it gives up after so many `cycles`, and so orders nothing.
+    #[inline(always)]
+    pub fn wait_at_most(self, parity: u32, cycles: u32) {
+        portable!(
+            ptx = ptx!(
+                "{{ .reg .b32 start, time; .reg .pred done; mov.u32 start, %clock;",
+                "AGAIN: mbarrier.test_wait.parity.shared::cta.b64 done, [{}], {};",
+                "mov.u32 time, %clock; sub.u32 time, time, start; setp.ge.or.u32 done, time, {}, done;",
+                "@!done bra AGAIN; }}",
+                in(reg32) self.address(), in(reg32) parity, in(reg32) cycles
+            ),
+            host = _ = (parity, cycles),
+        )
+    }
 }

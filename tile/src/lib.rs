@@ -47,7 +47,7 @@ mod turns;
 pub use copy::{ElementCopy, Fetched, RowAddresses, RowForm, VectorCopy, from_word};
 pub use global::GlobalTile;
 pub use product::{
-    Dots, Factors, HalfStrip, Lhs, Strip, StripRow, Strips, WarpgroupTile, split_tf32,
+    Dots, Factors, HalfStrip, Lhs, SpreadRow, Strip, StripRow, Strips, WarpgroupTile, split_tf32,
 };
 pub use registers::{
     FmaCombs, FmaSquares, OperandTile, PerColumn, PerRow, RegisterLayout, RegisterTile,

@@ -123,7 +123,16 @@ pub fn cases() -> Vec<Case> {
         cases.push(mixed.random("bias", DType::F32, [36]).arg("activation", "silu"));
     }
     cases.extend(["f32", "f16", "bf16"].into_iter().flat_map(normed));
+    cases.extend(["f16", "bf16"].into_iter().flat_map(|kind| one_token(kind, 36)));
     cases
+}
+
+/// One token by a layer of `n` outputs, in ragged steps: a short one, a long one, and several.
+fn one_token(kind: &'static str, n: usize) -> [Case; 3] {
+    let dtype = arithmetic(kind).0;
+    [1544, 3000, 9000].map(|k| {
+        product(&(kind, [1, n, k], "nt")).label("one token").random("residual", dtype, [1, n])
+    })
 }
 
 /// Products of a norm: the shortest and the longest that one kernel takes, and some that it does not.
@@ -153,7 +162,8 @@ fn normed(kind: &'static str) -> Vec<Case> {
 
 /// Cases for an H100, whose planner keeps the large tiles for larger problems.
 pub fn large_cases() -> Vec<Case> {
-    LARGE.iter().map(|shape| product(shape).sampled(8192)).collect()
+    let tokens = ["f16", "bf16"].into_iter().flat_map(|kind| one_token(kind, 1060));
+    LARGE.iter().map(|shape| product(shape).sampled(8192)).chain(tokens).collect()
 }
 
 /// The type and the precision.

@@ -12,7 +12,8 @@
 //! | [`wgmma_wave`] | the same, for short calls | the same |
 //! | [`wgmma_split`] | the same, three TF32 products for each f32 one | from [`repack_split`] |
 //! | [`thin`] | tensor cores, from sm_80; for a few rows | aligned and K-major, straight to registers |
-//! | [`thin_normed`] | the same, for the RMS norm of one row | the same |
+//! | [`thin_single`] | the same, sm_90a; for one row | the same |
+//! | [`thin_normed`] | the same, from sm_80; for the RMS norm of one row | the same |
 //! | [`thin_exact`] | FMA units; for a few rows of f32 | the same, and the rhs may be halves |
 //! | [`mma_async`] | tensor cores, sm_80 | aligned, through `cp.async` |
 //! | [`mma_gather`] | tensor cores, every tier | any strides, through registers |
@@ -39,6 +40,7 @@ mod stage;
 mod thin_kernel;
 mod thin_sums;
 mod tma_operands;
+mod trickle;
 mod wave_kernel;
 mod wgmma_kernel;
 mod wide_kernel;
@@ -68,7 +70,7 @@ pub use split_kernel::{wgmma_split, wgmma_split_instances};
 pub use stage::Stage;
 pub use thin_kernel::{
     thin, thin_exact, thin_exact_instances, thin_gated, thin_gated_instances, thin_instances,
-    thin_step,
+    thin_single, thin_single_instances, thin_step,
 };
 pub use tma_operands::{TmaOperand, TmaParams};
 pub use wave_kernel::{

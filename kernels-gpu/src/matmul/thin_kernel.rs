@@ -11,7 +11,8 @@ use warpsmith_tile::{GlobalTile, PaddedTile, Strip, Strips};
 
 use super::destination::MatrixRoute;
 use super::schedule::Work;
-use super::thin_sums::{Exactly, Held, MAX_STRIPS, OnTensorCores, ThinSums, Tokens};
+use super::thin_sums::{Exactly, Held, MAX_STRIPS, OfOneToken, OnTensorCores, ThinSums, Tokens};
+use super::trickle::Trickle;
 use super::{Matrices, MatrixOutput, Params};
 
 const WARPS: u32 = 8;
@@ -49,6 +50,19 @@ pub fn thin_gated<T: Float, const M: usize, const N: usize, const STRIPS: usize>
     WarpShare::<OnTensorCores<T, M, N>, STRIPS, true>::run(p, |tokens, _| tokens);
 }
 
+/// As [`thin`], in tiles of 1 by 8. Its early loads trickle in, a warp at a time.
+#[kernel(
+    threads = THREADS,
+    min_blocks = 32 / STRIPS as u32,
+    shared = WarpShare::<OfOneToken<T, STRIPS>, STRIPS, false>::SHARED_BYTES,
+    tiers = [Sm90a],
+    for T in [f16, bf16],
+    for STRIPS in [8, 16],
+)]
+pub fn thin_single<T: Float, const STRIPS: usize>(p: &Params<T>) {
+    WarpShare::<OfOneToken<T, STRIPS>, STRIPS, false>::run(p, |tokens, _| tokens);
+}
+
 /// As [`thin`], in true f32. The rhs holds `T`, and its strides count those.
 #[kernel(
     threads = THREADS,
@@ -79,8 +93,10 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, G
     /// The distance between rows of sums in shared memory.
     const PITCH: u32 = S::SHAPE[1] | 8;
     const SUMS_BYTES: u32 = WARPS * PaddedTile::bytes(S::STORED_ROWS, Self::PITCH);
-    /// After the sums, each thread has a word for its first residual.
-    pub const SHARED_BYTES: u32 = Self::SUMS_BYTES + 4 * THREADS;
+    /// After the sums, each thread has a word for its first residual. Any trickle comes last.
+    pub const SHARED_BYTES: u32 = Self::SUMS_BYTES
+        + 4 * THREADS
+        + if S::TRICKLE_CYCLES.is_some() { Trickle::BYTES } else { 0 };
 
     /// `tokens` is given the warp's share of the lhs, and the depth at which it starts.
     #[inline(always)]
@@ -97,9 +113,15 @@ impl<S: ThinSums, const STRIPS: usize, const GATED: bool> WarpShare<S, STRIPS, G
             share.for_each_strip(|strips, place, _| strips.prefetch(place));
             grid::wait_for_previous();
         }
+        let trickle = S::TRICKLE_CYCLES.filter(|_| p.rhs_is_settled).map(|cycles| {
+            Trickle::join(Shared::base().add(Self::SHARED_BYTES - Trickle::BYTES), warp * cycles)
+        });
         let weights = share.load_weights();
         warm_parameters_among(p, warp, WARPS);
         grid::wait_for_previous();
+        if let Some(trickle) = trickle {
+            trickle.end();
+        }
         let mut residual = 0;
         sums.add(
             &share.tokens,

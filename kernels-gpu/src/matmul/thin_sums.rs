@@ -3,7 +3,9 @@
 use core::marker::PhantomData;
 
 use warpsmith_device::Float;
-use warpsmith_tile::{Dots, GlobalTile, PaddedTile, RegisterTile, Strip, StripRow, Strips};
+use warpsmith_tile::{
+    Dots, GlobalTile, PaddedTile, RegisterTile, SpreadRow, Strip, StripRow, Strips,
+};
 
 /// No tile has more strips down or across.
 pub(super) const MAX_STRIPS: usize = 4;
@@ -37,6 +39,8 @@ pub(super) trait ThinSums {
     /// The rows that [`store`](Self::store) writes.
     const STORED_ROWS: u32;
     const ZERO: Self;
+    /// The time between the warps' early loads, if they trickle.
+    const TRICKLE_CYCLES: Option<u32> = None;
 
     /// Adds a step, and calls `meanwhile` when it has asked for the tokens.
     fn add<const STRIPS: usize>(
@@ -93,6 +97,43 @@ impl<T: Float, const M: usize, const N: usize> ThinSums for OnTensorCores<T, M, 
         for pair in 0..M.div_ceil(16) {
             self.0[pair].store_padded(&to.moved([16 * pair as u32, 0]));
         }
+    }
+}
+
+/// Eight sums of one token of halves, which every row of the tile repeats, in steps of `DEEP` strips.
+pub(super) struct OfOneToken<T, const DEEP: usize>(RegisterTile<16, 8>, PhantomData<T>);
+
+impl<T: Float, const DEEP: usize> ThinSums for OfOneToken<T, DEEP> {
+    type Token = T;
+    type Weight = T;
+    type Tokens = GlobalTile<T>;
+
+    const SHAPE: [u32; 2] = [1, 8];
+    const STORED_ROWS: u32 = 16;
+    const ZERO: Self = Self(RegisterTile::ZERO, PhantomData);
+    /// The quickest in a language model on an H100.
+    const TRICKLE_CYCLES: Option<u32> = Some(if DEEP > 8 { 1000 } else { 700 });
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn add<const STRIPS: usize>(
+        &mut self,
+        token: &GlobalTile<T>,
+        weights: &Held<T, STRIPS>,
+        meanwhile: impl FnOnce(),
+    ) {
+        let (first, span) = (SpreadRow::load(token), SpreadRow::<T>::STRIPS);
+        let rest = token.along_rows(span as u32 * Strip::<T>::DEPTH);
+        let token = [first, if STRIPS > span { SpreadRow::load(&rest) } else { first }];
+        meanwhile();
+        for along in 0..STRIPS {
+            let strip = token[along / span].strip(along % span);
+            self.0.add_strips([&strip, &Strip::ZERO], &weights[along][0], 0);
+        }
+    }
+
+    #[inline(always)]
+    fn store(&self, to: &PaddedTile) {
+        self.0.store_padded(to);
     }
 }
 

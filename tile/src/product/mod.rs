@@ -9,7 +9,7 @@ mod warpgroup;
 
 pub(crate) use block::{Block, Side};
 pub use split::split_tf32;
-pub use strip::{Dots, HalfStrip, Strip, StripRow, Strips};
+pub use strip::{Dots, HalfStrip, SpreadRow, Strip, StripRow, Strips};
 pub use warp::Factors;
 pub use warpgroup::WarpgroupTile;
 

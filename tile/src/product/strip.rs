@@ -6,7 +6,7 @@
 use core::marker::PhantomData;
 
 use warpsmith_device::math::fma;
-use warpsmith_device::{Float, Global, Shared, mma};
+use warpsmith_device::{Float, Global, Shared, mma, warp};
 
 use super::Block;
 use super::warp::rounded;
@@ -96,6 +96,32 @@ impl<T: Float> Strips<T> {
         let (rows, columns) = (8 * down, Strip::<T>::DEPTH * across);
         let is_inside = (self.own.left[0] > rows as i32) & (self.own.left[1] > columns as i32);
         is_inside.then_some(self.own.moved([rows, columns]).first.cast())
+    }
+}
+
+/// One row as deep as eight [`Strip`]s, in the registers that one of them takes.
+#[derive(Clone, Copy)]
+pub struct SpreadRow<T>(Strip<T>);
+
+impl<T: Float> SpreadRow<T> {
+    /// The strips that it spans.
+    pub const STRIPS: usize = 8;
+
+    /// Starts reading the corner of a matrix whose rows are whole, aligned vectors, with zeros past its edges.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load(from: &GlobalTile<T>) -> Self {
+        SpreadRow(Strips { own: from.along_rows(warp::lane() * vector_len::<T>()) }.load([0, 0]))
+    }
+
+    /// The strip whose rows all are its part number `along`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn strip(&self, along: usize) -> Strip<T> {
+        let (Strip([a, b, c, d], _), lane) =
+            (self.0, 4 * along as u32 + Strip::<T>::own_place()[1]);
+        let fetch = |word| warp::shuffle(word, lane);
+        Strip([fetch(a), fetch(b), fetch(c), fetch(d)], PhantomData)
     }
 }
 

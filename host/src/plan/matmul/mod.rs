@@ -35,6 +35,9 @@ const EARLY_SHARE: f64 = 0.02;
 /// Weights of so many times L2 make a thin kernel very long.
 const LONG_STREAM: u64 = 8;
 
+/// With emptier steps, `thin_single` is slower than the plain tiles.
+const LEAST_FILL: f64 = 0.7;
+
 /// More slices than this would make their sum the slow part.
 const MAX_SLICES: u64 = 132;
 
@@ -69,7 +72,7 @@ pub(crate) fn plan(problem: &Problem, gpu: &GpuLimits) -> Option<Plan> {
     *Memo::recall(&PLANS, (Outline::of(problem), *gpu), |(problem, gpu)| {
         let (model, ways) = (&Costs::shipped(gpu).matmul, [*problem, problem.transposed()]);
         let cycles = |plan: &Plan| model.cycles(&ways[usize::from(plan.transposed)], plan, gpu);
-        cheapest(all_plans(problem, gpu), cycles)
+        single_plan(problem, gpu).or_else(|| cheapest(all_plans(problem, gpu), cycles))
     })
 }
 
@@ -83,16 +86,24 @@ pub(crate) fn mixed_plan(problem: &Problem, weights: FloatType) -> Option<Plan> 
 
 /// The plan for the RMS norm of the lhs by the rhs, if a kernel takes both steps.
 pub(crate) fn normed_plan(problem: &Problem, gpu: &GpuLimits) -> Option<Plan> {
-    let outline = Outline::of(problem);
-    let plan = Plan::unsplit(&outline, Variant::for_normed(&outline, gpu.arch)?, false)?;
-    let is_one_row = problem.rows()[0] == 1 && problem.matrices() == 1;
-    let fits = problem.depth <= MAX_NORMED_DEPTH && plan.supply == [Supply::InPlace; 2];
-    (is_one_row && fits).then_some(plan)
+    let problem = Outline::of(problem);
+    let plan = Plan::for_one_row(&problem, Variant::for_normed(&problem, gpu.arch)?)?;
+    (problem.depth <= MAX_NORMED_DEPTH).then_some(plan)
 }
 
-/// All that [`plan`] chooses among.
+/// The plan of `thin_single`, if its blocks fill the GPU and the depth fills most of their steps.
+fn single_plan(problem: &Outline, gpu: &GpuLimits) -> Option<Plan> {
+    let plan = Plan::for_one_row(problem, Variant::for_single(problem, gpu.arch)?)?;
+    let fill = f64::from(problem.depth) / (f64::from(plan.steps) * f64::from(plan.variant.step));
+    (plan.tiles[1] >= gpu.multiprocessors && fill >= LEAST_FILL).then_some(plan)
+}
+
+/// All that [`plan`] chooses among by their costs.
 pub(crate) fn candidates(problem: &Problem, gpu: &GpuLimits) -> Vec<Box<dyn Candidate>> {
     let (problem, gpu) = (Outline::of(problem), *gpu);
+    if single_plan(&problem, &gpu).is_some() {
+        return Vec::new();
+    }
     let plans = all_plans(&problem, &gpu).into_iter();
     plans.map(|plan| Box::new(Proposal { problem, gpu, plan }) as _).collect()
 }
@@ -140,6 +151,13 @@ impl Plan {
         let steps = problem.depth.div_ceil(variant.step).max(1);
         let (cluster, depth_blocks, slice_steps) = (1, 1, steps);
         Some(Plan { variant, transposed, supply, cluster, depth_blocks, tiles, steps, slice_steps })
+    }
+
+    /// That of a variant that takes one row, and operands as they lie.
+    fn for_one_row(problem: &Outline, variant: &'static Variant) -> Option<Self> {
+        let is_one_row = problem.rows()[0] == 1 && problem.matrices == 1;
+        Self::unsplit(problem, variant, false)
+            .filter(|plan| is_one_row && plan.supply == [Supply::InPlace; 2])
     }
 
     /// The plan in clusters that divide the depth, while all of them run at once. A cluster needs

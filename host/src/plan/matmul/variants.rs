@@ -106,15 +106,21 @@ pub(super) static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
     variants
 });
 
-/// Those that first take the norm of the lhs. There is nothing to choose, so they have no costs.
+/// Those for one row that first take its norm, and those that do not.
 static NORMED: LazyLock<Vec<Variant>> = LazyLock::new(|| {
-    let lists = [&kernels::thin_normed_instances()[..], &kernels::thin_normed_gated_instances()];
+    chosen_by_rule(&[&kernels::thin_normed_instances(), &kernels::thin_normed_gated_instances()])
+});
+static SINGLE: LazyLock<Vec<Variant>> =
+    LazyLock::new(|| chosen_by_rule(&[&kernels::thin_single_instances()]));
+
+/// Thin kernels that have no costs. They gain on the kernels around them, which the time of one call does not show.
+fn chosen_by_rule(lists: &[&[Instance]]) -> Vec<Variant> {
     let variant = |instance: Instance| {
         let float = instance.dtype("T").and_then(DType::float_type)?;
         Some(Variant::new(Algorithm::Thin, instance, float, usize::MAX))
     };
     lists.concat().into_iter().filter_map(variant).collect()
-});
+}
 
 impl Algorithm {
     /// Whether its blocks stay for tile after tile.
@@ -176,6 +182,7 @@ impl Variant {
         // A kernel with a single size has no parameter for it.
         let size = |name| {
             instance.number(name).unwrap_or(match algorithm {
+                Algorithm::Thin if name == "N" => 8,
                 Algorithm::Dot | Algorithm::Thin => 1,
                 Algorithm::MmaGather => 64,
                 Algorithm::WgmmaWide if name == "N" => kernels::WIDE_COLUMNS,
@@ -226,6 +233,14 @@ impl Variant {
     /// The one of a tier that multiplies the norm of a row.
     pub(super) fn for_normed(problem: &Outline, arch: Arch) -> Option<&'static Self> {
         NORMED.iter().find(|variant| variant.serves(problem, arch))
+    }
+
+    /// The one of a tier for a single row: the first whose step takes all the depth, or else the deepest.
+    pub(super) fn for_single(problem: &Outline, arch: Arch) -> Option<&'static Self> {
+        let mut serving = SINGLE.iter().filter(|variant| {
+            variant.instance.info.tiers.contains(&arch) && variant.serves(problem, arch)
+        });
+        serving.clone().find(|variant| variant.step >= problem.depth).or(serving.next_back())
     }
 
     fn serves(&self, problem: &Outline, arch: Arch) -> bool {
