@@ -8,6 +8,7 @@ import resource
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import peer_models
@@ -20,6 +21,8 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # Few enough for the driver's queue to hold them, so that the host never waits for the GPU.
 QUEUED_CALLS = 500
 MANY_CALLS = 100_000
+# Those that count, after one that does not.
+ROUNDS = 21
 
 
 def drain() -> None:
@@ -27,23 +30,23 @@ def drain() -> None:
         torch.cuda.synchronize()
 
 
-def median_seconds(work: Callable[[], object], rounds: int) -> float:
-    """The host's time in `work`, which starts on an idle device. The first round is not counted."""
-    times = []
-    for _ in range(rounds + 1):
-        drain()
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+def seconds(work: Callable[[], object]) -> float:
+    """The host's time in `work`, which starts on an idle device."""
+    drain()
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
-def call_us(function: Callable[..., object], arguments: tuple[Any, ...]) -> float:
-    def calls() -> None:
+def call_us(calls: list[tuple[Callable[..., object], tuple[Any, ...]]]) -> list[float]:
+    """Each call's median. They take turns, so that a slow spell of the host is shared by all."""
+
+    def queue(function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
         for _ in range(QUEUED_CALLS):
             function(*arguments)
 
-    return 1e6 * median_seconds(calls, 21) / QUEUED_CALLS
+    rounds = [[seconds(partial(queue, *call)) for call in calls] for _ in range(ROUNDS + 1)]
+    return [1e6 * statistics.median(own) / QUEUED_CALLS for own in zip(*rounds[1:], strict=True)]
 
 
 def print_row(name: str, theirs: float, ours: float) -> None:
@@ -60,10 +63,17 @@ def time_calls(x: torch.Tensor) -> None:
         "linear": (x, x, x[0]),
         "conv1d": (x[None], torch.stack([x] * 3, -1)),
     }
-    for name, arguments in calls.items():
-        theirs = getattr(torch, name, None) or getattr(functional, name)
-        times = call_us(theirs, arguments), call_us(getattr(warpsmith, name), arguments)
-        print_row(f"{name}, host µs", *times)
+    pairs = [
+        (function, arguments)
+        for name, arguments in calls.items()
+        for function in (
+            getattr(torch, name, None) or getattr(functional, name),
+            getattr(warpsmith, name),
+        )
+    ]
+    times = call_us(pairs)
+    for name, theirs, ours in zip(calls, times[::2], times[1::2], strict=True):
+        print_row(f"{name}, host µs", theirs, ours)
 
 
 def time_decoder(dtype: torch.dtype) -> None:
@@ -71,14 +81,15 @@ def time_decoder(dtype: torch.dtype) -> None:
         eager: Any
         eager, (latents,) = peer_models.dac_44khz(dtype)
     swapped = warpsmith.swap(copy.deepcopy(eager))
-    latents, rounds = (latents, 21) if DEVICE == "cuda" else (latents[..., :43], 3)
+    latents, rounds = (latents, ROUNDS) if DEVICE == "cuda" else (latents[..., :43], 3)
 
     def milliseconds(decoder: torch.nn.Module) -> float:
         def decode() -> None:
             decoder(latents)
             drain()
 
-        return 1e3 * median_seconds(decode, rounds)
+        decode()
+        return 1e3 * statistics.median(seconds(decode) for _ in range(rounds))
 
     name = f"DAC decoder, {latents.shape[-1]} frames of {dtype}, ms"
     print_row(name, milliseconds(eager), milliseconds(swapped))

@@ -18,7 +18,7 @@ use crate::devices::DEFAULT_STREAM;
 use crate::failure::{Failure, Outcome};
 use crate::handle::Handle;
 use crate::known::Known;
-use crate::torch;
+use crate::torch::{self, Autograd};
 
 /// Whose tensor it is. A result is of the last of these that is among its inputs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,11 +39,15 @@ pub struct Argument<'a, 'py> {
 }
 
 impl<'a, 'py> Argument<'a, 'py> {
-    pub fn new(name: &'static str, object: &'a Bound<'py, PyAny>) -> Outcome<Self> {
+    pub fn new(
+        name: &'static str,
+        object: &'a Bound<'py, PyAny>,
+        autograd: &Autograd,
+    ) -> Outcome<Self> {
         static ARRAY: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let py = object.py();
         let (library, known) = if torch::is_tensor(object)? {
-            (Library::Torch, Some(torch::view(name, object)?))
+            (Library::Torch, Some(torch::view(name, object, autograd)?))
         } else if object.is_instance(ARRAY.import(py, "numpy", "ndarray")?)? {
             (Library::NumPy, None)
         } else if let Some(handle) = Handle::of(object)? {
@@ -74,15 +78,28 @@ impl<'a, 'py> Argument<'a, 'py> {
     }
 
     /// As [`borrow`](Self::borrow), for reading on the call's own device, which is the same whenever the memory is.
-    pub fn share(&self, device: &Device, stream: usize) -> Outcome<(Arc<Known>, Arc<AnyTensor>)> {
-        let known = self.known.as_ref().filter(|known| known.stream == stream);
-        if let Some((known, tensor)) = known.and_then(|known| Some((known, known.tensor.get()?))) {
-            return Ok((known.clone(), tensor.clone()));
+    pub fn share(
+        &mut self,
+        device: &Device,
+        stream: usize,
+    ) -> Outcome<(&Described, Arc<AnyTensor>)> {
+        if self
+            .known
+            .as_ref()
+            .is_none_or(|known| known.stream != stream || known.tensor.get().is_none())
+        {
+            let (memory, tensor) = self.borrow(device, stream)?;
+            self.known.take_if(|known| known.stream != stream);
+            self.known
+                .get_or_insert_with(|| Known::new(memory, stream))
+                .tensor
+                .get_or_init(|| tensor.into());
         }
-        let (memory, tensor) = self.borrow(device, stream)?;
-        let known = known.cloned().unwrap_or_else(|| Known::new(memory, stream));
-        let tensor = known.tensor.get_or_init(|| tensor.into()).clone();
-        Ok((known, tensor))
+        let known = self
+            .known
+            .as_deref()
+            .and_then(|known| Some((&known.memory, known.tensor.get()?.clone())));
+        Ok(known.expect("it has been borrowed by now"))
     }
 }
 

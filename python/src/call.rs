@@ -11,7 +11,7 @@ use crate::devices::{self, DEFAULT_STREAM};
 use crate::failure::{Failure, Outcome};
 use crate::handle::Handle;
 use crate::operand::{Answer, Input, Output, ensure_holds};
-use crate::torch;
+use crate::torch::{self, Autograd};
 
 pub type Object<'py> = Bound<'py, PyAny>;
 
@@ -58,14 +58,19 @@ impl<'a, 'py> Call<'a, 'py> {
         named: &[(&'static str, &'a Object<'py>)],
         out: Option<&'a Object<'py>>,
     ) -> Outcome<(Self, Vec<Input>)> {
-        let inputs = named.iter().map(|&(name, object)| Argument::new(name, object));
-        let inputs = inputs.collect::<Outcome<Vec<_>>>()?;
-        let out = out.map(|out| Argument::new("out", out)).transpose()?;
-        let mut call = Self::beside(py, inputs.iter().chain(&out))?;
+        let (autograd, mut arguments) = (Autograd::default(), SmallVec::<[_; 3]>::new());
+        for &(name, object) in named {
+            arguments.push(Argument::new(name, object, &autograd)?);
+        }
+        let out = out.map(|out| Argument::new("out", out, &autograd)).transpose()?;
+        let mut call = Self::beside(py, arguments.iter().chain(&out))?;
         if let Some(out) = out {
             call.take_out(out)?;
         }
-        let inputs = inputs.iter().map(|input| call.take_input(input)).collect::<Outcome<_>>()?;
+        let mut inputs = Vec::with_capacity(named.len());
+        for argument in &mut arguments {
+            inputs.push(call.take_input(argument)?);
+        }
         Ok((call, inputs))
     }
 
@@ -113,13 +118,13 @@ impl<'a, 'py> Call<'a, 'py> {
         Ok(())
     }
 
-    fn take_input(&mut self, argument: &Argument<'_, 'py>) -> Outcome<Input> {
+    fn take_input(&mut self, argument: &mut Argument<'_, 'py>) -> Outcome<Input> {
         let name = argument.name;
         if argument.place == Place::of(&self.device) {
-            let (known, tensor) = argument.share(&self.device, self.stream)?;
+            let (memory, tensor) = argument.share(&self.device, self.stream)?;
             let out = self.out.as_ref().map(|out| &out.memory);
-            self.output.overlaps += usize::from(out.is_some_and(|out| out.overlaps(&known.memory)));
-            return Ok(Input { name, tensor, is_out: out == Some(&known.memory) });
+            self.output.overlaps += usize::from(out.is_some_and(|out| out.overlaps(memory)));
+            return Ok(Input { name, tensor, is_out: out == Some(memory) });
         }
         if argument.place == Place::Cpu {
             let (memory, tensor) = argument.borrow(&Device::cpu(), DEFAULT_STREAM)?;

@@ -101,7 +101,7 @@ impl Handle {
     fn from_dlpack(py: Python<'_>, tensor: &Object<'_>) -> Outcome<Self> {
         const NAME: &str = "the tensor";
         if torch::is_tensor(tensor)? {
-            torch::ensure_plain(NAME, tensor)?;
+            torch::ensure_plain(NAME, tensor, &torch::Autograd::default())?;
         }
         let place = argument::place_of(NAME, tensor)?;
         let _theirs = devices::visit(place);

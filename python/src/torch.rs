@@ -1,5 +1,7 @@
 //! PyTorch's tensors and memory. PyTorch is never imported here, only found.
 
+use std::cell::{Cell, OnceCell};
+use std::ffi::c_void;
 use std::sync::Arc;
 
 use dlpark::python::consumer::exchange::ExchangeApi;
@@ -39,20 +41,32 @@ pub fn is_tensor(object: &Bound<'_, PyAny>) -> PyResult<bool> {
 }
 
 pub fn allows_tf32(py: Python<'_>, in_convolutions: bool) -> PyResult<bool> {
-    static ALLOWS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    ALLOWS.import(py, "warpsmith._pytorch", "allows_tf32")?.call1((in_convolutions,))?.is_truthy()
+    static PRECISIONS: PyOnceLock<Py<PyTuple>> = PyOnceLock::new();
+    let precisions = PRECISIONS.import(py, "warpsmith._pytorch", "precisions")?;
+    precisions.get_borrowed_item(in_convolutions.into())?.call0()?.eq(intern!(py, "tf32"))
+}
+
+/// Whether PyTorch records gradients now. It is asked at most once.
+#[derive(Default)]
+pub struct Autograd(Cell<Option<bool>>);
+
+impl Autograd {
+    fn is_enabled(&self, py: Python<'_>) -> PyResult<bool> {
+        static IS_ENABLED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let ask = || IS_ENABLED.import(py, "torch", "is_grad_enabled")?.call0()?.is_truthy();
+        let is_enabled = self.0.get().map_or_else(ask, Ok)?;
+        self.0.set(Some(is_enabled));
+        Ok(is_enabled)
+    }
 }
 
 /// Refuses a tensor that is more than its memory.
-pub fn ensure_plain(name: &str, tensor: &Bound<'_, PyAny>) -> Outcome<()> {
+pub fn ensure_plain(name: &str, tensor: &Bound<'_, PyAny>, autograd: &Autograd) -> Outcome<()> {
     let py = tensor.py();
-    if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()? {
-        static IS_GRAD_ENABLED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        if IS_GRAD_ENABLED.import(py, "torch", "is_grad_enabled")?.call0()?.is_truthy()? {
-            let remedy = "call it under torch.no_grad(), or detach the tensor";
-            let cause = format!("{name} requires a gradient, and warpsmith has none; {remedy}");
-            return Err(PyRuntimeError::new_err(cause).into());
-        }
+    if autograd.is_enabled(py)? && tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()? {
+        let remedy = "call it under torch.no_grad(), or detach the tensor";
+        let cause = format!("{name} requires a gradient, and warpsmith has none; {remedy}");
+        return Err(PyRuntimeError::new_err(cause).into());
     }
     if tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()? {
         return Err(Failure::of_value(format!("{name} is a negated view; call resolve_neg()")));
@@ -61,13 +75,33 @@ pub fn ensure_plain(name: &str, tensor: &Bound<'_, PyAny>) -> Outcome<()> {
 }
 
 /// The tensor's memory, on PyTorch's current stream for its device.
-pub fn view(name: &'static str, tensor: &Bound<'_, PyAny>) -> Outcome<Arc<Known>> {
-    ensure_plain(name, tensor)?;
-    if let Some(api) = ExchangeApi::from_object(tensor.as_borrowed())? {
+pub fn view(
+    name: &'static str,
+    tensor: &Bound<'_, PyAny>,
+    autograd: &Autograd,
+) -> Outcome<Arc<Known>> {
+    // All of PyTorch's tensors have one table, which lasts.
+    thread_local!(static API: OnceCell<Option<ExchangeApi>> = const { OnceCell::new() });
+
+    ensure_plain(name, tensor, autograd)?;
+    let known = API.with(|cell| {
+        let api = match cell.get() {
+            Some(api) => api,
+            None => {
+                let api = ExchangeApi::from_object(tensor.as_borrowed())?;
+                cell.get_or_init(|| api)
+            }
+        };
         // SAFETY: the view is valid during this callback.
-        return api.with_tensor_view_no_sync(tensor.as_borrowed(), |view, stream| unsafe {
+        let recall = |view: &_, stream: *mut c_void| unsafe {
             Known::recall(name, view, stream.expose_provenance())
-        })?;
+        };
+        api.as_ref()
+            .map(|api| api.with_tensor_view_no_sync(tensor.as_borrowed(), recall))
+            .transpose()
+    })?;
+    if let Some(known) = known {
+        return known;
     }
     let exported = glue(tensor.py())?.call_method1(intern!(tensor.py(), "export"), (tensor,))?;
     let (capsule, stream) = exported.extract()?;

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyInt};
+use pyo3::types::{PyBool, PyInt, PySequence};
 use smallvec::SmallVec;
 use warpsmith::{Bool, DType, Element, bf16, f16};
 use warpsmith_device::dispatch::ElementType;
@@ -176,6 +176,21 @@ impl FromNumber for Bool {
 }
 
 pub type Counts = SmallVec<[usize; 4]>;
+
+/// A whole number, or a sequence of them.
+pub struct Ints(pub SmallVec<[i64; 2]>);
+
+impl<'a, 'py> FromPyObject<'a, 'py> for Ints {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
+        // Asking for an abstract class is slow, so the usual one comes first.
+        if object.is_instance_of::<PyInt>() || !object.is_instance_of::<PySequence>() {
+            return Ok(Self([object.extract()?].into_iter().collect()));
+        }
+        object.try_iter()?.map(|item| item?.extract()).collect::<PyResult<_>>().map(Self)
+    }
+}
 
 /// Sizes or steps, which are not negative.
 pub fn counts(name: &str, values: &[i64]) -> Outcome<Counts> {

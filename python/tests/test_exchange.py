@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -85,7 +86,9 @@ def test_read_only_needs_dlpack_1():
 def test_pytorch_without_dlpacks_c_interface(monkeypatch, device):
     monkeypatch.delattr(torch.Tensor, "__dlpack_c_exchange_api__", raising=False)
     x = torch.arange(6.0, device=device)[1::2]
-    assert ws.mul(x, x, out=x).tolist() == [1, 9, 25]
+    # A thread looks for it only once.
+    with ThreadPoolExecutor(1) as fresh:
+        assert fresh.submit(ws.mul, x, x, out=x).result().tolist() == [1, 9, 25]
 
 
 def test_views_of_one_address_are_told_apart(device):

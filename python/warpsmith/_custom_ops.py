@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import _native
-from ._dispatch import Number
+from ._dispatch import Number, ints
 
 _LIBRARY = torch.library.Library("warpsmith", "DEF")
 _SIDES = "Tensor? input, Scalar input_number, Tensor? other, Scalar other_number"
@@ -188,3 +188,12 @@ def convolution(axes: int, input: Tensor, weight: Tensor, bias: Any, *options: A
         function = getattr(functional, f"conv_transpose{axes}d")
         like = function(input, weight, None, stride, padding, output_padding, groups, dilation)
     return like.to(input.dtype)
+
+
+def _record_convolution(axes: int, input: Any, weight: Any, bias: Any, *options: Any) -> Any:
+    """The native one also takes single numbers, where the schema has lists."""
+    lists = [None if option is None else ints(option) for option in options[:4]]
+    return _record("convolution", axes, input, weight, bias, *lists, *options[4:])
+
+
+RECORDED.convolution = _record_convolution

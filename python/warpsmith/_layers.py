@@ -42,12 +42,14 @@ def scaled_dot_product_attention(
     return operators().attention(query, key, value, attn_mask, is_causal, scale, enable_gqa, out)
 
 
-def _padding(padding: Padding) -> list[int] | None:
+def _padding(padding: Padding) -> Ints | None:
+    if isinstance(padding, int):
+        return padding
     if not isinstance(padding, str):
         return ints(padding)
     if padding not in ("valid", "same"):
         raise ValueError(f"padding is {padding!r}, not 'valid', 'same' or numbers")
-    return [0] if padding == "valid" else None
+    return 0 if padding == "valid" else None
 
 
 def conv1d(
@@ -62,7 +64,7 @@ def conv1d(
     out: T | None = None,
 ) -> T:
     """Convolves `[batch, in, length]` with `[out, in / groups, taps]`."""
-    options = ints(stride), _padding(padding), None, ints(dilation), groups
+    options = stride, _padding(padding), None, dilation, groups
     return operators().convolution(1, input, weight, bias, *options, out)
 
 
@@ -78,7 +80,7 @@ def conv2d(
     out: T | None = None,
 ) -> T:
     """Convolves `[batch, in, height, width]` with `[out, in / groups, rows, columns]`."""
-    options = ints(stride), _padding(padding), None, ints(dilation), groups
+    options = stride, _padding(padding), None, dilation, groups
     return operators().convolution(2, input, weight, bias, *options, out)
 
 
@@ -98,7 +100,7 @@ def conv_transpose1d(
 
     The weight is `[in, out / groups, taps]`.
     """
-    options = ints(stride), ints(padding), ints(output_padding), ints(dilation), groups
+    options = stride, ints(padding), ints(output_padding), dilation, groups
     return operators().convolution(1, input, weight, bias, *options, out)
 
 
@@ -118,7 +120,7 @@ def conv_transpose2d(
 
     The weight is `[in, out / groups, rows, columns]`.
     """
-    options = ints(stride), ints(padding), ints(output_padding), ints(dilation), groups
+    options = stride, ints(padding), ints(output_padding), dilation, groups
     return operators().convolution(2, input, weight, bias, *options, out)
 
 

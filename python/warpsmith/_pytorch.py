@@ -1,6 +1,7 @@
 """What the compiled module asks of PyTorch, where that depends on its version."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -36,10 +37,17 @@ def allocator(device: torch.device) -> Callable[..., torch.Tensor]:
     return empty
 
 
-def allows_tf32(in_convolutions: bool) -> bool:
+def _precision(kind: str, switches: Any) -> Callable[[], str | None]:
     if _precision_of is None:
-        return (torch.backends.cudnn if in_convolutions else torch.backends.cuda.matmul).allow_tf32
-    return _precision_of("cuda", "conv" if in_convolutions else "matmul") == "tf32"
+        return lambda: "tf32" if switches.allow_tf32 else None
+    return partial(_precision_of, "cuda", kind)
+
+
+# What give that of f32 matmuls, and that of convolutions.
+precisions = (
+    _precision("matmul", torch.backends.cuda.matmul),
+    _precision("conv", torch.backends.cudnn),
+)
 
 
 def forbid_capture(name: str) -> None:

@@ -5,7 +5,7 @@ use warpsmith::{Conv1d, Conv2d, ConvTranspose, with_tensor};
 
 use crate::call::{Call, Object, Product};
 use crate::failure::{Failure, Outcome};
-use crate::types::{Counts, counts, with_float};
+use crate::types::{Counts, Ints, counts, with_float};
 
 /// A convolution over `axes` axes, transposed if it has an `output_padding`. No `padding` is
 /// PyTorch's "same".
@@ -16,15 +16,15 @@ pub fn convolution<'py>(
     input: &Object<'py>,
     weight: &Object<'py>,
     bias: Option<&Object<'py>>,
-    stride: Vec<i64>,
-    padding: Option<Vec<i64>>,
-    output_padding: Option<Vec<i64>>,
-    dilation: Vec<i64>,
+    stride: Ints,
+    padding: Option<Ints>,
+    output_padding: Option<Ints>,
+    dilation: Ints,
     groups: i64,
     out: Option<&Object<'py>>,
 ) -> Outcome<Object<'py>> {
-    let (stride, dilation) = (counts("stride", &stride)?, counts("dilation", &dilation)?);
-    let extra = output_padding.map(|extra| counts("output_padding", &extra)).transpose()?;
+    let (stride, dilation) = (counts("stride", &stride.0)?, counts("dilation", &dilation.0)?);
+    let extra = output_padding.map(|extra| counts("output_padding", &extra.0)).transpose()?;
     let groups = counts("groups", &[groups])?[0];
     let (call, [x, weight], [bias]) =
         Call::begin(py, [("input", input), ("weight", weight)], [("bias", bias)], out)?;
@@ -33,7 +33,7 @@ pub fn convolution<'py>(
         return Err(Failure::of_value(cause));
     }
     let [before, after] = match padding {
-        Some(padding) => [counts("padding", &padding)?, counts("padding", &padding)?],
+        Some(padding) => [counts("padding", &padding.0)?, counts("padding", &padding.0)?],
         None => same(&weight.shape()[2..], &stride, &dilation)?,
     };
     let precision = call.precision(Product::Convolution, &x)?;
