@@ -31,7 +31,7 @@ fn plans() -> Result<String> {
     for shape in shape::read_workloads(Path::new(SHAPES))? {
         for (card, gpu) in cards() {
             let plan = cheapest(shape.candidates(&gpu)?, |plan| plan.cycles(Costs::shipped(&gpu)));
-            let plan = plan.map_or("not one GEMM".into(), |plan| plan.to_string());
+            let plan = plan.map_or("not chosen by cost".into(), |plan| plan.to_string());
             text += &format!("{:<22} {card:<9} {plan}\n", shape.name);
         }
     }

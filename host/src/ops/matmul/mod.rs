@@ -316,6 +316,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
     }
 
     /// The layout of a right side that can meet `lhs`, by batch, N and K.
+    #[inline]
     fn lines(&self, factor: &Factor) -> Result<Layout> {
         self.lhs.device().ensure_same(OP, factor.device())?;
         if self.lhs.rank() == 0 || factor.shape().is_empty() {
@@ -328,6 +329,7 @@ impl<T: Float, U: Float> Matmul<T, U> {
     }
 
     /// Broadcasts a bias or a residual to the result's `shape`, and gives it both matrix axes.
+    #[inline]
     fn spread(
         &self,
         name: &str,
