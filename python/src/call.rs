@@ -141,11 +141,15 @@ impl<'a, 'py> Call<'a, 'py> {
         Failure::of_value(format!("{name} is on {place}, and another tensor on {}", self.device))
     }
 
-    /// How `input` is multiplied: PyTorch's tensors follow PyTorch's switches.
-    pub fn precision(&self, product: Product, input: &Input) -> Outcome<Precision> {
+    /// How two `factors` are multiplied: PyTorch's tensors follow PyTorch's switches.
+    pub fn precision(&self, product: Product, factors: [&Input; 2]) -> Outcome<Precision> {
+        /// Up to here TF32 would save less time than it takes to ask whether it is allowed.
+        const FEW_ELEMENTS: usize = 64 * 64;
+
         let (py, is_convolution) = (self.py, product == Product::Convolution);
         let allows_tf32 = self.library == Library::Torch
-            && input.dtype() == DType::F32
+            && factors[0].dtype() == DType::F32
+            && factors.iter().any(|factor| factor.shape().iter().product::<usize>() > FEW_ELEMENTS)
             && Place::of(&self.device) != Place::Cpu
             && torch::allows_tf32(py, is_convolution)?;
         Ok(if allows_tf32 { Precision::Tf32 } else { Precision::Full })

@@ -36,7 +36,7 @@ impl Known {
     /// # Safety
     /// As for [`describe`].
     pub unsafe fn recall(name: &'static str, view: &DLTensor, stream: usize) -> Outcome<Arc<Self>> {
-        type Key = SmallVec<[i64; 24]>;
+        type Key = SmallVec<[i64; 13]>;
         /// The lock is held only with the GIL, and never while anything waits.
         static LATEST: LazyLock<Mutex<LruCache<Key, Arc<Known>>>> =
             LazyLock::new(|| LruCache::new(CAPACITY).into());
@@ -55,8 +55,10 @@ impl Known {
             i64::from(device.device_type.0) << 32 | i64::from(device.device_id),
             i64::from(dtype.code.0) << 32 | i64::from(dtype.bits) << 16 | i64::from(dtype.lanes),
         ]);
-        key.extend_from_slice(shape);
-        key.extend_from_slice(strides);
+        for (&size, &stride) in shape.iter().zip(strides) {
+            key.push(size);
+            key.push(stride);
+        }
         LATEST.lock().try_get_or_insert(key, new).cloned()
     }
 }

@@ -61,3 +61,11 @@ def test_devices_do_not_mix():
     assert ws.add(x, torch.tensor(2.0)).tolist() == [3, 3, 3]
     with pytest.raises(ValueError, match="other is on cpu"):
         ws.add(x, x.cpu())
+
+
+@pytest.mark.parametrize(("size", "is_rounded"), [(64, False), (512, True)])
+def test_large_products_follow_the_switch_for_tf32(monkeypatch, size, is_rounded):
+    x, identity = torch.full((size, size), 1 + 2**-16).cuda(), torch.eye(size).cuda()
+    assert ws.matmul(x, identity).equal(x)
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    assert ws.matmul(x, identity).equal(torch.ones_like(x) if is_rounded else x)

@@ -23,7 +23,7 @@ pub fn attention<'py>(
     let named = [("query", query), ("key", key), ("value", value)];
     let (call, inputs, [mask]) = Call::begin(py, named, [("attn_mask", mask)], out)?;
     let sizes = Sizes::of(&inputs, is_grouped)?;
-    let precision = call.precision(Product::Matmul, &inputs[0])?;
+    let precision = call.precision(Product::Matmul, [&inputs[0], &inputs[1]])?;
     let problem = Problem { inputs, mask, sizes, is_causal, scale, precision };
     call.run(|out| with_float!("attention", problem.inputs[0].dtype(), T => problem.run::<T>(out)))
 }

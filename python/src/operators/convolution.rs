@@ -36,7 +36,7 @@ pub fn convolution<'py>(
         Some(padding) => [counts("padding", &padding.0)?, counts("padding", &padding.0)?],
         None => same(&weight.shape()[2..], &stride, &dilation)?,
     };
-    let precision = call.precision(Product::Convolution, &x)?;
+    let precision = call.precision(Product::Convolution, [&x, &weight])?;
     let is_channels_last = with_tensor!(&*x.tensor, x => {
         axes == 2 && matches!(x.strides(), [_, 1, _, _]) && !x.is_contiguous()
     });

@@ -15,7 +15,7 @@ pub fn matmul<'py>(
     out: Option<&Object<'py>>,
 ) -> Outcome<Object<'py>> {
     let (call, [x, y], []) = Call::begin(py, [("input", input), ("other", other)], [], out)?;
-    let precision = call.precision(Product::Matmul, &x)?;
+    let precision = call.precision(Product::Matmul, [&x, &y])?;
     call.run(|out| {
         with_float!("matmul", x.dtype(), T => {
             let product = Matmul::<T>::new(x.exactly()?, y.exactly()?).precision(precision);
@@ -38,7 +38,7 @@ pub fn linear<'py>(
         let shapes = format!("input has shape {:?} and weight {:?}", x.shape(), weight.shape());
         return Err(Failure::of_value(format!("{shapes}, not [..., in] and [out, in]")));
     }
-    let precision = call.precision(Product::Matmul, &x)?;
+    let precision = call.precision(Product::Matmul, [&x, &weight])?;
     call.run(|out| {
         with_float!("linear", x.dtype(), T => {
             let columns = weight.exactly::<T>()?.transpose(0, -1)?;
