@@ -1,7 +1,7 @@
 //! Reading along an axis at the places that a tensor names.
 
 use bytemuck::Pod;
-use warpsmith_device::{Global, kernel, thread};
+use warpsmith_device::{Global, grid, kernel, thread};
 
 use super::{THREADS, Vector};
 use crate::index::{Indices, Strided};
@@ -28,12 +28,15 @@ pub struct SelectParams {
 }
 
 /// Copies the selected words. An index out of range gives zeros.
-#[kernel(threads = THREADS, tiers = [Sm75], for W in [u8, u16, u32, u64, Vector])]
+#[kernel(threads = THREADS, tiers = [Sm75, Sm90a], for W in [u8, u16, u32, u64, Vector])]
 pub fn select<W: Pod>(p: &SelectParams) {
     const WORDS: usize = WORDS_PER_THREAD as usize;
     let block = u64::from(thread::block_idx_x()) * u64::from(THREADS * WORDS_PER_THREAD);
     let position = |k: usize| block + u64::from(k as u32 * THREADS + thread::thread_idx());
 
+    grid::wait_for_previous();
+    // After an embedding comes a product, which can load its weights meanwhile.
+    grid::release_next();
     let mut places = [(0, 0); WORDS];
     for k in 0..WORDS {
         let [offset, entry] = p.offsets.offsets(position(k).min(p.len - 1));

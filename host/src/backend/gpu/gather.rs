@@ -72,7 +72,7 @@ pub(crate) fn select(selection: &Selection, y: &Writing, verdict: Option<Writing
         y: y.on(&mut launch),
         len: len as u64,
     };
-    let grid = Grid::new(len.div_ceil((THREADS * WORDS_PER_THREAD) as usize));
+    let grid = Grid::new(len.div_ceil((THREADS * WORDS_PER_THREAD) as usize)).overlap_previous();
     // SAFETY: the kernel reads nothing at an index out of range, and each word of `y` belongs to
     // one thread.
     unsafe { launch.run_shipped(on_words!(select, bytes), grid, &params) }
