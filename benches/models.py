@@ -6,12 +6,14 @@ replays that are queued back to back. Needs torch and transformers.
 
 import argparse
 import functools
+import multiprocessing
 import re
 import statistics
 import subprocess
 import sys
 import timeit
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,10 +84,16 @@ def our_ms(examples: Path, row: Row, dtype: str, device: str) -> float:
 
 @functools.cache
 def peer_ms(peer: Peer, dtype: str, device: str) -> float:
+    """In a process of its own, as ours is, so that no model inherits another's state."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(compiled_ms, peer, dtype, device).result()
+
+
+def compiled_ms(peer: Peer, dtype: str, device: str) -> float:
+    torch.backends.cudnn.benchmark = True
+    torch.set_grad_enabled(False)
     with torch.device(device):
         model, inputs = peer.build(DTYPES[dtype])
-    # Otherwise a second size of one model would be compiled for shapes that vary.
-    torch.compiler.reset()
     compiled = torch.compile(model, options={"coordinate_descent_tuning": peer.is_tuned})
     for _ in range(3):
         compiled(*inputs)
@@ -117,8 +125,6 @@ def main() -> None:
         parser.error("PyTorch finds no GPU; --cpu times the CPU")
     examples = args.examples.resolve() if args.examples else build_examples()
     device = "cpu" if args.cpu else "cuda"
-    torch.backends.cudnn.benchmark = True
-    torch.set_grad_enabled(False)
 
     print(f"{'CPU' if args.cpu else torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
     print("| Model | Type | torch.compile, ms | warpsmith, ms | Speed-up |\n|---|---|--:|--:|--:|")
