@@ -78,28 +78,15 @@ impl<'a, 'py> Argument<'a, 'py> {
     }
 
     /// As [`borrow`](Self::borrow), for reading on the call's own device, which is the same whenever the memory is.
-    pub fn share(
-        &mut self,
-        device: &Device,
-        stream: usize,
-    ) -> Outcome<(&Described, Arc<AnyTensor>)> {
-        if self
-            .known
-            .as_ref()
-            .is_none_or(|known| known.stream != stream || known.tensor.get().is_none())
-        {
-            let (memory, tensor) = self.borrow(device, stream)?;
-            self.known.take_if(|known| known.stream != stream);
-            self.known
-                .get_or_insert_with(|| Known::new(memory, stream))
-                .tensor
-                .get_or_init(|| tensor.into());
+    pub fn share(&self, device: &Device, stream: usize) -> Outcome<(Arc<Known>, Arc<AnyTensor>)> {
+        let known = self.known.as_ref().filter(|known| known.stream == stream);
+        if let Some((known, tensor)) = known.and_then(|known| Some((known, known.tensor.get()?))) {
+            return Ok((known.clone(), tensor.clone()));
         }
-        let known = self
-            .known
-            .as_deref()
-            .and_then(|known| Some((&known.memory, known.tensor.get()?.clone())));
-        Ok(known.expect("it has been borrowed by now"))
+        let (memory, tensor) = self.borrow(device, stream)?;
+        let known = known.cloned().unwrap_or_else(|| Known::new(memory, stream));
+        let tensor = known.tensor.get_or_init(|| tensor.into()).clone();
+        Ok((known, tensor))
     }
 }
 

@@ -68,7 +68,7 @@ impl<'a, 'py> Call<'a, 'py> {
             call.take_out(out)?;
         }
         let mut inputs = Vec::with_capacity(named.len());
-        for argument in &mut arguments {
+        for argument in &arguments {
             inputs.push(call.take_input(argument)?);
         }
         Ok((call, inputs))
@@ -118,13 +118,13 @@ impl<'a, 'py> Call<'a, 'py> {
         Ok(())
     }
 
-    fn take_input(&mut self, argument: &mut Argument<'_, 'py>) -> Outcome<Input> {
+    fn take_input(&mut self, argument: &Argument<'_, 'py>) -> Outcome<Input> {
         let name = argument.name;
         if argument.place == Place::of(&self.device) {
-            let (memory, tensor) = argument.share(&self.device, self.stream)?;
+            let (known, tensor) = argument.share(&self.device, self.stream)?;
             let out = self.out.as_ref().map(|out| &out.memory);
-            self.output.overlaps += usize::from(out.is_some_and(|out| out.overlaps(memory)));
-            return Ok(Input { name, tensor, is_out: out == Some(memory) });
+            self.output.overlaps += usize::from(out.is_some_and(|out| out.overlaps(&known.memory)));
+            return Ok(Input { name, tensor, is_out: out == Some(&known.memory) });
         }
         if argument.place == Place::Cpu {
             let (memory, tensor) = argument.borrow(&Device::cpu(), DEFAULT_STREAM)?;
