@@ -12,9 +12,8 @@ use super::TmaParams;
 use super::placement::WarpPlacement;
 use super::schedule::Work;
 use super::stage::Stage;
-use crate::gemm::epilogue::{Epilogue, Outbox};
+use crate::gemm::epilogue::Outbox;
 use crate::gemm::hopper::{Consumer, WARPS_IN_GROUP};
-use crate::math::Activation;
 
 /// Tiles of 128 by `N`, for halves that TMA can store.
 #[kernel(
@@ -147,13 +146,11 @@ impl<T: Float, const N: usize, const RESULTS: usize> Fused<'_, T, N, RESULTS> {
             wgmma::wait::<0>();
             stages.release();
             let [upper, lower] = &mut halves;
-            let then = if p.rectifies { Activation::Relu } else { Activation::Identity };
-            let epilogue = Epilogue { then, ..p.output.epilogue(0) };
             outbox.finish(
                 round,
                 warp,
                 [upper.settled(), lower.settled()],
-                &epilogue,
+                &p.epilogue(),
                 p.bias_is_per_row,
             );
             round += 2;

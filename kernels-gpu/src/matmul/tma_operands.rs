@@ -13,8 +13,10 @@ use warpsmith_tile::SharedLayout;
 
 use super::schedule::Work;
 use super::stage::{LINE_BYTES, Stage, line_len};
-use super::{MatrixOutput, Schedule};
+use super::{MatrixOutput, Plane, Schedule};
+use crate::gemm::epilogue::Epilogue;
 use crate::index::Divisor;
+use crate::math::Activation;
 
 /// How to read an operand's tensor map, whose axes are the line's, the other, and the two of the
 /// batch, inner first.
@@ -97,9 +99,9 @@ pub struct TmaParams {
     pub stores_tiles: bool,
     /// For the loads of both operands.
     pub cache_policy: CachePolicy,
-    /// Whether the bias is one column. Only [`wgmma_fused`](super::wgmma_fused) looks at this and the next.
+    /// Whether the bias is one column. Only [`wgmma_fused`](super::wgmma_fused) looks at it.
     pub bias_is_per_row: bool,
-    /// Whether a ReLU follows the residual.
+    /// Whether a ReLU follows the residual. Only that and [`wgmma_wave`](super::wgmma_wave) have one.
     pub rectifies: bool,
 }
 
@@ -121,6 +123,13 @@ struct OperandShare<'a> {
 }
 
 impl TmaParams {
+    /// That of a kernel that takes the whole depth, and may rectify.
+    #[inline(always)]
+    pub(super) fn epilogue(&self) -> Epilogue<Plane> {
+        let then = if self.rectifies { Activation::Relu } else { Activation::Identity };
+        Epilogue { then, ..self.output.epilogue(0) }
+    }
+
     /// This block's tile in that round.
     #[inline(always)]
     pub(super) fn work(&self, round: u32, stage: Stage) -> Option<Work> {

@@ -17,7 +17,7 @@ use super::TmaParams;
 use super::destination::MatrixRoute;
 use super::schedule::Work;
 use super::stage::Stage;
-use crate::gemm::epilogue::{QUADS, Quads, add};
+use crate::gemm::epilogue::{Addends, QUADS, Quads, add};
 use crate::gemm::hopper::Consumer;
 
 /// Tiles of `M` by `N` sums, for an output whose columns are whole, aligned quads.
@@ -84,8 +84,19 @@ impl<'a, T: Float, const M: u32, const N: usize, const GATED: bool> Wave<'a, T, 
         let warp = warp::uniform_index();
         let (multiplies, is_divided) = (warp < Self::WARPS, self.p.depth_blocks.get() > 1);
         // Worked out now, it costs nothing: the previous kernel is still running.
-        let portion = self.portion();
+        let mut portion = self.portion();
+        let mut early = None;
         if multiplies {
+            self.p.zero_unloaded::<T>(
+                Self::STAGE,
+                Self::STAGES,
+                [thread::thread_idx(), Self::CONSUMERS],
+            );
+            grid::wait_for_previous();
+            // A gated tile has no registers to spare.
+            if !GATED {
+                early = Some(self.p.epilogue().start_addends(&mut portion.to, portion.columns));
+            }
             self.multiply(ring.reader(), Consumer { warp, scratch: Shared::base() });
         } else {
             if warp::elect() {
@@ -100,7 +111,7 @@ impl<'a, T: Float, const M: u32, const N: usize, const GATED: bool> Wave<'a, T, 
             thread::barrier_sync(1, Self::CONSUMERS);
         }
         if multiplies {
-            self.write(portion);
+            self.write(portion, early);
             warp::sync();
         }
         if is_divided {
@@ -139,12 +150,6 @@ impl<'a, T: Float, const M: u32, const N: usize, const GATED: bool> Wave<'a, T, 
     /// Leaves the block's sums in [`sums`](Self::sums).
     #[inline(always)]
     fn multiply(&self, mut stages: RingReader, consumer: Consumer) {
-        self.p.zero_unloaded::<T>(
-            Self::STAGE,
-            Self::STAGES,
-            [thread::thread_idx(), Self::CONSUMERS],
-        );
-        grid::wait_for_previous();
         let mut tile = WarpgroupTile::<N>::ZERO;
         // There is a step, but unless the compiler knows that, ptxas serialises the products.
         for step in rolled(0..self.work.steps.max(1)) {
@@ -203,12 +208,17 @@ impl<'a, T: Float, const M: u32, const N: usize, const GATED: bool> Wave<'a, T, 
     }
 
     #[inline(always)]
-    fn write(&self, Portion { mut sums, mut to, columns }: Portion<T>) {
+    fn write(&self, Portion { mut sums, mut to, columns }: Portion<T>, mut early: Option<Addends>) {
+        let epilogue = self.p.epilogue();
         for batch in rolled(0..columns.div_ceil(QUADS as u32)) {
             let count = columns - batch * QUADS as u32;
             let (values, gates) =
                 (self.totals(sums, count), GATED.then(|| self.totals(sums.add(M / 2), count)));
-            self.p.output.epilogue(0).write_quads::<T>(&mut to, count, values, gates);
+            let addends = match early.take() {
+                Some(addends) => addends,
+                None => epilogue.start_addends(&mut to, count),
+            };
+            epilogue.write_quads(&mut to, count, values, gates, &addends);
             sums = sums.add(Self::sums().distance([QUADS as u32 * self.step(), 0]));
         }
     }

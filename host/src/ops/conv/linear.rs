@@ -9,8 +9,7 @@ use crate::problem::matmul::MAX_SIZE;
 use crate::tensor::Layout;
 use crate::{Activation, Arch, Float, Matmul, Result, Tensor, TensorMut};
 
-/// The results of the smallest tile of `wgmma_fused`, the one kernel with a ReLU after the residual, and
-/// with a quick way to add a bias to each row.
+/// The results of the smallest tile of `wgmma_fused`, the one kernel with a quick way to add a bias to each row.
 const FUSED_TILE: usize = 128 * 96;
 /// With fewer channels out, or pixels in a plane, too much of such tiles would be empty.
 const FEWEST_IN_PLANES: [usize; 2] = [64, 512];
@@ -56,7 +55,7 @@ impl<'a, T: Float> Linear<'a, T> {
         let patches = plan::conv::patches(problem, gpu).filter(|_| !is_pointwise);
         let fills_hopper = gpu.arch == Arch::Sm90a
             && out.layout().len() >= gpu.multiprocessors as usize * FUSED_TILE;
-        let rectifies = call.then == Activation::Relu && fills_hopper;
+        let rectifies = call.then == Activation::Relu && gpu.arch == Arch::Sm90a;
         let has_matmuls_epilogue = call.input_slope.is_none()
             && call.input_snake.is_none()
             && call.snake.is_none()

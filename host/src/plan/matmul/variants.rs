@@ -156,6 +156,7 @@ impl Algorithm {
         let hopper = tensor_cores && arch == Arch::Sm90a;
         let is_linear = problem.store(1) == Store::Tiles;
         match self {
+            Self::WgmmaWave => hopper && problem.has_quads(),
             _ if problem.rectifies => self == Self::WgmmaFused && hopper && problem.has_slabs(),
             Self::Wgmma => hopper,
             Self::WgmmaLinear => hopper && is_linear,
@@ -165,7 +166,6 @@ impl Algorithm {
                     && (!is_linear || HIDING_DEPTHS.contains(&problem.depth))
             }
             Self::WgmmaWide => hopper && problem.has_wide_slabs() && !is_linear,
-            Self::WgmmaWave => hopper && problem.has_quads(),
             Self::WgmmaSplit => problem.precision == Precision::Split && arch == Arch::Sm90a,
             Self::MmaAsync => tensor_cores && arch == Arch::Sm80,
             Self::Thin | Self::MmaGather => tensor_cores && arch != Arch::Sm75,

@@ -1,11 +1,12 @@
 //! From f32 sums to results in memory, for matmuls and convolutions alike.
 //!
 //! An [`Epilogue`] is the arithmetic. A family supplies only the addresses: a [`View`] of each
-//! tensor, and a [`Placement`] of each tile. Sums leave in one of five ways.
+//! tensor, and a [`Placement`] of each tile. Sums leave in one of six ways.
 //!
 //! | Way | For | Fuses |
 //! |---|---|---|
 //! | [`Epilogue::write`] | a few sums of one thread, straight from its registers | everything |
+//! | [`Epilogue::write_quads`] | the same in aligned fours, whose addends came early | all that a matmul has |
 //! | [`drain`] | any tile, through shared memory, in the output's order | everything |
 //! | [`Backlog`] | Hopper: aligned halves, by tensor copies behind the next tile | a linear layer |
 //! | [`Outbox`] | the same, by a warpgroup whose twin multiplies the next tile | all that a matmul has |
@@ -15,6 +16,7 @@ mod backlog;
 mod drain;
 mod outbox;
 mod portion;
+mod quads;
 mod unfinished;
 mod view;
 mod writers;
@@ -23,6 +25,7 @@ pub use backlog::{BACKLOG_BYTES, Backlog, STORE_TILE};
 pub use drain::{Piece, Placement, Staging, drain};
 pub use outbox::{Outbox, SLAB};
 pub use portion::Portion;
+pub use quads::{Addends, QUADS, Quads};
 pub use unfinished::{UNFINISHED_TILE, Unfinished};
 pub use view::{Bias, PerChannel, View};
 pub use writers::Writers;
@@ -33,9 +36,6 @@ use warpsmith_tile::from_word;
 
 use super::{ALL, Spaced};
 use crate::math::{Activation, each, in_groups, relu, snake};
-
-/// The vectors of four that [`Epilogue::write_quads`] takes at once.
-pub const QUADS: usize = 4;
 
 /// With one rounding, at the end:
 ///
@@ -70,12 +70,6 @@ pub struct Epilogue<V> {
 struct Addresses<T> {
     out: Spaced<T>,
     residuals: [Spaced<T>; 2],
-}
-
-/// Where a thread's next quads go, and where what is added to them comes from.
-pub struct Quads<T> {
-    addresses: Addresses<T>,
-    biases: Spaced<T>,
 }
 
 impl<V: View> Epilogue<V> {
@@ -148,40 +142,6 @@ impl<V: View> Epilogue<V> {
             (true, false) => from_word::<T>(residual).to_f32(),
         };
         self.out.store::<T, 1, 1>(&mut self.out.along(route), 1, &[[value + residual]]);
-    }
-
-    /// Works out a route of a matmul's quads, each an aligned vector in every tensor, here and now.
-    #[inline(always)]
-    pub fn quads_along<T: Float>(&self, route: V::Route) -> Quads<T> {
-        let Addresses { out, residuals: [first, second] } = self.addresses(route);
-        let addresses = Addresses { out: out.pinned(), residuals: [first.pinned(), second] };
-        Quads { addresses, biases: self.bias.along(route).pinned() }
-    }
-
-    /// Finishes and writes the next `count` of those, up to [`QUADS`]. `gates` multiply them after the
-    /// activation.
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub fn write_quads<T: Float>(
-        &self,
-        at: &mut Quads<T>,
-        count: u32,
-        mut sums: [[f32; 4]; QUADS],
-        gates: Option<[[f32; 4]; QUADS]>,
-    ) {
-        if self.activates() {
-            let biases = match self.bias.is_present() {
-                true => self.bias.load::<T, 4, QUADS>(&mut at.biases, count),
-                false => [[-0.0; 4]; QUADS],
-            };
-            combine(&mut sums, &biases, |sum, bias| fma(sum, self.scale, bias));
-            if !matches!(self.activation, Activation::Identity) {
-                self.activate_rolled::<T, { 4 * QUADS }>(0, bytemuck::cast_mut(&mut sums));
-            }
-        }
-        if let Some(gates) = &gates {
-            combine(&mut sums, gates, |value, gate| value * gate);
-        }
-        self.finish::<T, 4, QUADS>(&mut at.addresses, count, sums);
     }
 
     /// The bias of a channel that exists. Adding -0 changes nothing, not even the sign of a zero.
