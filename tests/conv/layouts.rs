@@ -14,7 +14,8 @@ on_every_backend!(
     vector_accesses_match_at_every_offset,
     strided_images_match_in_every_plane,
     pointwise_layers_match_with_their_channels_last,
-    large_pointwise_layers_and_tiny_ones_pack_nothing,
+    small_layers_are_rectified_after_their_residual,
+    pointwise_layers_and_tiny_ones_pack_nothing,
     deep_filters_on_a_few_pixels_match,
     writes_only_the_destination_view,
     one_packed_weight_serves_every_input,
@@ -110,7 +111,25 @@ fn deep_filters_on_a_few_pixels_match(device: &Device) {
     cases.into_iter().for_each(|case| case.arg("channels_last", true).assert_on(device));
 }
 
-fn large_pointwise_layers_and_tiny_ones_pack_nothing(device: &Device) -> Result<()> {
+/// On Hopper they are matmuls of one wave, in which a cluster divides a long depth.
+fn small_layers_are_rectified_after_their_residual(device: &Device) {
+    for (dtype, [inputs, outputs], side, taps, activation) in [
+        (F16, [64, 256], 14, 1, None),
+        (BF16, [2048, 72], 9, 1, Some("gelu")),
+        (F16, [8, 8], 1, 1, None),
+        (BF16, [256, 64], 7, 3, None),
+    ] {
+        let case = layer("conv2d", dtype, &[1, inputs, side, side], outputs, &[taps, taps], 1)
+            .permuted("x", dtype, [1, side, side, inputs], [0, 3, 1, 2])
+            .permuted("residual", dtype, [1, side, side, outputs], [0, 3, 1, 2])
+            .arg("padding", taps / 2)
+            .arg("channels_last", true);
+        let case = activation.into_iter().fold(case, |case, name| case.arg("activation", name));
+        case.arg("then", "relu").assert_on(device);
+    }
+}
+
+fn pointwise_layers_and_tiny_ones_pack_nothing(device: &Device) -> Result<()> {
     let launches = |conv: Conv1d<f16>| {
         let before = device.launch_count();
         conv.run().map(|_| device.launch_count() - before)
@@ -123,6 +142,9 @@ fn large_pointwise_layers_and_tiny_ones_pack_nothing(device: &Device) -> Result<
         let x = ones([1, 96, 128 * info.multiprocessors as usize])?;
         let unit = Conv1d::new(&x, &ones([96, 96, 1])?).residual(&x).then(Activation::Relu);
         assert_eq!(launches(unit)?, 1);
+        let few = ones([1, 49, 512])?.transpose(1, 2)?;
+        let unit = Conv1d::new(&few, &ones([512, 512, 1])?).residual(&few).then(Activation::Relu);
+        assert_eq!(launches(unit.channels_last())?, 1);
     }
     Ok(())
 }

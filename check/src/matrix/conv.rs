@@ -71,7 +71,10 @@ pub fn filling(multiprocessors: usize) -> Vec<Case> {
     }
     cases.extend([F16, BF16].into_iter().flat_map(|dtype| pointwise(dtype, multiprocessors)));
     let deep = layer("conv2d", F16, &[1, 512, 7, 7], 40, &[3, 3], 1).arg("padding", 1);
-    cases.push(deep.arg("channels_last", true).arg("activation", "relu").label("patches"));
+    let deep = deep.arg("channels_last", true);
+    cases.push(deep.clone().arg("activation", "relu").label("patches"));
+    let summed = deep.permuted("residual", F16, [1, 7, 7, 40], [0, 3, 1, 2]);
+    cases.push(summed.arg("then", "relu").label("rectified patches"));
     cases
 }
 
