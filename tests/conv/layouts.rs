@@ -119,12 +119,14 @@ fn small_layers_are_rectified_after_their_residual(device: &Device) {
         (F16, [8, 8], 1, 1, None),
         (BF16, [256, 64], 7, 3, None),
     ] {
-        let case = layer("conv2d", dtype, &[1, inputs, side, side], outputs, &[taps, taps], 1)
+        let mut case = layer("conv2d", dtype, &[1, inputs, side, side], outputs, &[taps, taps], 1)
             .permuted("x", dtype, [1, side, side, inputs], [0, 3, 1, 2])
             .permuted("residual", dtype, [1, side, side, outputs], [0, 3, 1, 2])
             .arg("padding", taps / 2)
             .arg("channels_last", true);
-        let case = activation.into_iter().fold(case, |case, name| case.arg("activation", name));
+        if let Some(name) = activation {
+            case = case.arg("activation", name);
+        }
         case.arg("then", "relu").assert_on(device);
     }
 }
