@@ -1,4 +1,4 @@
-"""Time the same decoder in PyTorch, with cuDNN autotuned, under a CUDA graph."""
+"""Time the same decoder under torch.compile, with cuDNN autotuned, in a CUDA graph."""
 
 import argparse
 import itertools
@@ -41,10 +41,12 @@ def main() -> None:
 
     stored = load_file(args.voice, device="cuda")
     tensors = {name: tensor.to(DTYPES[args.dtype]) for name, tensor in stored.items()}
-    decode(tensors)
+    compiled = torch.compile(decode)
+    for _ in range(3):
+        compiled(tensors)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        audio = decode(tensors)
+        audio = compiled(tensors)
     events = [torch.cuda.Event(enable_timing=True) for _ in range(102)]
     for event in events:
         graph.replay()
@@ -54,9 +56,8 @@ def main() -> None:
     ms = statistics.median(start.elapsed_time(end) for start, end in itertools.pairwise(events))
     db = 20 * torch.log10(stored["audio"].norm() / (audio.float() - stored["audio"]).norm())
     frames = stored["latent"].shape[2]
-    print(
-        f"PyTorch: {frames} frames in {ms:.3f} ms ({args.dtype}), {db:.1f} dB against ONNX Runtime"
-    )
+    print(f"torch.compile: {frames} frames in {ms:.3f} ms ({args.dtype})")
+    print(f"{db:.1f} dB against ONNX Runtime")
 
 
 if __name__ == "__main__":
