@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+use serde_json::json;
 use warpsmith::DType::{self, BF16, F16, F32};
 use warpsmith::{Arch, Device, SimOptions, tuning};
 use warpsmith_check::matrix::conv::layer;
@@ -220,6 +221,35 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    /// Narrow filters along aligned signals of halves, with all that can be fused into whole vectors.
+    fn signal_layer()(
+        (octets, taps, dilation) in (1..80usize, 1..9usize, prop::sample::select(&[1, 1, 2, 3, 12][..])),
+        [inputs, outputs] in [prop::sample::select(&[24, 32, 56, 96][..]), prop::sample::select(&[1, 16, 37, 72][..])],
+        [images, groups] in [1..3usize, 1..3],
+        (padding, residuals) in (prop::option::of(0..20usize), 0..3usize),
+        [is_packed, is_rectified, is_scaled, is_shared] in any::<[bool; 4]>(),
+        activation in prop::option::of(prop::sample::select(&["relu", "gelu", "tanh"][..])),
+        then in prop::option::of(Just("relu")),
+        (dtype, seed) in (prop::sample::select(&[F16, BF16][..]), any::<u64>()),
+    ) -> Case {
+        let (output, reach) = ([images, groups * outputs, 8 * octets], (taps - 1) * dilation);
+        let padding = padding.filter(|padding| 2 * padding < 8 * octets + reach && (reach + 2 * padding) % 4 == 0);
+        let length = padding.map_or(output[2], |padding| output[2] + reach - 2 * padding);
+        let case = layer("conv1d", dtype, &[images, groups * inputs, length], output[1], &[taps], groups)
+            .seed(seed).sampled(3000)
+            .arg("padding", padding.map_or(json!("same"), |padding| json!(padding)))
+            .arg("dilation", dilation)
+            .arg("packed", is_packed)
+            .arg("input_slope", is_rectified.then_some(0.2))
+            .arg("activation", activation)
+            .arg("output_scale", is_scaled.then_some(0.3))
+            .arg("then", then);
+        let shapes = [("residual", &output[..]), ("second_residual", &output[2 * usize::from(is_shared)..])];
+        shapes.into_iter().take(residuals).fold(case, |case, (name, shape)| case.random(name, dtype, shape))
+    }
+}
+
 fn runner(cases: u32) -> TestRunner {
     let config = Config {
         cases,
@@ -262,6 +292,22 @@ fn any_plan_of_hoppers_kernel_matches_in_the_simulator() {
 #[test]
 fn any_tiling_of_the_stencil_matches_in_the_simulator() {
     any_plan_matches_the_definition(&Device::sim(Arch::Sm80), "stencil", stencil_layer(), 400);
+}
+
+#[test]
+fn any_block_of_the_resident_kernel_matches_in_the_simulator() {
+    for arch in [Arch::Sm80, Arch::Sm90a] {
+        any_plan_matches_the_definition(&Device::sim(arch), "resident", signal_layer(), 100);
+    }
+}
+
+gpu_test! {
+    fn any_block_of_the_resident_kernel_matches_on_this_gpu() {
+        let device = Device::cuda(0).unwrap();
+        if tuning::limits(&device).unwrap().arch >= Arch::Sm80 {
+            any_plan_matches_the_definition(&device, "resident", signal_layer(), 600);
+        }
+    }
 }
 
 gpu_test! {

@@ -50,7 +50,7 @@ pub use product::{
     Dots, Factors, HalfStrip, Lhs, SpreadRow, Strip, StripRow, Strips, WarpgroupTile, split_tf32,
 };
 pub use registers::{
-    FmaCombs, FmaSquares, OperandTile, PerColumn, PerRow, RegisterLayout, RegisterTile,
+    FmaCombs, FmaSquares, Octets, OperandTile, PerColumn, PerRow, RegisterLayout, RegisterTile,
     RegisterVector, Spread, TensorCores,
 };
 pub use ring::{Lease, Ring, RingReader, RingWriter};

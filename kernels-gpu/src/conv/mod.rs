@@ -21,6 +21,7 @@ pub mod pack;
 pub mod patches;
 mod placement;
 mod places;
+pub mod resident;
 mod slab;
 mod snake;
 pub mod stencil;

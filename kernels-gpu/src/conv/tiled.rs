@@ -23,7 +23,8 @@ pub const STAGES: u32 = 2;
 /// The most bytes in a stage.
 pub const MAX_STAGE_BYTES: u32 = 27 << 10;
 
-pub(super) const THREADS: u32 = WARPS * warp::SIZE;
+/// Threads in a block.
+pub const THREADS: u32 = WARPS * warp::SIZE;
 
 /// Bytes of shared memory that the epilogue needs, for warp tiles of this size.
 pub const fn epilogue_bytes(rows: u32, columns: u32) -> u32 {

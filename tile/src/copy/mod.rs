@@ -2,6 +2,7 @@
 
 mod elements;
 mod engine;
+mod octets;
 mod results;
 mod rows;
 mod vectors;

@@ -30,6 +30,14 @@ impl RegisterLayout for TensorCores {
     const COLUMNS: Spread = Spread { lane_bits: 0b00011, run: 2 };
 }
 
+/// The rows of [`TensorCores`], and eight neighbouring columns to a lane: 16 bytes of halves.
+pub enum Octets {}
+
+impl RegisterLayout for Octets {
+    const ROWS: Spread = TensorCores::ROWS;
+    const COLUMNS: Spread = Spread { run: 8, ..TensorCores::COLUMNS };
+}
+
 /// For the FMA units: a lane has a 4x4 square of every 16 rows by 32 columns.
 ///
 /// Shared memory serves a 16-byte load in half the time if neighbouring lanes ask for the same bytes

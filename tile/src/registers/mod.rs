@@ -5,7 +5,7 @@ mod operand;
 mod tile;
 mod vector;
 
-pub use layout::{FmaCombs, FmaSquares, RegisterLayout, Spread, TensorCores};
+pub use layout::{FmaCombs, FmaSquares, Octets, RegisterLayout, Spread, TensorCores};
 pub use operand::OperandTile;
 pub use tile::RegisterTile;
 pub use vector::{PerColumn, PerRow, RegisterVector};

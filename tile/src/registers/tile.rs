@@ -46,7 +46,7 @@ impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<RO
     }
 
     #[inline(always)]
-    fn update(&mut self, f: impl Fn(f32, usize, usize) -> f32) {
+    pub(crate) fn update(&mut self, f: impl Fn(f32, usize, usize) -> f32) {
         for j in 0..Self::HELD_COLUMNS {
             for i in 0..Self::HELD_ROWS {
                 self.set(i, j, f(self.get(i, j), i, j));

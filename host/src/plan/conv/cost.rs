@@ -8,7 +8,7 @@ use super::bands::Band;
 use super::footprint::Footprint;
 use super::tiling::{SLAB_BYTES, Steps, Tiling};
 use super::variants::VARIANTS;
-use super::{hopper, stencil};
+use super::{hopper, resident, stencil};
 use crate::plan::costs::{Lookup, cost_row};
 
 /// Snake on one gathered input, counted and not fitted: two dozen instructions on 128 lanes. The
@@ -86,6 +86,7 @@ pub(crate) struct Model {
     store: StoreCosts,
     pack: PackCosts,
     hopper: hopper::Model,
+    resident: resident::Model,
     pub(super) stencil: stencil::Model,
 }
 
@@ -100,6 +101,7 @@ impl Model {
             store: StoreCosts::read("conv_store", lookup),
             pack: PackCosts::read("conv_pack", lookup),
             hopper: hopper::Model::read(lookup),
+            resident: resident::Model::read(lookup),
             stencil: stencil::Model::read(lookup),
         }
     }
@@ -110,6 +112,9 @@ impl Model {
             Choice::Hopper(layout) => {
                 self.packing(footprint, layout.input_bytes(footprint))
                     + self.hopper.cycles(footprint, layout)
+            }
+            Choice::Resident(block) => {
+                self.packing(footprint, 0) + self.resident.cycles(footprint, block)
             }
         }
     }

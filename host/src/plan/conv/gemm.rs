@@ -12,9 +12,9 @@ use super::divisor;
 use super::footprint::Footprint;
 use super::packing::Packing;
 use super::repack::Repack;
-use super::tiling::{Steps, Tiling};
+use super::tiling::{Steps, Tiling, spread_grid};
+use crate::Grid;
 use crate::limits::GpuLimits;
-use crate::{Arch, Grid};
 
 pub(crate) struct Gemm {
     /// The launches that multiply.
@@ -137,12 +137,7 @@ impl Pass {
         let stages = self.bands.iter().map(|band| band.steps).max().unwrap_or(0).min(tiled::STAGES);
         let needed =
             (stages * self.stage_bytes).max(tiled::epilogue_bytes(rows as u32, columns as u32));
-        // Blocks that start early crowd onto the multiprocessors that the previous kernel leaves
-        // first. Asking for more shared memory keeps each to its share of a single wave.
-        let share = self.tiles.div_ceil(gpu.multiprocessors);
-        let crowds = gpu.arch == Arch::Sm90a && share < tiled::MAX_BLOCKS;
-        let reserved = if crowds { gpu.shared_bytes / (share + 1) + 1024 } else { 0 };
-        Grid::new(self.tiles).shared(needed.max(reserved)).overlap_previous()
+        spread_grid(self.tiles, needed, gpu)
     }
 }
 

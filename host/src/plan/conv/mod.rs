@@ -12,6 +12,7 @@ mod parts;
 mod patches;
 mod proposals;
 mod repack;
+mod resident;
 mod stencil;
 mod tiling;
 mod variants;
@@ -37,6 +38,7 @@ pub(crate) use packing::Packing;
 pub(crate) use parts::halves;
 pub(crate) use patches::patches;
 use proposals::{Proposal, StencilProposal};
+pub(crate) use resident::Resident;
 use stencil::Stencil;
 use tiling::Tiling;
 
@@ -55,6 +57,7 @@ pub(crate) enum Plan {
     Direct(Box<Direct>),
     Gemm(Box<Gemm>),
     Hopper(Box<Hopper>),
+    Resident(Box<Resident>),
     /// The packed weights do not fit in the scratch, so the output channels before this one and
     /// the rest are computed apart.
     SplitAt(usize),
@@ -96,6 +99,8 @@ pub(crate) struct Layouts {
     /// The rows of the output and the residuals are made of aligned fours, and what is fused
     /// lets them be written so.
     pub output_quads: bool,
+    /// They are made of aligned eights, and no Snake is fused either.
+    pub output_octets: bool,
     /// The output's channels are neighbours.
     pub channels_last: bool,
     /// They are aligned fours there and in the residuals, which what is fused allows.
@@ -160,9 +165,9 @@ impl Request {
 
     fn choices(&self, footprint: &Footprint) -> Vec<Choice> {
         let tiled = footprint.tilings(self.room).into_iter().map(Choice::Tiled);
-        tiled
-            .chain(hopper::Layout::all(footprint, self.room).into_iter().map(Choice::Hopper))
-            .collect()
+        let hopper = hopper::Layout::all(footprint, self.room).into_iter().map(Choice::Hopper);
+        let resident = resident::Block::all(footprint).into_iter().map(Choice::Resident);
+        tiled.chain(hopper).chain(resident).collect()
     }
 
     /// `None` if another kernel must run, or if that takes fewer cycles: `rival`.
@@ -204,6 +209,7 @@ impl Request {
 enum Choice {
     Tiled(Tiling),
     Hopper(hopper::Layout),
+    Resident(resident::Block),
 }
 
 impl Choice {
@@ -211,6 +217,7 @@ impl Choice {
         match self {
             Self::Tiled(tiling) => Plan::Gemm(Box::new(Gemm::new(footprint, tiling))),
             Self::Hopper(layout) => Plan::Hopper(Box::new(Hopper::new(footprint, layout))),
+            Self::Resident(block) => Plan::Resident(Box::new(Resident::new(footprint, block))),
         }
     }
 }

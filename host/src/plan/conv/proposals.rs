@@ -20,6 +20,7 @@ impl Candidate for Proposal {
         match self.choice {
             Choice::Tiled(tiling) => tiling.variant.instance.info.name,
             Choice::Hopper(_) => hopper::instance(&self.footprint.packing).info.name,
+            Choice::Resident(block) => block.instance.info.name,
         }
     }
 
@@ -40,6 +41,7 @@ impl fmt::Display for Proposal {
                 write!(f, "{}, blocks of {rows}x{columns}, input {input}", variant.name)
             }
             Choice::Hopper(layout) => layout.fmt(f),
+            Choice::Resident(block) => block.fmt(f),
         }
     }
 }

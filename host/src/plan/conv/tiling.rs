@@ -6,8 +6,9 @@ use super::bands::Band;
 use super::packing::Packing;
 use super::variants::Variant;
 use crate::limits::GpuLimits;
+use crate::{Arch, Grid};
 
-const WARPS: usize = tiled::WARPS as usize;
+pub(super) const WARPS: usize = tiled::WARPS as usize;
 pub(super) const SLAB_BYTES: usize = 2 * size_of::<Chunk>();
 /// Below this, a stage of the tiled kernel is too short to pay for its barrier.
 const MIN_STAGE_BYTES: usize = 12 << 10;
@@ -113,4 +114,15 @@ impl Tiling {
             stage_bytes: slabs * slab_bytes(taps),
         }
     }
+}
+
+/// An overlapping launch of blocks that need `shared` bytes each.
+///
+/// Blocks that start early crowd onto the multiprocessors that the previous kernel leaves first. Asking for
+/// more shared memory keeps each to its share of a single wave.
+pub(super) fn spread_grid(blocks: u32, shared: u32, gpu: &GpuLimits) -> Grid {
+    let share = blocks.div_ceil(gpu.multiprocessors);
+    let crowds = gpu.arch == Arch::Sm90a && share < tiled::MAX_BLOCKS;
+    let reserved = if crowds { gpu.shared_bytes / (share + 1) + 1024 } else { 0 };
+    Grid::new(blocks).shared(shared.max(reserved)).overlap_previous()
 }

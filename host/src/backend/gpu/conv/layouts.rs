@@ -44,9 +44,9 @@ pub(super) fn layouts<T: Float>(
         strides[ROWS] *= usize::from(has_rows);
         step == 1 && strides.iter().all(|stride| stride.is_multiple_of(len))
     };
-    let has_quads = |axis: usize| {
-        has_vectors(out.address(), out.layout(), axis, 4)
-            && call.residuals.iter().all(|it| has_vectors(it.address(), it.layout(), axis, 4))
+    let output_has = |axis: usize, len: usize| {
+        has_vectors(out.address(), out.layout(), axis, len)
+            && call.residuals.iter().all(|it| has_vectors(it.address(), it.layout(), axis, len))
             && call.then.is_short()
     };
     let (x, strides) = (&call.x, filter.strides(out.layout()));
@@ -60,9 +60,10 @@ pub(super) fn layouts<T: Float>(
         input_planes: problem.input[0] == 1 || has_planes(filter, x.layout(), problem.input[1]),
         input_channel_quads: input_has(CHANNELS, 4),
         input_vectors: input_has(CHANNELS, 16 / size_of::<T>()) && !is_broadcast,
-        output_quads: has_quads(COLUMNS),
+        output_quads: output_has(COLUMNS, 4),
+        output_octets: output_has(COLUMNS, 8) && call.snake.is_none(),
         channels_last: strides[CHANNELS] == 1,
-        channel_quads: has_quads(CHANNELS),
+        channel_quads: output_has(CHANNELS, 4),
         shared_offsets: call.residuals.iter().all(|it| filter.strides(it.layout()) == strides),
         short_offsets: call
             .residuals

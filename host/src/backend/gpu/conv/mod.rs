@@ -10,7 +10,9 @@ use warpsmith_kernels::conv::{Chunk, depthwise, direct, pack, stencil};
 
 use crate::backend::input_snake;
 use crate::limits::GpuLimits;
-use crate::plan::conv::{Depthwise, Direct, Gemm, Hopper, Operands, Packing, Plan, Request};
+use crate::plan::conv::{
+    Depthwise, Direct, Gemm, Hopper, Operands, Packing, Plan, Request, Resident,
+};
 use crate::plan::costs::Candidate;
 use crate::problem::conv::{Call, Filter, Problem};
 use crate::tensor::Layout;
@@ -114,6 +116,7 @@ fn run_within<T: Float>(
             run_hopper(&*after_snake()?, filter, plan, image, out)
         }
         Plan::Hopper(plan) => run_hopper(call, filter, plan, image, out),
+        Plan::Resident(plan) => run_resident(call, filter, plan, image, out),
         &Plan::SplitAt(middle) => {
             for channels in [0..middle, middle..filter.groups * filter.outputs] {
                 let mut part =
@@ -228,6 +231,21 @@ fn run_hopper<T: Float>(
     // SAFETY: the plan keeps every index within 32 bits and every window within its stage, the weights are
     // packed, reads of the input are tested against its sizes, and each output belongs to one tile.
     unsafe { launch.run_shipped(plan.instance.kernel(), plan.grid, &plan.params(&operands, map)) }
+}
+
+fn run_resident<T: Float>(
+    call: &Call<T>,
+    filter: &Filter,
+    plan: &Resident,
+    image: Option<&Tensor<T>>,
+    out: &mut TensorMut<'_, T>,
+) -> Result<()> {
+    let (mut launch, weights) = (call.x.device().launch(), (plan.packing(), image));
+    let operands = operands(&mut launch, call, filter, weights, 0, out)?;
+    pack_operands(&mut launch, call, filter, weights, None, &operands)?;
+    // SAFETY: the plan has found the vectors aligned and sized the window for every tap, the weights are packed,
+    // loads and stores are tested against the validated sizes, and each output belongs to one block.
+    unsafe { launch.run_shipped(plan.kernel(), plan.grid, &plan.params(&operands)) }
 }
 
 /// With scratch for the packed input, and for the weights unless there is an image of them.
