@@ -47,6 +47,8 @@ pub(crate) struct Operands<T> {
     pub packed_weights: Global<Chunk>,
     /// Whether those may be read before the previous kernel has ended.
     pub weights_are_settled: bool,
+    /// Whether the output's bias may.
+    pub bias_is_settled: bool,
     pub output: Output<T>,
 }
 

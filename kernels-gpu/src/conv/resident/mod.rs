@@ -9,13 +9,14 @@
 //! of each, and a lane then holds eight neighbouring results.
 
 mod params;
+mod product;
 mod results;
 mod window;
 
 use warpsmith_device::{
-    Float, Shared, bf16, cp_async, f16, grid, kernel, opaque, thread, warm_parameters, warp,
+    Float, Shared, bf16, cp_async, f16, grid, kernel, thread, warm_parameters, warp,
 };
-use warpsmith_tile::{OperandTile, RegisterTile, SharedLayout, SharedTile, slice_depth};
+use warpsmith_tile::{RegisterTile, SharedLayout, slice_depth};
 
 use super::tiled::{MAX_BLOCKS, THREADS};
 pub use params::Params;
@@ -50,19 +51,19 @@ pub fn conv_resident<T: Float, const ROWS: usize>(p: &Params<T>) {
     let window = SharedLayout::chunked(COMBS as u32 * p.teeth.get(), channels)
         .at(Shared::base().add(weight_layout.bytes()));
 
-    if !p.weights_are_settled {
+    if !p.layer_is_settled {
         grid::wait_for_previous();
     }
+    let results = Results::<T, ROWS>::new(p, tile.moved([top, left]));
     start_weights(p, &tile);
     grid::wait_for_previous();
     window::load(p, &tile, &window);
-    let results = Results::<T, ROWS>::new(p, tile.moved([top, left]));
+    let mut sums = [(); COMBS].map(|()| results.biases());
     cp_async::wait::<0>();
     thread::sync_threads();
 
-    let mut sums = [const { RegisterTile::ZERO }; COMBS];
     let inputs = window.rows(left / COMBS as u32, TEETH as u32);
-    multiply(p, &mut sums, &weights.rows(top, ROWS as u32), &inputs);
+    product::add(p, &mut sums, &weights.rows(top, ROWS as u32), &inputs);
     results.write(RegisterTile::interleaved(&sums));
 }
 
@@ -80,53 +81,4 @@ fn start_weights<T>(p: &Params<T>, tile: &Part) {
         index += THREADS;
     }
     cp_async::commit();
-}
-
-/// Adds every tap, over two slabs at a time. `inputs` is the warp's part of the first comb.
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-fn multiply<T: Float, const ROWS: usize>(
-    p: &Params<T>,
-    sums: &mut [RegisterTile<ROWS, TEETH>; COMBS],
-    weights: &SharedTile<T>,
-    inputs: &SharedTile<T>,
-) {
-    let depth = slice_depth::<T>();
-    let (mut weights, mut inputs) = (weights.columns(0, depth), inputs.columns(0, depth));
-    repeat(
-        p.slabs / 2,
-        #[inline(always)]
-        || {
-            let mut point = p.lead;
-            repeat(
-                p.taps,
-                #[inline(always)]
-                || {
-                    for slab in 0..2 {
-                        let factor = weights.moved([0, slab * p.taps * depth]);
-                        let factor = OperandTile::<T, ROWS, 16>::load(&factor);
-                        for comb in 0..COMBS {
-                            let points =
-                                inputs.moved([p.row_of(point + comb as u32), slab * depth]);
-                            sums[comb].add_product(&factor, &points.transposed());
-                        }
-                    }
-                    (weights, point) = (weights.moved([0, depth]), point + p.tap_step);
-                },
-            );
-            (weights, inputs) = (weights.moved([0, p.taps * depth]), inputs.moved([0, 2 * depth]));
-        },
-    );
-}
-
-/// A loop of at least one trip. With a way round it, ptxas would set up the sums twice.
-#[inline(always)]
-fn repeat(trips: u32, mut body: impl FnMut()) {
-    let mut left = trips;
-    loop {
-        body();
-        left = opaque(left - 1);
-        if left == 0 {
-            break;
-        }
-    }
 }

@@ -24,8 +24,8 @@ pub struct Params<T> {
     pub slabs: u32,
     /// The packed weights, in the order of a [tiled kernel's](crate::conv::Band).
     pub weights: Global<Chunk>,
-    /// Whether no kernel that may still run writes them.
-    pub weights_are_settled: bool,
+    /// Whether no kernel that may still run writes them, or the biases.
+    pub layer_is_settled: bool,
     /// Rows in a block of them: a power of two, and a multiple of a tile's.
     pub block_rows: Divisor,
     /// The blocks of a group.

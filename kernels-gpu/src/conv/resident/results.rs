@@ -3,7 +3,7 @@
 use warpsmith_device::{Float, rolled};
 use warpsmith_tile::{GlobalTile, Octets, PerRow, RegisterTile, from_word};
 
-use super::{COLUMNS, Params, Part};
+use super::{COLUMNS, Params, Part, TEETH};
 use crate::conv::Images;
 use crate::gemm::epilogue::View;
 use crate::math::{Activation, relu};
@@ -12,7 +12,7 @@ pub(super) struct Results<'a, T, const ROWS: usize> {
     p: &'a Params<T>,
     part: Part,
     /// As they were loaded: to convert them is to wait for them.
-    bias_bits: PerRow<ROWS, Octets>,
+    bias_bits: PerRow<ROWS>,
 }
 
 impl<'a, T: Float, const ROWS: usize> Results<'a, T, ROWS> {
@@ -28,10 +28,17 @@ impl<'a, T: Float, const ROWS: usize> Results<'a, T, ROWS> {
         Results { p, part, bias_bits }
     }
 
+    /// What the sums of each comb start from.
+    #[inline(always)]
+    pub fn biases(&self) -> RegisterTile<ROWS, TEETH> {
+        let mut sums = RegisterTile::ZERO;
+        sums.map_rows(&self.bias_bits, |_, bits| from_word::<T>(bits.to_bits()).to_f32());
+        sums
+    }
+
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn write(&self, mut sums: RegisterTile<ROWS, COLUMNS, Octets>) {
         let output = &self.p.output;
-        sums.map_rows(&self.bias_bits, |sum, bits| sum + from_word::<T>(bits.to_bits()).to_f32());
         if !matches!(output.activation, Activation::Identity) {
             sums.map_octets_in_turn(
                 self.left()[0],

@@ -270,6 +270,7 @@ fn operands<T: Float>(
         packed_weights: image
             .map_or(Ok(scratch.cast()), |image| launch.read(image).map(Global::cast::<Chunk>))?,
         weights_are_settled: image.is_some_and(|image| image.reading().is_settled()),
+        bias_is_settled: call.bias.iter().all(|bias| bias.reading().is_settled()),
         output: output(launch, call, filter, out)?,
     })
 }

@@ -145,7 +145,7 @@ impl Resident {
             tap_step: footprint.lattice_steps()[1] as u32,
             slabs: packing.slabs as u32,
             weights: operands.packed_weights,
-            weights_are_settled: operands.weights_are_settled,
+            layer_is_settled: operands.weights_are_settled && operands.bias_is_settled,
             block_rows: divisor(packing.block_rows),
             group_blocks: filter.outputs.div_ceil(packing.block_rows) as u32,
             output: operands.output,
