@@ -13,57 +13,53 @@ pub(super) fn add<T: Float, const ROWS: usize>(
     weights: &SharedTile<T>,
     inputs: &SharedTile<T>,
 ) {
-    let depth = slice_depth::<T>();
-    let (weights, inputs) = (weights.columns(0, depth), inputs.columns(0, depth));
-    let mut pair = Pair { p, weights, inputs, point: p.lead };
-    let (mut first, mut left) = (pair.read::<ROWS>(0), p.slabs / 2 * p.taps);
+    let pair = |slab: u32, tap: u32| Pair::new(p, [weights, inputs], slab, tap);
+    let (mut slab, mut tap, mut current) = (0, 0, pair(0, 0));
+    let mut first = current.read::<ROWS>(0);
     loop {
-        let second = pair.read::<ROWS>(1);
+        let second = current.read::<ROWS>(1);
         (0..COMBS).for_each(|comb| sums[comb].add_factors(&first[comb]));
-        left = opaque(left - 1);
-        // The last pair is read again, which is cheaper than a branch.
-        if left > 0 {
-            pair.advance();
-        }
-        first = pair.read(0);
+        let wraps = tap + 1 == p.taps;
+        (slab, tap) = (slab + 2 * u32::from(wraps), opaque(if wraps { 0 } else { tap + 1 }));
+        // After the last pair another is read in vain, which is cheaper than a branch.
+        current = pair(slab.min(p.slabs - 2), tap);
+        first = current.read(0);
         (0..COMBS).for_each(|comb| sums[comb].add_factors(&second[comb]));
-        if left == 0 {
+        if slab == p.slabs {
             break;
         }
     }
 }
 
 /// One tap over two slabs, which share the arithmetic of their addresses.
-struct Pair<'a, T> {
-    p: &'a Params<T>,
+struct Pair<T> {
     /// Those of the first slab.
     weights: SharedTile<T>,
-    inputs: SharedTile<T>,
-    /// The point of the window that the tap reads for the tile's first column.
-    point: u32,
+    combs: [SharedTile<T>; COMBS],
+    /// The slices of weights from one slab to the next.
+    taps: u32,
 }
 
-impl<T: Float> Pair<'_, T> {
-    #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn read<const ROWS: usize>(&self, slab: u32) -> [Factors<T, ROWS, TEETH>; COMBS] {
-        let (p, channel) = (self.p, slab * slice_depth::<T>());
-        let weights = OperandTile::<T, ROWS, 16>::load(&self.weights.moved([0, channel * p.taps]));
-        core::array::from_fn(
-            #[inline(always)]
-            |comb| {
-                let inputs = self.inputs.moved([p.row_of(self.point + comb as u32), channel]);
-                Factors::load(&weights, &inputs.transposed(), 0)
-            },
-        )
+impl<T: Float> Pair<T> {
+    #[inline(always)]
+    fn new(p: &Params<T>, [weights, inputs]: [&SharedTile<T>; 2], slab: u32, tap: u32) -> Self {
+        let (depth, point) = (slice_depth::<T>(), p.lead + tap * p.tap_step);
+        let inputs = inputs.columns(slab * depth, depth);
+        Pair {
+            weights: weights.columns((slab * p.taps + tap) * depth, depth),
+            combs: core::array::from_fn(|comb| inputs.moved([p.row_of(point + comb as u32), 0])),
+            taps: p.taps,
+        }
     }
 
-    /// Moves on to the next tap, or after the last to the next slabs.
-    #[inline(always)]
-    fn advance(&mut self) {
-        let (p, depth) = (self.p, slice_depth::<T>());
-        let wraps = self.point == p.lead + (p.taps - 1) * p.tap_step;
-        self.point = if wraps { p.lead } else { self.point + p.tap_step };
-        self.weights = self.weights.moved([0, depth]).moved([0, if wraps { p.taps * depth } else { 0 }]);
-        self.inputs = self.inputs.moved([0, if wraps { 2 * depth } else { 0 }]);
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn read<const ROWS: usize>(&self, slab: u32) -> [Factors<T, ROWS, TEETH>; COMBS] {
+        let channel = slab * slice_depth::<T>();
+        let weights =
+            OperandTile::<T, ROWS, 16>::load(&self.weights.moved([0, channel * self.taps]));
+        core::array::from_fn(
+            #[inline(always)]
+            |comb| Factors::load(&weights, &self.combs[comb].moved([0, channel]).transposed(), 0),
+        )
     }
 }
