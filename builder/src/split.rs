@@ -9,6 +9,10 @@ use crate::error::{Error, Result};
 
 const BOUNDS_MARKER: &str = "// launch bounds ";
 
+/// Spellings from which the assembler makes the same code.
+const SHORTER: [(&str, &str); 6] =
+    [(", ", ","), ("; ", ";"), ("{ ", "{"), (" {", "{"), (" [", "["), ("bra.uni ", "bra ")];
+
 pub(crate) fn into_modules(ptx: &str, tier: &'static str) -> Result<Vec<Module>> {
     let (entries, others): (Vec<_>, Vec<_>) =
         items(ptx).into_iter().partition(|item| item.starts_with(".visible .entry "));
@@ -35,7 +39,8 @@ fn items(ptx: &str) -> Vec<String> {
         } else {
             line.split("//").next().unwrap_or_default()
         };
-        let code = code.split_whitespace().collect::<Vec<_>>().join(" ").replace(", ", ",");
+        let code = code.split_whitespace().collect::<Vec<_>>().join(" ");
+        let code = SHORTER.iter().fold(code, |code, (long, short)| code.replace(long, short));
         if code.is_empty() {
             continue;
         }
@@ -131,7 +136,7 @@ mod tests {
     fn each_kernel_gets_its_bounds_and_only_the_symbols_it_uses() {
         let modules = into_modules(CRATE, "sm_80").unwrap();
         let header = ".version 8.0\n.target sm_80\n.address_size 64\n";
-        let first = ".global .align 4 .b8 symbol_0[2] = {1,2};\n.visible .entry first(\n\
+        let first = ".global .align 4 .b8 symbol_0[2] ={1,2};\n.visible .entry first(\n\
             .param .align 64 .b8 args[256]\n)\n.maxntid 384\n.minnctapersm 1\n{\n\
             mov.u64 %rd1,symbol_0;\n$1:\nbra $1;\n}\n";
         let second = ".visible .entry second(\n.param .align 8 .b8 args[8]\n)\n\
