@@ -79,8 +79,10 @@ fn convolution(rng: &mut Rng) -> Shape {
         groups: 1,
         packed: rng.u8(..3) == 0,
         layout: if rng.u8(..4) == 0 { Channels::Last } else { Channels::First },
+        residual_unit: false,
     };
-    let sizes = match rng.u8(..7) {
+    let sizes = match rng.u8(..8) {
+        7 => return narrow_layer(rng, sizes),
         // Depthwise, small groups, or few outputs.
         5 | 6 => {
             let side = spread(rng, 7, 256).next_multiple_of(pick(rng, &[1, 7, 8]));
@@ -123,6 +125,26 @@ fn convolution(rng: &mut Rng) -> Shape {
         }
     };
     unnamed(dtype, pick(rng, &[1, 1, 1, 2, 4, 8, 16, 64]), sizes)
+}
+
+/// One of a vocoder's later layers: few channels of halves, along aligned signals.
+fn narrow_layer(rng: &mut Rng, sizes: ConvSizes) -> Shape {
+    let (c_in, residual_unit) =
+        (pick(rng, &[32, 32, 48, 64, 64, 96, 128, 128, 192, 256]), rng.bool());
+    let (taps, dilation) = (pick(rng, &[1, 3, 3, 5, 7, 7, 11]), pick(rng, &[1, 1, 3, 5, 9]));
+    let sizes = ConvSizes {
+        c_in,
+        c_out: if residual_unit { c_in } else { pick(rng, &[1, c_in / 2, c_in, c_in, 2 * c_in]) },
+        size: vec![spread(rng, 100, 250_000).next_multiple_of(8)],
+        kernel: vec![taps],
+        dilation,
+        padding: taps / 2 * dilation,
+        packed: residual_unit || sizes.packed,
+        layout: Channels::First,
+        residual_unit,
+        ..sizes
+    };
+    unnamed(pick(rng, &[Bf16, F16]), pick(rng, &[1, 1, 1, 2, 4, 16]), Sizes::Conv1d(sizes))
 }
 
 fn unnamed(dtype: Arithmetic, batch: usize, sizes: Sizes) -> Shape {

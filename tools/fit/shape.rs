@@ -99,6 +99,9 @@ pub struct ConvSizes {
     /// Of the input and the result.
     #[serde(default)]
     pub layout: Channels,
+    /// Whether it is `x + conv(leaky_relu(x))`.
+    #[serde(default)]
+    pub residual_unit: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -280,6 +283,10 @@ impl Shape {
                     $builder.stride(sizes.stride).padding(sizes.padding).dilation(sizes.dilation);
                 let builder = builder.groups(sizes.groups).precision(precision).bias(&bias);
                 let builder = if is_last { builder.channels_last() } else { builder };
+                let builder = match sizes.residual_unit {
+                    true => builder.input_leaky_relu(0.1).residual(&x),
+                    false => builder,
+                };
                 Box::new(Built { builder, operands: x.len() + weights, result: None::<Tensor<T>> })
             }};
         }

@@ -19,10 +19,14 @@ cost_row! {
         strip,
         /// Loading a brick of the window.
         brick,
+        /// What a leaky ReLU adds to that.
+        rectify,
         /// Loading a slab of one row's weights at one tap.
         weight,
         /// Finishing and writing one result.
         result,
+        /// What a block costs beside those.
+        block,
         launch,
         /// The wait for a batch of bricks.
         batch,
@@ -48,8 +52,10 @@ impl Model {
         let slice = costs.slice
             + (block.warp_rows / 16) as f64 * costs.strip
             + block.rows as f64 * costs.weight;
-        let work = slices as f64 * slice
-            + bricks as f64 * costs.brick
+        let brick = costs.brick + if footprint.rectifies_input { costs.rectify } else { 0.0 };
+        let work = costs.block
+            + slices as f64 * slice
+            + bricks as f64 * brick
             + (block.rows * block.columns) as f64 * costs.result;
         let batches = bricks.div_ceil(BRICKS_IN_FLIGHT * THREADS as usize);
         let alone = batches as f64 * costs.batch + costs.alone * work;

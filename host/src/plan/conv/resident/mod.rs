@@ -41,8 +41,9 @@ impl Block {
                 columns: (COLUMNS * WARPS) >> shift,
             })
         });
+        let most_rows = packing.filter.outputs.next_power_of_two().clamp(16, packing.block_rows);
         let fits = |block: &Self| {
-            block.rows <= packing.block_rows.min(packing.filter.outputs.next_power_of_two().max(16))
+            block.rows <= most_rows
                 && block.shared_bytes(footprint) <= gpu.shared_bytes as usize
                 && block.count(footprint) < INDEX_LIMIT
         };
