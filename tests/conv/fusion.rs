@@ -1,7 +1,7 @@
-//! Snake on the input, and an activation at the end.
+//! Snake on the input, a bias that is loaded early, and an activation at the end.
 
 use warpsmith::DType::{BF16, F16, F32};
-use warpsmith::{Activation, Conv1d, Device, Result, Tensor, f16};
+use warpsmith::{Activation, Conv1d, Device, Graph, PackedWeight, Result, Tensor, f16, tuning};
 use warpsmith_check::matrix::conv::layer;
 use warpsmith_check::{Case, on_every_backend};
 
@@ -12,6 +12,7 @@ on_every_backend!(
     every_way_out_ends_with_an_activation,
     every_loader_applies_snake,
     snake_leaves_the_padding_zero,
+    a_bias_that_a_graph_writes_is_waited_for,
 );
 
 fn an_activation_follows_the_residuals_and_the_scale(device: &Device) -> Result<()> {
@@ -64,6 +65,26 @@ fn snake_leaves_the_padding_zero(device: &Device) -> Result<()> {
             Conv1d::new(&x, &weight).input_snake(&parameter(1.0)?, &parameter(f32::INFINITY)?);
         let y = conv.padding(1).run()?.select(0, 0)?.to_vec()?;
         assert_eq!([y[0], y[1], y[65]], [f16::ZERO, f16::INFINITY, f16::ZERO]);
+    }
+    Ok(())
+}
+
+fn a_bias_that_a_graph_writes_is_waited_for(device: &Device) -> Result<()> {
+    let ones = |shape: &[usize]| Tensor::full(device, shape, f16::ONE);
+    let (x, bias) = (ones(&[32, 64])?, ones(&[32])?);
+    let weight = PackedWeight::conv1d(&ones(&[32, 32, 3])?).pack()?;
+    let layer = |bias: &Tensor<f16>| Conv1d::new(&x, &weight).padding(1).bias(bias);
+    let plans =
+        tuning::limits(device).map_or(Ok(Vec::new()), |gpu| layer(&bias).candidates(&gpu))?;
+    for plan in
+        plans.iter().filter(|plan| plan.kernel().contains("resident")).map(Some).chain([None])
+    {
+        let mut graph = Graph::capture(device, || {
+            plan.inspect(|plan| plan.impose());
+            layer(&layer(&bias).run()?.select(1, 5)?).run()
+        })?;
+        graph.replay()?;
+        assert_eq!(graph.outputs()?.select(1, 5)?.to_vec()?, [f16::from_f32(193.0); 32]);
     }
     Ok(())
 }

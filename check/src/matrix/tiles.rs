@@ -67,6 +67,8 @@ fn problems((kind, dtype, precision): (&'static str, DType, &str)) -> Vec<Case> 
     let layer = layer.arg("padding", 1).arg("precision", precision);
     let snaking =
         layer.clone().random("input_alpha", F32, [32]).random("input_inv_beta", F32, [32]);
-    cases.extend([layer, snaking]);
+    let aligned = conv::layer("conv1d", dtype, &[2, 56, 328], 37, &[3], 1).arg("padding", 5);
+    let aligned = aligned.arg("dilation", 5).arg("precision", precision).arg("input_slope", 0.1);
+    cases.extend([layer, snaking, aligned.random("residual", dtype, [2, 37, 328])]);
     cases
 }

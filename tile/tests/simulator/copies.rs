@@ -1,7 +1,9 @@
 //! Copies between global memory, shared memory and registers, and the ring.
 
 use warpsmith_device::{Arch, Param, bf16, cp_async, f16, kernel, tma, warp};
-use warpsmith_tile::{ElementCopy, GlobalTile, OperandTile, RegisterTile, Ring, VectorCopy};
+use warpsmith_tile::{
+    ElementCopy, GlobalTile, Octets, OperandTile, RegisterTile, Ring, VectorCopy,
+};
 
 use super::*;
 
@@ -182,4 +184,28 @@ fn one_stage_behind(p: &Params<f32>) {
 fn a_reader_may_keep_the_previous_stage() {
     let expected = |step, _| input(0, step) + input(0, step + 1);
     check(one_stage_behind(), Arch::Sm90a, Case::default(), [10, 32], expected);
+}
+
+/// The input, plus twice each value's place.
+#[kernel(threads = 32, for T in [f16, bf16])]
+fn octets<T: Float>(p: &Params<T>) {
+    let parts = [0, 1, 2, 3].map(|comb| {
+        let mut part = RegisterTile::<32, 16>::ZERO;
+        part.map_at(|_, [row, tooth]| (row + 4 * tooth + comb) as f32);
+        part
+    });
+    let mut tile = RegisterTile::<32, 64, Octets>::interleaved(&parts);
+    tile.map_octets_in_turn(p.case.edges[0], |octet| *octet = octet.map(|value| 2.0 * value));
+    tile.map_with(&RegisterTile::load(&p.matrix(false)), |value, loaded| value + loaded);
+    tile.store(&GlobalTile::new(p.output, p.case.edges, [PITCH.into(), 1]));
+}
+
+#[test]
+fn interleaved_parts_meet_global_memory_in_octets() {
+    for edges in [[32, 64], [1, 8], [17, 40]] {
+        let (case, expected) =
+            (Case { edges, ..Case::default() }, |r, c| input(r, c) + (2 * (r + c)) as f32);
+        check(octets::<f16>(), Arch::Sm80, case, edges, expected);
+        check(octets::<bf16>(), Arch::Sm80, case, edges, expected);
+    }
 }
