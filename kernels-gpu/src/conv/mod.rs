@@ -1,4 +1,5 @@
-//! Convolutions: an implicit GEMM, and the [`stencil`] and [`direct`] kernels for layers with few channels.
+//! Convolutions: an implicit GEMM, which is [`tiled`], [`resident`] or [`hopper`]'s, and the [`stencil`] and
+//! [`direct`] kernels for layers with few channels.
 //!
 //! The outputs of a transposed convolution that are a stride apart, a *phase*, meet the same taps.
 //! Phases whose taps read the same inputs form a [`Band`], and each band is one dense GEMM: its

@@ -28,10 +28,13 @@ pub(super) struct Block {
 impl Block {
     /// Those whose operands fit in shared memory, if the kernel takes the layer.
     pub fn all(footprint: &Footprint) -> Vec<Self> {
+        if !is_taken(footprint) {
+            return Vec::new();
+        }
         let Footprint { packing, gpu, .. } = footprint;
-        let instances = conv_resident_instances().into_iter().filter(|instance| {
-            instance.dtype("T") == Some(packing.float.dtype()) && is_taken(footprint)
-        });
+        let instances = conv_resident_instances()
+            .into_iter()
+            .filter(|instance| instance.dtype("T") == Some(packing.float.dtype()));
         let arrangements = instances.flat_map(|instance| {
             let warp_rows = instance.number("ROWS").expect("the kernel lists its tiles") as usize;
             (0..=WARPS.ilog2()).map(move |shift| Self {
