@@ -205,7 +205,6 @@ impl Request {
 
 /// One way to run a GEMM.
 #[derive(Clone, Copy)]
-#[expect(clippy::large_enum_variant, reason = "where there are many, most are the large one")]
 enum Choice {
     Tiled(Tiling),
     Hopper(hopper::Layout),
