@@ -15,8 +15,10 @@ impl<const ROWS: usize, const COLUMNS: usize, L: RegisterLayout> RegisterTile<RO
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub fn store_padded(&self, to: &PaddedTile) {
-        let (own, run) =
-            (to.moved([L::ROWS.first_afresh(), L::COLUMNS.first_afresh()]), L::COLUMNS.run);
+        let (own, run) = (
+            to.moved([L::ROWS.first_afresh(), L::COLUMNS.first_afresh()]),
+            L::COLUMNS.access_len(),
+        );
         for i in 0..Self::HELD_ROWS {
             for turn in 0..Self::HELD_COLUMNS / run {
                 let to = own.at([L::ROWS.past_first(i), L::COLUMNS.past_first(turn * run)]);

@@ -66,6 +66,12 @@ impl Spread {
         len >> self.lane_bits.count_ones()
     }
 
+    /// The neighbours that move to or from memory together: a run, or 16 bytes of f32 of a longer one.
+    #[inline(always)]
+    pub(crate) const fn access_len(self) -> usize {
+        if self.run < 4 { self.run } else { 4 }
+    }
+
     /// Whether every lane gets whole runs of `len`.
     pub(crate) const fn divides(self, len: usize) -> bool {
         len.is_multiple_of(self.run << self.lane_bits.count_ones())

@@ -76,7 +76,7 @@ impl<const LEN: usize, const OF_ROWS: bool, L: RegisterLayout> RegisterVector<LE
     #[track_caller]
     pub fn load_sixteens<T: Float>(from: Shared<T>, pitch: u32) -> Self {
         let offset = |index: u32| index / 16 * pitch + index % 16;
-        let (mut vector, run) = (Self::splat(0.0), Self::SPREAD.run);
+        let (mut vector, run) = (Self::splat(0.0), Self::SPREAD.access_len());
         let own = from.add(offset(Self::SPREAD.first()));
         for turn in 0..Self::HELD / run {
             let (i, values) = (turn * run, &mut vector.values);

@@ -3,7 +3,8 @@
 use warpsmith_device::math::max_nan;
 use warpsmith_device::{Arch, Shared, bf16, f16, kernel, thread};
 use warpsmith_tile::{
-    FmaCombs, FmaSquares, PaddedTile, PerColumn, PerRow, RegisterLayout, RegisterTile, TensorCores,
+    FmaCombs, FmaSquares, Octets, PaddedTile, PerColumn, PerRow, RegisterLayout, RegisterTile,
+    TensorCores,
 };
 
 use super::*;
@@ -26,13 +27,18 @@ fn record<const ROWS: usize, const COLUMNS: usize>(
 
 macro_rules! in_each_layout {
     ($kernel:ident, $shape:expr, $expected:expr) => {
-        for kernel in [$kernel::<TensorCores>(), $kernel::<FmaSquares>(), $kernel::<FmaCombs>()] {
+        for kernel in [
+            $kernel::<TensorCores>(),
+            $kernel::<Octets>(),
+            $kernel::<FmaSquares>(),
+            $kernel::<FmaCombs>(),
+        ] {
             check(kernel, Arch::Sm75, Case::default(), $shape, $expected);
         }
     };
 }
 
-#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, FmaSquares, FmaCombs])]
+#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, Octets, FmaSquares, FmaCombs])]
 fn maps<L: RegisterLayout>(p: &Params<f32>) {
     let mut tile = inputs::<48, 64, L>();
     tile.map(|value| 2.0 * value);
@@ -47,7 +53,7 @@ fn maps_meet_the_right_rows_and_columns() {
     in_each_layout!(maps, [48, 64], |r, c| input(r, c) - (16 * r + 1024 * c) as f32);
 }
 
-#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, FmaSquares, FmaCombs])]
+#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, Octets, FmaSquares, FmaCombs])]
 fn reductions<L: RegisterLayout>(p: &Params<f32>) {
     let mut tile = inputs::<32, 96, L>();
     tile.map_at(|value, [row, column]| value * ((row + column) % 50) as f32);
@@ -64,7 +70,7 @@ fn every_lane_of_a_row_gets_its_reduction() {
     in_each_layout!(reductions, [32, 96], expected);
 }
 
-#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, FmaSquares, FmaCombs])]
+#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, Octets, FmaSquares, FmaCombs])]
 fn parts<L: RegisterLayout>(p: &Params<f32>) {
     record(p, &inputs::<64, 96, L>().part::<32, 32>([1, 2]));
 }
@@ -74,7 +80,7 @@ fn a_part_is_counted_in_parts() {
     in_each_layout!(parts, [32, 32], |r, c| input(32 + r, 64 + c));
 }
 
-#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, FmaSquares, FmaCombs])]
+#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, Octets, FmaSquares, FmaCombs])]
 fn strips<L: RegisterLayout>(p: &Params<f32>) {
     let tile = inputs::<64, 96, L>();
     record(p, &RegisterTile::<32, 32, L>::stacked(&[tile.part([3, 1]), tile.part([0, 1])]));
@@ -85,7 +91,7 @@ fn strips_are_stacked_from_the_top() {
     in_each_layout!(strips, [32, 32], |r, c| input((48 + r) % 64, 32 + c));
 }
 
-#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, FmaSquares, FmaCombs])]
+#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, Octets, FmaSquares, FmaCombs])]
 fn outer_products<L: RegisterLayout>(p: &Params<f32>) {
     let (wide, halves) = (Shared::<f32>::base(), Shared::<u8>::base().add(2048).cast::<bf16>());
     for_each_place([1, 512], |[_, i]| {
@@ -123,7 +129,7 @@ fn halves_load_up_to_their_end() {
     check(column_halves::<bf16>(), Arch::Sm80, Case::default(), [16, 64], expected);
 }
 
-#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, FmaSquares, FmaCombs])]
+#[kernel(threads = 32, shared = 32 << 10, for L in [TensorCores, Octets, FmaSquares, FmaCombs])]
 fn band_sums<L: RegisterLayout>(p: &Params<f32>) {
     let mut tile = inputs::<32, 64, L>();
     tile.fill_beside(true, |row| row as i32 - 3, 0.0);
